@@ -1,0 +1,1 @@
+"""Bayesian last layers and the latent derivative prior. Knows no robots."""

@@ -1,0 +1,62 @@
+"""Atomic writes, versioned HDF5 files, and the data files that ship with the package."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike, fsync
+from pathlib import Path
+
+import h5py
+
+from robodyn.errors import InputError
+
+PathArg = str | PathLike[str]
+
+
+@contextmanager
+def atomic_path(path: PathArg) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which replaces `path` only if the block completes."""
+    target = Path(path).resolve()
+    scratch = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
+    try:
+        scratch.touch()
+        yield scratch
+        with scratch.open("rb+") as written:
+            fsync(written.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+@contextmanager
+def create_versioned(path: PathArg, kind: str, version: int) -> Iterator[h5py.File]:
+    """Write a robodyn HDF5 file of the given kind ("log", "model") atomically."""
+    # The 1.10 layout checksums the file's own metadata, so damage there is noticed on reading.
+    with atomic_path(path) as scratch, h5py.File(scratch, "w", libver=("v110", "v110")) as file:
+        file.attrs["format"] = f"robodyn-{kind}"
+        file.attrs["version"] = version
+        yield file
+
+
+def stored_version(file: h5py.File, kind: str, newest: int) -> int:
+    """The format version of an open robodyn file, refusing other kinds of file and later versions."""
+    found = str(file.attrs.get("format", ""))
+    if found != f"robodyn-{kind}":
+        actual = f": it is a {found.replace('-', ' ')}" if found.startswith("robodyn-") else ""
+        raise InputError(f"{file.filename} is not a robodyn {kind}{actual}")
+    version = int(file.attrs["version"])
+    if version > newest:
+        raise InputError(
+            f"{file.filename} has {kind} format version {version}, and this robodyn reads up to {newest}: "
+            "upgrade robodyn"
+        )
+    return version
+
+
+def shipped(folder: str) -> Path:
+    """The "envs" or "data" folder: inside an installed package, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder

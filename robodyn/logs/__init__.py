@@ -1,0 +1,1 @@
+"""Telemetry logs: reading, preparing and storing them. Free of torch."""

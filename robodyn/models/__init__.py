@@ -1,0 +1,1 @@
+"""The inverse dynamics model: fitting, calibration, metrics and model files."""

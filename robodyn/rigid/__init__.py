@@ -1,0 +1,1 @@
+"""Rigid-body chains. Knows no statistics."""
