@@ -1,0 +1,67 @@
+"""From timestamps as logged to stretches of rows with a strictly increasing clock."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robodyn.errors import InputError
+from robodyn.logs.log import episode_slices
+
+GAP_PERIODS = 5
+
+
+class Stretch(NamedTuple):
+    rows: np.ndarray  # indices into the log
+    t: np.ndarray  # seconds since the first of them
+
+
+def sample_period(t: np.ndarray, episode: np.ndarray) -> float:
+    """The usual step of the clock in seconds, or NaN if it never advances within an episode."""
+    steps = np.diff(t)[np.diff(episode) == 0]
+    return float(np.median(steps[steps > 0])) if np.any(steps > 0) else np.nan
+
+
+def stretches(t: np.ndarray, q: np.ndarray, episode: np.ndarray, gap: float | None) -> list[Stretch]:
+    """Split episodes where the clock pauses or runs backwards, and leave out rows logged twice."""
+    period = sample_period(t, episode)
+    if np.isnan(period):
+        raise InputError("t never advances within an episode, so derivatives cannot be computed")
+    step, same_episode = np.diff(t), np.diff(episode) == 0
+    if gap is None:
+        # Messages that arrive in bursts have a tiny median step, so the longer steps count too.
+        gap = max(GAP_PERIODS * period, 2 * float(np.quantile(step[same_episode], 0.95)))
+    doubled = np.r_[False, same_episode & (step == 0) & (q[1:] == q[:-1]).all(axis=1)]
+    piece = np.r_[0, np.cumsum(~same_episode | (step < 0) | (step > gap))]
+    groups = [run.start + np.flatnonzero(~doubled[run]) for run in episode_slices(piece)]
+    return [Stretch(rows, _spread_repeats(t[rows] - t[rows[0]], period)) for rows in groups]
+
+
+def _spread_repeats(t: np.ndarray, period: float) -> np.ndarray:
+    """Rows that share a stamp of a coarse clock are spaced evenly up to the next stamp."""
+    stamps, first = np.unique(t, return_index=True)
+    return np.interp(np.arange(len(t)), np.r_[first, len(t)], np.r_[stamps, stamps[-1] + period])
+
+
+def truest_clock(t: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """The stamps or an even clock, whichever makes the positions (rows, joints) smoother.
+
+    Uneven stamps are either true, or the arrival times of samples that were taken evenly. Believing
+    the wrong one adds noise of speed × jitter to the positions, so the positions can tell.
+    """
+    steps = np.diff(t)
+    if np.ptp(steps) < 1e-6 * steps.mean():
+        return t
+    ticks = np.r_[0, np.cumsum(np.maximum(np.round(steps / np.median(steps)), 1))]  # counts dropped samples
+    even = [count * np.polyfit(count, t, 1)[0] for count in (ticks, np.arange(len(t)))]
+    roughness = _roughness(t, q)
+    best = min(even, key=lambda clock: _roughness(clock, q))
+    return best if _roughness(best, q) < 0.8 * roughness else t
+
+
+def _roughness(t: np.ndarray, q: np.ndarray) -> float:
+    """Mean squared third divided difference, scaled so that white noise gives the same on any clock."""
+    count = len(t) - 3
+    nodes = [t[k : k + count] for k in range(4)]
+    weights = np.array([1 / np.prod([a - b for b in nodes if b is not a], axis=0) for a in nodes])
+    weights /= np.linalg.norm(weights, axis=0)
+    return float(np.mean(np.square(sum(weights[k, :, None] * q[k : k + count] for k in range(4)))))

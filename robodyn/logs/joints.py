@@ -1,0 +1,123 @@
+"""What a robot's joints are called, how they move, and what their effort means."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robodyn.errors import InputError
+
+JOINT_TYPES = ("revolute", "prismatic")
+EFFORT_UNITS = {  # of a revolute and of a prismatic joint
+    "torque": ("N m", "N"),
+    "current": ("A", "A"),
+    "voltage": ("V", "V"),
+    "command": ("1", "1"),
+}
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"joint{number}" for number in range(1, count + 1))
+
+
+@dataclass(frozen=True)
+class Joints:
+    """One entry per joint, from base to tip, and one kind of effort for all of them."""
+
+    names: tuple[str, ...]
+    types: tuple[str, ...]
+    actuated: tuple[bool, ...]
+    effort: str
+    effort_units: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if any(flag not in (True, False) for flag in self.actuated):
+            raise InputError(f"actuated must be true or false for each joint, not {list(self.actuated)}")
+        for field, kind in (("names", str), ("types", str), ("actuated", bool), ("effort_units", str)):
+            values = tuple(map(kind, getattr(self, field)))
+            object.__setattr__(self, field, values)
+            if len(values) != len(self):
+                raise InputError(f"{len(self)} joints need {len(self)} entries in {field}, not {len(values)}")
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise InputError(f"the joint name {repeated[0]!r} is used more than once")
+        if unknown := [kind for kind in self.types if kind not in JOINT_TYPES]:
+            raise InputError(f"unknown joint type {unknown[0]!r}: choose from {', '.join(JOINT_TYPES)}")
+        if self.effort not in EFFORT_UNITS:
+            raise InputError(f"unknown effort {self.effort!r}: choose from {', '.join(EFFORT_UNITS)}")
+
+    @classmethod
+    def with_defaults(
+        cls,
+        count: int,
+        names: Sequence[str] | None = None,
+        types: str | Sequence[str] | None = None,
+        actuated: Sequence[bool] | None = None,
+        effort: str = "torque",
+        effort_units: str | Sequence[str] | None = None,
+    ) -> Self:
+        """Actuated revolute joints in SI units, unless told otherwise. One type or unit serves all joints."""
+        if names is not None and (isinstance(names, str) or len(names) != count):
+            raise InputError(f"{count} joints need a list of {count} joint names, not {names}")
+        types = "revolute" if types is None else types
+        types = [types] * count if isinstance(types, str) else types
+        if effort_units is None:
+            effort_units = [EFFORT_UNITS.get(effort, ("", ""))[int(kind == "prismatic")] for kind in types]
+        return cls(
+            default_names(count) if names is None else tuple(names),
+            tuple(types),
+            (True,) * count if actuated is None else tuple(actuated),
+            effort,
+            (effort_units,) * count if isinstance(effort_units, str) else tuple(effort_units),
+        )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def named(self) -> bool:
+        return self.names != default_names(len(self))
+
+    def take(self, columns: Sequence[int]) -> Self:
+        def pick(values: tuple) -> tuple:
+            return tuple(values[column] for column in columns)
+
+        return type(self)(
+            pick(self.names), pick(self.types), pick(self.actuated), self.effort, pick(self.effort_units)
+        )
+
+
+def matching_columns(found: Joints, wanted: Joints, *, compare_effort: bool, other: str) -> list[int]:
+    """The column of `found` for each wanted joint: by name, or by position if either side has no names.
+
+    Raises an InputError that names the difference if they describe two robots. `other` says whose
+    joints the wanted ones are, such as "the model".
+    """
+    if len(found) != len(wanted):
+        raise InputError(
+            f"the log has {len(found)} joints ({', '.join(found.names)}), "
+            f"and {other} has {len(wanted)} ({', '.join(wanted.names)})"
+        )
+    columns = list(range(len(found)))
+    if set(found.names) == set(wanted.names):
+        columns = [found.names.index(name) for name in wanted.names]
+    elif found.named and wanted.named:
+        raise InputError(
+            f"the log has no joint {', '.join(name for name in wanted.names if name not in found.names)}, "
+            f"which {other} has; its joints are {', '.join(found.names)}"
+        )
+    found = found.take(columns)
+    differences = [("type", found.types, wanted.types)]
+    if compare_effort:
+        if found.effort != wanted.effort:
+            raise InputError(f"the log's effort is a {found.effort}, and that of {other} a {wanted.effort}")
+        differences += [
+            ("drive", *(np.where(joints.actuated, "actuated", "passive") for joints in (found, wanted))),
+            ("effort unit", found.effort_units, wanted.effort_units),
+        ]
+    for what, here, there in differences:
+        for name, own, expected in zip(wanted.names, here, there, strict=True):
+            if own != expected:
+                raise InputError(f"the {what} of {name} is '{own}' in the log, and '{expected}' in {other}")
+    return columns

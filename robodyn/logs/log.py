@@ -1,0 +1,174 @@
+"""A robot's telemetry in memory."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robodyn.errors import InputError
+from robodyn.files import PathArg, create_versioned
+from robodyn.logs.joints import Joints
+from robodyn.logs.settings import Preparation
+
+FORMAT_VERSION = 1
+JOINT_SIGNALS = ("q", "qd", "qdd", "tau")
+
+
+class Log:
+    """Joint signals of one robot, a row per sample. Only `q` is required.
+
+    Args:
+        q, qd, qdd: position, velocity and acceleration, (rows, joints), in rad or m and seconds.
+        tau: effort, (rows, joints). A passive joint has a column of zeros.
+        t: seconds, (rows,). Needed only to compute missing derivatives.
+        episode: a whole number per row. Each unbroken run of one number is a continuous recording.
+        joint_names: from base to tip; "joint1", "joint2", ... by default.
+        joint_types: "revolute" (the default) or "prismatic", per joint.
+        actuated: False for each passive joint.
+        effort: what `tau` holds: "torque", "current", "voltage" or "command".
+        effort_units: a label, or one per joint; N m, N, A or V by default.
+        preparation: how missing derivatives are to be computed, where the defaults do not suit.
+    """
+
+    def __init__(
+        self,
+        *,
+        q: ArrayLike,
+        qd: ArrayLike | None = None,
+        qdd: ArrayLike | None = None,
+        tau: ArrayLike | None = None,
+        t: ArrayLike | None = None,
+        episode: ArrayLike | None = None,
+        joint_names: Sequence[str] | None = None,
+        joint_types: Sequence[str] | None = None,
+        actuated: Sequence[bool] | None = None,
+        effort: str = "torque",
+        effort_units: str | Sequence[str] | None = None,
+        preparation: Preparation | None = None,
+    ) -> None:
+        positions = _numbers("q", q)
+        if positions.ndim != 2 or positions.size == 0:
+            raise InputError(f"q must have shape (rows, joints) and not be empty, but has {positions.shape}")
+        rows, count = positions.shape
+        self.joints = Joints.with_defaults(count, joint_names, joint_types, actuated, effort, effort_units)
+        self.q = self._checked("q", positions, (rows, count))
+        self.qd = None if qd is None else self._checked("qd", qd, (rows, count))
+        self.qdd = None if qdd is None else self._checked("qdd", qdd, (rows, count))
+        self.tau = None if tau is None else self._checked("tau", tau, (rows, count))
+        self.t = None if t is None else self._checked("t", t, (rows,))
+        ids = np.zeros(rows) if episode is None else self._checked("episode", episode, (rows,))
+        if np.any(ids % 1):
+            raise InputError(f"episode must hold whole numbers, not {ids[ids % 1 != 0][0]}")
+        self.episode = ids.astype(np.int64)
+        self.preparation = preparation or Preparation()
+        for joint, name in enumerate(self.joint_names):
+            if self.tau is not None and not self.actuated[joint] and self.tau[:, joint].any():
+                raise InputError(f"{name} is passive, so its column of tau must be zero")
+
+    def _checked(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+        array = _numbers(name, values)
+        if array.shape != shape:
+            raise InputError(f"{name} has shape {array.shape}, and must have {shape} to go with q")
+        if not (finite := np.isfinite(array)).all():
+            first = np.unravel_index(finite.argmin(), shape)
+            joint = f" of {self.joint_names[first[1]]}" if array.ndim == 2 else ""
+            raise InputError(f"{name} is {array[first]} in row {first[0]}{joint}")
+        return array
+
+    @property
+    def joint_names(self) -> tuple[str, ...]:
+        return self.joints.names
+
+    @property
+    def joint_types(self) -> tuple[str, ...]:
+        return self.joints.types
+
+    @property
+    def actuated(self) -> tuple[bool, ...]:
+        return self.joints.actuated
+
+    def __len__(self) -> int:
+        return len(self.q)
+
+    def __repr__(self) -> str:
+        size = f"{len(self)} rows, {len(self.joints)} joints, {len(episode_slices(self.episode))} episodes"
+        return f"<Log of {size}: {', '.join(signals_of(self))}>"
+
+    def select(self, rows: ArrayLike | slice) -> "Log":
+        """The rows picked by a mask, indices or a slice. Each unbroken run of them becomes an episode."""
+        try:
+            index = np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)].reshape(-1)
+        except IndexError as error:
+            raise InputError(f"cannot select these from {len(self)} rows: {error}") from error
+        if len(index) == 0:
+            raise InputError("the selection holds no row")
+        signals = {name: values[index] for name, values in signals_of(self).items()}
+        return build_log(signals, episodes_after(index, self.episode), self.joints, self.preparation)
+
+    def save(self, path: PathArg) -> None:
+        """Write the log in robodyn's HDF5 format. An existing file is replaced only by a complete one."""
+        with create_versioned(path, "log", FORMAT_VERSION) as file:
+            for name, values in (signals_of(self) | {"episode": self.episode}).items():
+                chunks = (min(len(self), 8192), *values.shape[1:])
+                file.create_dataset(name, data=values, chunks=chunks, fletcher32=True)
+            file.attrs.update(
+                joint_names=self.joint_names,
+                joint_types=self.joint_types,
+                actuated=self.actuated,
+                effort=self.joints.effort,
+                effort_units=self.joints.effort_units,
+                **self.preparation.given(),
+            )
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} must be an array of real numbers: {error}") from error
+
+
+def signals_of(log: Log) -> dict[str, np.ndarray]:
+    """Those of t, q, qd, qdd and tau that the log has."""
+    return {name: values for name in ("t", *JOINT_SIGNALS) if (values := getattr(log, name)) is not None}
+
+
+def build_log(
+    signals: dict[str, np.ndarray],
+    episode: np.ndarray,
+    joints: Joints,
+    preparation: Preparation | None = None,
+) -> Log:
+    return Log(
+        **signals,
+        episode=episode,
+        joint_names=joints.names,
+        joint_types=joints.types,
+        actuated=joints.actuated,
+        effort=joints.effort,
+        effort_units=joints.effort_units,
+        preparation=preparation,
+    )
+
+
+def take_joints(log: Log, columns: list[int], joints: Joints) -> Log:
+    """The log with only these columns, in this order, described by `joints`."""
+    signals = signals_of(log)
+    if columns != list(range(len(log.joints))):
+        signals |= {name: signals[name][:, columns] for name in JOINT_SIGNALS if name in signals}
+    return build_log(signals, log.episode, joints, log.preparation)
+
+
+def episodes_after(kept: np.ndarray, episode: np.ndarray) -> np.ndarray:
+    """Episode numbers from 0 for the kept rows, with a new episode wherever rows were left out."""
+    return np.r_[0, np.cumsum((np.diff(kept) != 1) | (np.diff(episode[kept]) != 0))]
+
+
+def episode_slices(episode: np.ndarray) -> list[slice]:
+    """The unbroken runs of equal values."""
+    edges = [0, *(np.flatnonzero(episode[1:] != episode[:-1]) + 1).tolist(), len(episode)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]

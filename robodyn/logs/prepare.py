@@ -1,0 +1,109 @@
+"""The one path from any log to complete states with aligned efforts."""
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.clock import Stretch, stretches, truest_clock
+from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, low_pass
+from robodyn.logs.joints import Joints, matching_columns
+from robodyn.logs.log import Log, build_log, take_joints
+from robodyn.logs.settings import Preparation
+
+__all__ = ["Preparation", "Prepared", "prepare"]
+
+EDGE_CYCLES = 0.5  # of the cutoff frequency: nearer to an edge, the filter sees only one side
+
+
+class Prepared(NamedTuple):
+    log: Log  # with q, qd and qdd; its effort is aligned in time, but not smoothed
+    smooth_tau: np.ndarray | None  # the effort after the filter that the derivatives went through
+    rows: np.ndarray  # the index of each row in the given log
+    settings: Preparation  # with what was chosen from the data filled in
+
+
+def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None = None) -> Prepared:
+    """Compute the derivatives that a log lacks. One that has both keeps its rows and values.
+
+    Args:
+        settings: a model's, so that a later log is treated like its first. What the log's own
+            `preparation` sets goes before them.
+        joints: a model's. The columns are put in their order, and another robot's log is refused.
+    """
+    if joints is not None:
+        columns = matching_columns(log.joints, joints, compare_effort=log.tau is not None, other="the model")
+        log = take_joints(log, columns, joints)
+    settings = settings or Preparation()
+    if log.qd is not None and log.qdd is not None:
+        if unused := log.preparation.given():
+            message = f"the log has velocities and accelerations, so {', '.join(unused)} is not applied"
+            warnings.warn(message, RobodynWarning, stacklevel=2)
+        return Prepared(log, log.tau, np.arange(len(log)), settings)
+    return _differentiate(log, settings.updated(log.preparation))
+
+
+def unwrapped(log: Log) -> np.ndarray:
+    """Positions (rows, joints) without the jumps of angles that wrap around."""
+    q = log.q.copy()
+    for joint, kind in enumerate(log.joint_types):
+        # A wrapped angle spans one turn at most; larger jumps in anything else are not turns.
+        if kind == "revolute" and np.ptp(q[:, joint]) < 2.1 * np.pi:
+            q[:, joint] = np.unwrap(q[:, joint])
+    return q
+
+
+def _differentiate(log: Log, settings: Preparation) -> Prepared:
+    if log.t is None:
+        missing = "accelerations" if log.qd is not None else "velocities"
+        raise InputError(
+            f"the log has no {missing}, and no clock to compute them from: give t, or the sample period"
+        )
+    q = unwrapped(log)
+    pieces = [
+        Stretch(rows, truest_clock(t, q[rows]))
+        for rows, t in stretches(log.t, q, log.episode, settings.gap)
+        if len(rows) >= MIN_ROWS
+    ]
+    if not pieces:
+        raise InputError(f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long")
+    source, order = (q, 2) if log.qd is None else (log.qd, 1)
+    period = sum(piece.t[-1] for piece in pieces) / sum(len(piece.t) - 1 for piece in pieces)
+    cutoff = settings.cutoff or choose_cutoff(((t, source[rows]) for rows, t in pieces), order, period)
+    hold = log.joints.effort in ("command", "voltage") if settings.hold is None else settings.hold
+    settings = replace(settings, cutoff=cutoff, hold=hold, delay=settings.delay or 0.0)
+
+    parts = [part for piece in pieces if len((part := _complete(log, source, piece, settings))["rows"])]
+    if not parts:
+        raise InputError(f"every episode is too short for a filter with a cutoff of {cutoff:g} Hz")
+    episode = np.repeat(np.arange(len(parts)), [len(part["rows"]) for part in parts])
+    signals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    rows, smooth_tau = signals.pop("rows"), signals.pop("smooth_tau", None)
+    if len(rows) < 0.8 * len(log):
+        message = f"only {len(rows)} of {len(log)} rows are used: the rest are doubled, or too near an edge"
+        warnings.warn(f"{message} of an episode or a gap for derivatives", RobodynWarning, stacklevel=3)
+    logged = {"t": log.t[rows], "q": log.q[rows]}
+    return Prepared(build_log(logged | signals, episode, log.joints), smooth_tau, rows, settings)
+
+
+def _complete(log: Log, source: np.ndarray, piece: Stretch, settings: Preparation) -> dict[str, np.ndarray]:
+    """The usable rows of one stretch, with their derivatives and efforts."""
+    assert settings.cutoff is not None and settings.delay is not None
+    rows, t = piece
+    motion = low_pass(t, source[rows], settings.cutoff)
+    if log.qd is None:
+        part = {"qd": motion(t, 1), "qdd": motion(t, 2) if log.qdd is None else log.qdd[rows]}
+    else:
+        part = {"qd": log.qd[rows], "qdd": motion(t, 1)}
+    if log.tau is None:  # a planned motion is wanted whole, and teaches the model nothing wrong
+        return part | {"rows": rows}
+
+    # A held effort acts, on average, half a step after its stamp.
+    acts = t + settings.delay + (np.r_[np.diff(t), t[-1] - t[-2]] / 2 if settings.hold else 0)
+    tau = np.column_stack([np.interp(t, acts, effort) for effort in log.tau[rows].T])
+    smooth = low_pass(t, tau, settings.cutoff)(t) if log.qdd is None else tau
+    edge = EDGE_CYCLES / settings.cutoff
+    keep = (t >= max(acts[0], 0) + edge) & (t <= min(acts[-1], t[-1]) - edge)
+    return {name: x[keep] for name, x in (part | {"rows": rows, "tau": tau, "smooth_tau": smooth}).items()}

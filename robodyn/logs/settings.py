@@ -1,0 +1,44 @@
+"""The settings that turn a raw log into positions, velocities, accelerations and aligned efforts."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+from robodyn.errors import InputError
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How a log without accelerations is prepared. None leaves the choice to the data.
+
+    Attributes:
+        cutoff: Hz at which the zero-phase low-pass filter halves a signal.
+        hold: whether each effort stays applied until the next row. By default, commands and voltages do.
+        delay: seconds from an effort's timestamp until it acts on the joint. By default none.
+        gap: a pause of more seconds than this starts a new episode. By default five sample periods.
+    """
+
+    cutoff: float | None = None
+    hold: bool | None = None
+    delay: float | None = None
+    gap: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.hold not in (None, True, False):
+            raise InputError(f"hold must be true or false, not {self.hold!r}")
+        for name, lowest in (("cutoff", 0), ("gap", 0), ("delay", -math.inf)):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            if not isinstance(value, Real) or not lowest < float(value) < math.inf:
+                kind = "positive" if lowest == 0 else "finite"
+                raise InputError(f"{name} must be a {kind} number, not {value!r}")
+            object.__setattr__(self, name, float(value))
+
+    def given(self) -> dict[str, Any]:
+        """The settings that are not left open."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def updated(self, other: Self) -> Self:
+        return replace(self, **other.given())
