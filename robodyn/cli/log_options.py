@@ -1,0 +1,106 @@
+"""The flags that say how to read a log, shared by every command that takes one."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import wraps
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from robodyn.errors import InputError
+
+if TYPE_CHECKING:
+    from robodyn.logs.log import Log
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Call it with paths to read them as the flags say."""
+
+    layout: str | None
+    max_gb: float
+    keys: dict[str, Any]
+
+    def __call__(self, *paths: str | PathLike[str]) -> "Log":
+        from robodyn.logs.read import read_log
+
+        return read_log(*paths, layout=self.layout, max_gb=self.max_gb, **self.keys)
+
+
+def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> float | list[float] | None:
+    if text is None:
+        return None
+    numbers = [click.FLOAT(part, option, context) for part in text.split(",")]
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+_COLUMNS: dict[str, Any] = {"metavar": "COLUMNS", "callback": _names}
+_LAYOUT_KEYS: dict[str, dict[str, Any]] = {
+    "t": _COLUMNS | {"help": "Where the time is."},
+    "q": _COLUMNS | {"help": "Where the positions are, such as 'pos_*', 'state[0:7]', '[1:7]' or 'x,theta'."},
+    "qd": _COLUMNS | {"help": "Where the velocities are; '' to compute them instead."},
+    "qdd": _COLUMNS | {"help": "Where the accelerations are; '' to compute them instead."},
+    "tau": _COLUMNS | {"help": "Where the efforts are."},
+    "period": {"type": float, "metavar": "SECONDS", "help": "Time between rows, in place of a clock."},
+    "time_unit": {"metavar": "UNIT", "help": "s, ms, us or ns."},
+    "position_unit": {"metavar": "UNIT", "help": "rad, deg, rev, m, cm or mm."},
+    "effort": {"metavar": "KIND", "help": "torque, current, voltage or command."},
+    "gain": {
+        "metavar": "NUMBERS",
+        "callback": _numbers,
+        "help": "Torque per unit of effort, for each joint.",
+    },
+    "joints": {"metavar": "NAMES", "callback": _names, "help": "The joints to read, from base to tip."},
+    "topic": {"metavar": "NAME", "help": "The JointState topic of a ROS bag."},
+    "cutoff": {
+        "type": float,
+        "metavar": "HZ",
+        "help": "The filter for derivatives; chosen from the data if unset.",
+    },
+    "delay": {"type": float, "metavar": "SECONDS", "help": "How long after its stamp an effort acts."},
+    "drop_bad_rows": {"is_flag": True, "default": None, "help": "Read what is left of a corrupt log."},
+}
+
+
+def log_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the reading flags to a click command, which gets them as one argument: `read`, a Reader."""
+
+    @wraps(command)
+    def with_reader(*args: Any, layout: str | None, max_gb: float, **options: Any) -> Any:
+        keys = {key: options.pop(f"log_{key}") for key in _LAYOUT_KEYS}
+        return command(*args, read=Reader(layout, max_gb, keys), **options)
+
+    options = [
+        click.option("--layout", metavar="NAME|FILE", help="A built-in layout, or a TOML file."),
+        *(
+            click.option(f"--{key.replace('_', '-')}", f"log_{key}", **how)
+            for key, how in _LAYOUT_KEYS.items()
+        ),
+        click.option(
+            "--max-gb",
+            type=click.FloatRange(0, min_open=True),
+            default=2.0,
+            show_default=True,
+            help="Refuse a file with more data than this.",
+        ),
+    ]
+    for option in reversed(options):
+        option(with_reader)
+    return with_reader
+
+
+def protect_inputs(output: str | PathLike[str] | None, inputs: Iterable[str | PathLike[str] | None]) -> None:
+    """Refuse an output that is one of the inputs, the running command's layout file, or a file of a bag."""
+    if output is None or not Path(output).exists():
+        return
+    context = click.get_current_context(silent=True)
+    target = Path(output).resolve()
+    for path in filter(None, [*inputs, context and context.params.get("layout")]):
+        if Path(path).exists() and any(place.samefile(path) for place in (target, target.parent)):
+            raise InputError(f"the output {output} would overwrite the input {path}: choose another name")

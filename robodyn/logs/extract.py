@@ -1,0 +1,130 @@
+"""Loading the columns that a complete layout names, a row per sample."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from robodyn.errors import InputError
+from robodyn.logs.formats.source import Source, check_size
+from robodyn.logs.layout import SIGNALS, Layout
+from robodyn.logs.mapping import Shapes, episode_groups
+from robodyn.logs.selectors import NotFound, Pick, resolve
+
+MOST_COLUMNS = 64  # an array that is wider than this, and wider than long, has time along its columns
+
+
+@dataclass
+class Columns:
+    values: dict[str, np.ndarray]  # float64 (rows, columns) by signal, in the file's units
+    labels: dict[str, list[str]]  # what the file calls each of those columns
+    group: np.ndarray  # the number of the episode group that each row comes from
+    place: Callable[[int], str]  # where a row stands in the file
+
+
+def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
+    groups = episode_groups(source.shapes, layout.episodes)
+    picks = {prefix: _picks(prefix, shapes, layout, source) for prefix, shapes in groups.items()}
+    needed = {
+        prefix: {pick.array for signal in signals.values() for pick in signal}
+        for prefix, signals in picks.items()
+    }
+    size = sum(math.prod(groups[prefix][name]) for prefix, names in needed.items() for name in names)
+    check_size(8 * size, max_gb)
+    longest = max(groups, key=lambda prefix: math.prod(groups[prefix][picks[prefix]["q"][0].array]))
+    transposed = _is_transposed(groups[longest], picks[longest], layout)
+
+    parts, labels = [], {}
+    for prefix, names in needed.items():
+        loaded = source.load([prefix + name for name in names])
+        arrays = {name: loaded.pop(prefix + name) for name in names}
+        for name, other in (layout.interleave or {}).items():
+            if name in arrays:
+                arrays[name] = _interleaved(arrays[name], source.load([other])[other])
+        first = arrays[picks[prefix]["q"][0].array]
+        rows = first.shape[-1] if transposed else len(first)
+        signals = {}
+        for signal, chosen in picks[prefix].items():
+            signals[signal], labels[signal] = _gather(chosen, arrays, rows, transposed, layout, prefix)
+        parts.append(signals)
+    widths = [{signal: values.shape[1] for signal, values in part.items()} for part in parts]
+    for prefix, width in zip(groups, widths, strict=True):
+        if width != widths[0]:
+            raise InputError(f"episodes differ in their columns: {prefix} has {width}, the first {widths[0]}")
+
+    lengths = [len(part["q"]) for part in parts]
+    if not sum(lengths):
+        raise InputError("it has no rows")
+    group, starts = np.repeat(np.arange(len(parts)), lengths), np.cumsum([0, *lengths])
+
+    def place(row: int) -> str:
+        if source.lines is not None:
+            return f"line {source.lines[row]}"
+        return f"{list(groups)[group[row]].rstrip('/')} row {row - starts[group[row]]}".lstrip()
+
+    values = {signal: _joined([part.pop(signal) for part in parts], axis=0) for signal in widths[0]}
+    return Columns(values, labels, group, place)
+
+
+def _picks(prefix: str, shapes: Shapes, layout: Layout, source: Source) -> dict[str, list[Pick]]:
+    picks = {}
+    for signal in SIGNALS:
+        try:
+            if selector := getattr(layout, signal):
+                picks[signal] = resolve(selector, shapes, table=source.lines is not None)
+        except NotFound as error:
+            if signal == "q" or signal not in (layout.optional or ()):
+                raise NotFound(f"{error}{f' in {prefix}' * bool(prefix)} to read {signal} from") from error
+    for name in (pick.array for chosen in picks.values() for pick in chosen):
+        if len(shapes[name]) not in (1, 2):
+            raise InputError(f"{prefix}{name} has shape {shapes[name]}, and a signal has one or two axes")
+    return picks
+
+
+def _is_transposed(shapes: Shapes, picks: dict[str, list[Pick]], layout: Layout) -> bool:
+    """Does time run along the columns of the array with the positions?"""
+    if layout.transposed is not None:
+        return layout.transposed
+    name = picks["q"][0].array
+    rows, columns = (*shapes[name], 1)[:2]
+    clock = shapes[picks["t"][0].array] if "t" in picks else ()
+    if clock and math.prod(clock) == max(clock) and max(clock) in (rows, columns):
+        return max(clock) != rows
+    if rows < columns <= MOST_COLUMNS:
+        raise InputError(
+            f"{name} has shape {shapes[name]}, so time may run along either axis: "
+            "set transposed = false in a layout if each row is a sample, and true if each column is"
+        )
+    return rows < columns
+
+
+def _gather(
+    picks: list[Pick], arrays: dict[str, np.ndarray], rows: int, transposed: bool, layout: Layout, prefix: str
+) -> tuple[np.ndarray, list[str]]:
+    """The picked columns side by side, and their labels. Each array is turned so that it has `rows` rows."""
+    kept = max(rows - 1, 0) if layout.final_state else rows
+    blocks, labels = [], []
+    for pick in picks:
+        array = arrays[pick.array]
+        views = [array[:, None]] if array.ndim == 1 else [array.T, array] if transposed else [array, array.T]
+        table = next((view for view in views if len(view) in (rows, kept)), None)
+        if table is None:
+            raise InputError(
+                f"{prefix}{pick.array} has shape {array.shape}, and the positions have {rows} rows"
+            )
+        indices = pick.indices(table.shape[1])
+        labels += [pick.array] if table.shape[1] == 1 else [f"{pick.array}[{index}]" for index in indices]
+        blocks.append(table[:kept, pick.columns])
+    return _joined(blocks, axis=1), labels
+
+
+def _joined(blocks: list[np.ndarray], axis: int) -> np.ndarray:
+    return np.ascontiguousarray(blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis), np.float64)
+
+
+def _interleaved(rest: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Undo a split that took every n-th row, from the first on."""
+    if not len(taken) or len(rest) % len(taken) or rest.shape[1:] != taken.shape[1:]:
+        raise InputError(f"arrays of shapes {rest.shape} and {taken.shape} cannot be interleaved")
+    return np.insert(rest, np.arange(0, len(rest), len(rest) // len(taken)), taken, axis=0)

@@ -1,0 +1,96 @@
+"""HDF5 files: any tree of datasets, compound tables, MATLAB v7.3, and robodyn's own log format."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import fields
+from typing import Any
+
+import h5py
+import numpy as np
+
+from robodyn.errors import InputError
+from robodyn.files import stored_version
+from robodyn.logs.formats.source import NAME_LISTS, Source, numeric_parts, strings
+from robodyn.logs.log import FORMAT_VERSION, JOINT_SIGNALS
+from robodyn.logs.settings import Preparation
+
+MOST_NAMES = 1000
+
+
+def hdf5_source(file: h5py.File) -> Source:
+    paths, remarks = _datasets(file)
+    settings: dict[str, Any] = {}
+    shapes, homes = {}, {}  # by array name; a home is the dataset and the field that hold the array
+    for name, path in paths.items():
+        dataset = file[path]
+        if dataset.is_virtual or dataset.external:
+            remarks.append(f"{name} is stored in other files, which are not followed")
+        elif dataset.shape is None or dataset.attrs.get("MATLAB_class") in (b"char", "char"):
+            continue
+        elif h5py.check_string_dtype(dataset.dtype):
+            if posixpath.basename(name) in NAME_LISTS and dataset.ndim == 1 and dataset.size < MOST_NAMES:
+                settings.setdefault("joint_names", strings(dataset[()]))
+        else:
+            for part, shape in numeric_parts(name, _shape(dataset), dataset.dtype).items():
+                shapes[part], homes[part] = shape, (path, part[len(name) + 1 :])
+
+    def load(names: Collection[str]) -> dict[str, np.ndarray]:
+        by_dataset = defaultdict(dict)  # type: ignore[var-annotated]
+        for name in names:
+            by_dataset[homes[name][0]][name] = homes[name][1]
+        arrays = {}
+        for path, parts in by_dataset.items():
+            dataset = file[path]
+            values = (dataset.fields([*{*parts.values()}]) if dataset.dtype.names else dataset)[()]
+            values = values.T if "MATLAB_class" in dataset.attrs else values
+            for name, part in parts.items():
+                arrays[name] = (values[part] if part else values).reshape(shapes[name])
+        return arrays
+
+    if "joint_names" in file.attrs:
+        settings["joint_names"] = strings(file.attrs["joint_names"])
+    if str(file.attrs.get("format", "")).startswith("robodyn-"):
+        version = stored_version(file, "log", FORMAT_VERSION)
+        return Source(f"robodyn log, version {version}", shapes, load, _own_layout(file), remarks=remarks)
+    return Source("HDF5", shapes, load, settings, remarks=remarks)
+
+
+def _datasets(file: h5py.File) -> tuple[dict[str, str], list[str]]:
+    """The path of each dataset by each of its names, found without ever leaving the file."""
+    paths, aliases, remarks = {}, {}, []
+    groups, seen = [("", file)], {file.id}
+    for prefix, group in groups:
+        for key in group:
+            name, link = f"{prefix}{key}", group.get(key, getlink=True)
+            if isinstance(link, h5py.SoftLink):
+                aliases[name] = posixpath.normpath(posixpath.join("/", prefix, link.path)).lstrip("/")
+            elif not isinstance(link, h5py.HardLink):
+                remarks.append(f"{name} is a link to another file, which is not followed")
+            elif isinstance(item := group[key], h5py.Dataset):
+                paths[name] = name
+            elif isinstance(item, h5py.Group) and item.id not in seen and key != "#refs#":
+                seen.add(item.id)
+                groups.append((f"{name}/", item))
+    # A soft link may lead through an external one, so it counts only if it names a dataset found above.
+    return paths | {name: target for name, target in aliases.items() if target in paths}, remarks
+
+
+def _shape(dataset: h5py.Dataset) -> tuple[int, ...]:
+    """The shape as its writer saw it: MATLAB stores columns first, and has no plain vectors."""
+    if "MATLAB_class" not in dataset.attrs:
+        return dataset.shape
+    return tuple(size for size in dataset.shape[::-1] if size != 1)
+
+
+def _own_layout(file: h5py.File) -> dict[str, Any]:
+    attributes = file.attrs
+    layout: dict[str, Any] = {name: name if name in file else "" for name in ("t", *JOINT_SIGNALS, "episode")}
+    layout |= {"transposed": False, "effort": strings(attributes["effort"])[0]}
+    layout |= {key: strings(attributes[key]) for key in ("joint_names", "joint_types", "effort_units")}
+    for key in ("actuated", *(setting.name for setting in fields(Preparation))):
+        if key in attributes:
+            layout[key] = np.asarray(attributes[key]).tolist()
+    if not layout["q"]:
+        raise InputError("the log is damaged: it has no dataset q")
+    return layout

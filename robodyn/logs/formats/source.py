@@ -1,0 +1,60 @@
+"""What every file format looks like to the rest of the package."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from robodyn.errors import InputError
+
+NAME_LISTS = ("joint_names", "joint_name", "names", "name")  # where files keep their joints' names
+
+
+@dataclass
+class Source:
+    """An open file.
+
+    Attributes:
+        format: in words, for people.
+        shapes: of each numeric array, by name. Groups, structs and fields are joined with "/".
+        load: reads the named arrays.
+        settings: what the file says about itself, as keys of a layout.
+        lines: of a text table, whose arrays are its columns: the line number of each row.
+        remarks: what may explain why a signal is not found.
+    """
+
+    format: str
+    shapes: dict[str, tuple[int, ...]]
+    load: Callable[[Collection[str]], dict[str, np.ndarray]]
+    settings: dict[str, Any] = field(default_factory=dict)
+    lines: np.ndarray | None = None
+    remarks: list[str] = field(default_factory=list)
+
+
+def in_memory(format: str, arrays: dict[str, np.ndarray], **settings: Any) -> Source:
+    shapes = {name: array.shape for name, array in arrays.items()}
+    return Source(format, shapes, lambda names: {name: arrays[name] for name in names}, settings)
+
+
+def numeric_parts(name: str, shape: tuple[int, ...], dtype: np.dtype) -> dict[str, tuple[int, ...]]:
+    """The shape of a numeric array, or of each numeric field of a compound one."""
+    if dtype.names is None:
+        return {name: shape + dtype.shape} if dtype.base.kind in "biuf" else {}
+    fields = [part for part in dtype.names if dtype[part].base.kind in "biuf"]
+    return {f"{name}/{part}": shape + dtype[part].shape for part in fields}
+
+
+def strings(values: Any) -> list[str]:
+    return [
+        (x.decode(errors="replace") if isinstance(x, bytes) else str(x)).strip() for x in np.ravel(values)
+    ]
+
+
+def check_size(size: float, max_gb: float) -> None:
+    """Refuse `size` bytes of data beyond the limit."""
+    if size > max_gb * 1e9:
+        raise InputError(
+            f"it holds at least {size / 1e9:.3g} GB of data, and the limit is {max_gb:g} GB: "
+            "raise it with --max-gb (max_gb=) if there is memory for that"
+        )

@@ -1,0 +1,163 @@
+"""Delimited text, plain or compressed. One pass finds the rows, and a second parses the wanted columns."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import warnings
+import zipfile
+from array import array
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.formats.dialect import SEPARATORS, Dialect, is_blank_or_comment, sniff, split
+from robodyn.logs.formats.source import Source, check_size
+
+SNIFFED_LINES = 1000
+LONGEST_LINE = 1_000_000
+BLOCK_CELLS = 200_000
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_MISWRITTEN_NUMBER = re.compile(r"[-+−]?\d+([.,'’\s]\d+)*(e[-+−]?\d+)?", re.IGNORECASE)
+
+
+def text_source(path: Path, decimal: str | None, max_gb: float) -> Source:
+    check_size(path.stat().st_size, max_gb)
+    dialect = sniff(list(islice(_lines(path, max_gb), SNIFFED_LINES)), decimal)
+    numbers, ragged = _find_rows(path, dialect, max_gb)
+    columns = {name: column for column, name in enumerate(_column_names(dialect))}
+
+    def load(names: Collection[str]) -> dict[str, np.ndarray]:
+        wanted = {columns[name]: name for name in names}
+        values = {name: np.empty(len(numbers)) for name in names}
+        rows, start = _rows(path, dialect, numbers, ragged), 0
+        while block := list(islice(rows, BLOCK_CELLS // dialect.width + 1)):
+            for name, parsed in _parse(block, numbers[start:], dialect, wanted).items():
+                values[name][start : start + len(block)] = parsed
+            start += len(block)
+        return values
+
+    format = f"text, {dialect.width} columns separated by {SEPARATORS[dialect.separator]}"
+    format += ", with decimal commas" * (dialect.decimal == ",")
+    remarks = [dialect.remark] if dialect.remark else []
+    return Source(format, dict.fromkeys(columns, (len(numbers),)), load, lines=numbers, remarks=remarks)
+
+
+def _open(path: Path) -> IO[bytes]:
+    if path.suffix.lower() != ".zip":
+        return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(names) != 1:
+            raise InputError(f"the archive must hold one table, but holds {len(names)} files: unpack it")
+        return archive.open(names[0])
+
+
+def _lines(path: Path, max_gb: float = np.inf) -> Iterator[str]:
+    size, limit = 0, max_gb * 1e9
+    with io.TextIOWrapper(_open(path), encoding="utf-8-sig", errors="replace") as file:
+        while line := file.readline(LONGEST_LINE):
+            if size == 0 and "\0" in line:
+                raise InputError("it is not UTF-8 text, nor an HDF5, MAT or NPZ file or a ROS bag")
+            if len(line) == LONGEST_LINE:
+                raise InputError(f"it has a line of over {LONGEST_LINE:,} characters: a row is one sample")
+            if (size := size + len(line)) > limit:
+                check_size(size, max_gb)
+            yield line
+
+
+def _find_rows(path: Path, dialect: Dialect, max_gb: float) -> tuple[np.ndarray, set[int]]:
+    """The line number of each row, and those among them with the wrong number of fields."""
+    numbers, ragged = array("q"), {}
+    last: deque[str] = deque(maxlen=20)
+    separator = dialect.separator
+    for number, line in islice(enumerate(_lines(path, max_gb), 1), dialect.first_line - 1, None):
+        if is_blank_or_comment(line):
+            continue
+        if separator != " " and '"' not in line:
+            width = line.count(separator) + 1
+        else:  # an open quote would swallow the lines after it
+            width = 0 if line.count('"') % 2 else len(split(line, separator))
+        if width != dialect.width:
+            ragged[number] = width
+        numbers.append(number)
+        last.append(line)
+    if ragged.get(numbers[-1], np.inf) < dialect.width or _ends_early(list(last), separator):
+        ragged.pop(cut := numbers.pop(), None)
+        warnings.warn(
+            f"{path}: dropped the last line ({cut}), which is cut off", RobodynWarning, stacklevel=2
+        )
+    if ragged:
+        number, width = next(iter(ragged.items()))
+        message = f"line {number} has {width} fields, not {dialect.width}"
+        message += f", and {len(ragged) - 1} more lines do not fit" * (len(ragged) > 1)
+        warnings.warn(f"{path}: {message}; such rows count as missing", RobodynWarning, stacklevel=2)
+    return np.array(numbers), set(ragged)
+
+
+def _ends_early(lines: list[str], separator: str) -> bool:
+    """Is the last line unterminated, with a last field that is shorter than the table's format allows?"""
+    if len(lines) < 5 or lines[-1].endswith("\n"):
+        return False
+    *earlier, final = (split(line, separator)[-1].strip() for line in lines)
+    decimals = [len(re.split("[.,]", cell + ".")[1]) for cell in (*earlier, final)]
+    if len(set(decimals[:-1])) == 1:
+        return decimals[-1] < decimals[0] or (all(earlier) and not final)
+    return all(earlier) and not final[-1:].isalnum()
+
+
+def _column_names(dialect: Dialect) -> list[str]:
+    """The header's names. A column without one goes by its number, and namesakes are told apart by it."""
+    names = dialect.names or [""] * dialect.width
+    count = Counter(names)
+    return [
+        f"[{k}]" if not name or name.isdecimal() else name if count[name] == 1 else f"{name} #{k}"
+        for k, name in enumerate(names)
+    ]
+
+
+def _rows(path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int]) -> Iterator[str]:
+    is_row = np.zeros(numbers[-1] + 1, bool)
+    is_row[numbers] = True
+    missing = dialect.separator.join(["nan"] * dialect.width) + "\n"
+    for (number, line), wanted in zip(enumerate(_lines(path), 1), is_row[1:].tobytes(), strict=False):
+        if wanted:
+            yield missing if number in ragged else line
+
+
+def _parse(
+    block: list[str], numbers: np.ndarray, dialect: Dialect, wanted: dict[int, str]
+) -> dict[str, np.ndarray]:
+    """The wanted columns of some rows. A cell that holds no number becomes NaN."""
+    import pandas as pd  # slow to import, and only text needs it
+
+    table = pd.read_csv(
+        io.BytesIO("".join(block).replace("\0", "?").encode()),  # the parser would end a number at a NUL
+        sep=r"\s+" if dialect.separator == " " else dialect.separator,
+        decimal=dialect.decimal,
+        header=None,
+        usecols=list(wanted),
+        skipinitialspace=True,
+        low_memory=False,
+    )
+    columns = {}
+    for column, name in wanted.items():
+        cells = table[column]
+        if cells.dtype.kind not in "biuf":
+            texts = cells.astype(str).str.strip()
+            swapped = texts.str.translate(str.maketrans(",.", ".,")) if dialect.decimal == "," else texts
+            cells = pd.to_numeric(swapped, errors="coerce")
+            for row, text in texts[cells.isna() & texts.notna()].items():
+                if _MISWRITTEN_NUMBER.fullmatch(text) and not re.fullmatch(r"-?\d+(\.\d+){2,}", text):
+                    raise InputError(
+                        f"line {numbers[row]}, column {name}: {text!r} is not a plain number with the "  # type: ignore[call-overload]
+                        f"decimal mark {dialect.decimal!r}: save the table without thousands separators"
+                    )
+        columns[name] = cells.to_numpy(np.float64, na_value=np.nan)
+    return columns

@@ -1,0 +1,152 @@
+"""Layouts: where a file keeps its signals and what they mean, as TOML, as flags or as keywords."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+import numpy as np
+
+from robodyn.errors import InputError
+from robodyn.files import PathArg, shipped
+from robodyn.logs.settings import Preparation
+from robodyn.logs.units import POSITION_UNITS, TIME_UNITS
+
+LAYOUT_VERSION = 1
+SIGNALS = ("t", "q", "qd", "qdd", "tau", "episode")
+Selector = str | list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The keys of a layout; docs/logs.md explains each. None means that a key is not set."""
+
+    description: str | None = None
+    warning: str | None = None
+    detect: list[str] | None = None
+    dataset: dict[str, str] | None = None
+    # Where the signals are
+    t: Selector | None = None
+    q: Selector | None = None
+    qd: Selector | None = None
+    qdd: Selector | None = None
+    tau: Selector | None = None
+    episode: Selector | None = None
+    optional: list[str] | None = None
+    episodes: str | None = None
+    episode_rows: float | None = None
+    period: float | None = None
+    transposed: bool | None = None
+    final_state: bool | None = None
+    interleave: dict[str, str] | None = None
+    topic: str | None = None
+    decimal: str | None = None
+    drop_bad_rows: bool | None = None
+    # Their units
+    time_unit: str | None = None
+    position_unit: str | list[str] | None = None
+    scale: dict[str, float | list[float]] | None = None
+    gain: float | list[float] | None = None
+    # The robot
+    joint_names: list[str] | None = None
+    joint_types: str | list[str] | None = None
+    actuated: list[bool] | None = None
+    effort: str | None = None
+    effort_units: str | list[str] | None = None
+    joints: list[str] | None = None
+    # Its preparation
+    cutoff: float | None = None
+    hold: bool | None = None
+    delay: float | None = None
+    gap: float | None = None
+
+    def __post_init__(self) -> None:
+        for key in fields(self):
+            if not _is_a(value := getattr(self, key.name), key.type):
+                expected = str(key.type).removesuffix(" | None").replace("|", "or")
+                raise InputError(f"{key.name} must be {expected}, not {value!r}")
+        _choose("time_unit", self.time_unit, TIME_UNITS)
+        _choose("position_unit", self.position_unit, POSITION_UNITS)
+        _choose("decimal", self.decimal, (".", ","))
+        _choose("signal in optional", self.optional, SIGNALS)
+        _choose("signal in scale", list(self.scale or ()), SIGNALS[:-1])
+        for name, value in (("period", self.period), ("episode_rows", self.episode_rows)):
+            if value is not None and value <= 0:
+                raise InputError(f"{name} must be positive, not {value}")
+        self.preparation()
+
+    def preparation(self) -> Preparation:
+        return Preparation(self.cutoff, self.hold, self.delay, self.gap)
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+    def updated(self, changes: Mapping[str, Any]) -> "Layout":
+        """This layout with other values for some keys."""
+        keys = [key.name for key in fields(self)]
+        for key in changes.keys() - keys:
+            close = get_close_matches(key, keys, 1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys)}"
+            raise InputError(f"a layout has no key {key!r}: {hint}")
+        plain = {key: _plain(value) for key, value in changes.items() if value is not None}
+        if "period" in plain:
+            plain.setdefault("t", "")
+        return Layout(**self.given() | plain)
+
+
+def _plain(value: Any) -> Any:
+    """Tuples and arrays as the lists that TOML would give."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    return [_plain(part) for part in value] if isinstance(value, tuple | list) else value
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if isinstance(kind, UnionType):
+        return any(_is_a(value, option) for option in get_args(kind))
+    if container := get_origin(kind):
+        parts = value.values() if isinstance(value, dict) else value
+        return isinstance(value, container) and all(_is_a(part, get_args(kind)[-1]) for part in parts)
+    if kind is float:
+        return type(value) in (int, float) and bool(np.isfinite(float(value)))
+    return isinstance(value, kind)
+
+
+def _choose(what: str, value: str | list[str] | None, options: Any) -> None:
+    for choice in [value] if isinstance(value, str) else value or []:
+        if choice not in options:
+            raise InputError(f"unknown {what} {choice!r}: choose from {' '.join(options)}")
+
+
+@cache
+def built_in_layouts() -> dict[str, Layout]:
+    """The layouts and data set cards that ship with robodyn, by name."""
+    return {path.stem: _from_toml(path) for path in sorted(shipped("data").glob("*/*.toml"))}
+
+
+def load_layout(name: PathArg) -> Layout:
+    """A built-in layout by its name, or a TOML file by its path."""
+    if name in built_in_layouts():
+        return built_in_layouts()[str(name)]
+    if not Path(name).is_file():
+        raise InputError(f"the layout {name} is no file, and none of these: {', '.join(built_in_layouts())}")
+    return _from_toml(Path(name))
+
+
+def _from_toml(path: Path) -> Layout:
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        version = keys.pop("version", None)
+        if type(version) is not int:
+            raise InputError(f"it must begin with the line: version = {LAYOUT_VERSION}")
+        if version > LAYOUT_VERSION:
+            raise InputError(f"it has version {version}, and this robodyn reads up to {LAYOUT_VERSION}")
+        return Layout().updated(keys)
+    except (OSError, ValueError) as error:
+        raise InputError(f"layout {path}: {error}") from error

@@ -1,0 +1,121 @@
+"""From a file's columns to joint signals in SI units."""
+
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from robodyn.errors import InputError
+from robodyn.logs.extract import Columns
+from robodyn.logs.joints import Joints
+from robodyn.logs.layout import Layout
+from robodyn.logs.log import JOINT_SIGNALS
+from robodyn.logs.units import POSITION_UNITS, TIME_UNITS, UNITS, Unit, split_unit
+
+
+def interpret(columns: Columns, layout: Layout) -> Joints:
+    """Bring the columns to SI units and one column per chosen joint, in place, and describe the joints."""
+    count = columns.values["q"].shape[1]
+    if layout.position_unit is None:
+        units = [_unit(label, "revolute", "prismatic") for label in columns.labels["q"]]
+    else:
+        units = [POSITION_UNITS[name] for name in _per_column("position_unit", layout.position_unit, count)]
+    written = {_unit(label, "torque", "current", "voltage") for label in columns.labels.get("tau", [])}
+    kinds = {unit.measures for unit in written if unit}
+    if len(kinds) > 1 and layout.gain is None:
+        raise InputError(f"the effort is a mix of {' and '.join(sorted(kinds))}: give a gain for each joint")
+    joints = Joints.with_defaults(
+        count,
+        layout.joint_names,
+        layout.joint_types or [unit.measures if unit else "revolute" for unit in units],
+        layout.actuated,
+        "torque" if layout.gain is not None else kinds.pop() if kinds else layout.effort or "torque",
+        None if layout.gain is not None else layout.effort_units,
+    )
+    for name, kind, unit in zip(joints.names, joints.types, units, strict=True):
+        if unit and unit.measures != kind:
+            raise InputError(f"{name} is {kind}, but its position has the unit of a {unit.measures} joint")
+    _check_widths(columns, joints)
+    for signal, values in columns.values.items():
+        if signal != "episode" and np.any((factors := _factors(signal, columns, layout, units)) != 1):
+            with np.errstate(over="ignore", invalid="ignore"):  # damaged rows are dealt with later
+                columns.values[signal] = values * factors
+    if "tau" in columns.values:
+        _zero_passive_efforts(columns, joints)
+    return _choose_joints(columns, joints, layout.joints) if layout.joints else joints
+
+
+def _unit(label: str, *measures: str) -> Unit | None:
+    """The unit in a column's name, if it is one of those that measure the given things."""
+    unit = UNITS.get((split_unit(label)[1] or "").lower())
+    return unit if unit and unit.measures in measures else None
+
+
+def _per_column(key: str, value: float | str | list, count: int) -> list:
+    if isinstance(value, list) and len(value) != count:
+        raise InputError(f"{key} needs one value or {count}, not {len(value)}")
+    return value if isinstance(value, list) else [value] * count
+
+
+def _check_widths(columns: Columns, joints: Joints) -> None:
+    for signal, labels in columns.labels.items():
+        allowed = {len(joints)} if signal in JOINT_SIGNALS else {1}
+        if len(labels) in allowed or (signal == "tau" and len(labels) == sum(joints.actuated)):
+            continue
+        hint = "; set `actuated` in a layout if some joints have no effort" * (signal == "tau")
+        raise InputError(
+            f"{signal} needs {max(allowed)} columns, and has {len(labels)}: {', '.join(labels)}{hint}"
+        )
+
+
+def _factors(signal: str, columns: Columns, layout: Layout, positions: list[Unit | None]) -> np.ndarray:
+    """What each column of a signal is multiplied by. A velocity without a unit follows its position's."""
+    labels, scale = columns.labels[signal], (layout.scale or {}).get(signal)
+    units: list[Unit | None]
+    if signal == "t":
+        units = [Unit("time", TIME_UNITS[layout.time_unit]) if layout.time_unit else _unit(labels[0], "time")]
+    elif signal == "tau":
+        units = [_unit(label, "torque", "current", "voltage") for label in labels]
+    elif signal == "q":
+        units = positions
+    else:
+        units = [
+            _unit(label, "revolute", "prismatic") or unit
+            for label, unit in zip(labels, positions, strict=True)
+        ]
+    for label, unit in zip(labels, units, strict=True):
+        if (written := split_unit(label)[1]) and not unit and scale is None:
+            raise InputError(
+                f"{label} is in {written}, which is no known unit for {signal}: "
+                f"give its factor to SI units in a layout, as scale.{signal}"
+            )
+    factors = np.array([unit.factor if unit else 1.0 for unit in units])
+    factors *= _per_column(f"scale.{signal}", 1.0 if scale is None else scale, len(labels))
+    if signal == "tau" and layout.gain is not None:
+        factors *= _per_column("gain", layout.gain, len(labels))
+    return factors
+
+
+def _zero_passive_efforts(columns: Columns, joints: Joints) -> None:
+    """Give the effort a column for every joint, with zeros for the passive ones."""
+    driven = np.flatnonzero(joints.actuated)
+    if len(driven) == len(joints):
+        return
+    logged, labels = columns.values["tau"], columns.labels["tau"]
+    columns.values["tau"] = np.zeros((len(logged), len(joints)))
+    columns.values["tau"][:, driven] = logged if len(labels) == len(driven) else logged[:, driven]
+    if len(labels) == len(driven):
+        remaining = iter(labels)
+        columns.labels["tau"] = [next(remaining) if flag else "(passive)" for flag in joints.actuated]
+
+
+def _choose_joints(columns: Columns, joints: Joints, patterns: list[str]) -> Joints:
+    chosen: list[int] = []
+    for pattern in patterns:
+        found = [column for column, name in enumerate(joints.names) if fnmatchcase(name, pattern)]
+        if not found:
+            raise InputError(f"it has no joint {pattern}: choose from {', '.join(joints.names)}")
+        chosen += [column for column in found if column not in chosen]
+    for signal in columns.values.keys() & JOINT_SIGNALS:
+        columns.values[signal] = columns.values[signal][:, chosen]
+        columns.labels[signal] = [columns.labels[signal][column] for column in chosen]
+    return joints.take(chosen)

@@ -1,0 +1,126 @@
+"""Reading log files of any supported format."""
+
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.files import PathArg
+from robodyn.logs.damage import find_damage
+from robodyn.logs.extract import Columns, extract
+from robodyn.logs.formats.opening import open_source
+from robodyn.logs.formats.source import Source
+from robodyn.logs.joints import Joints, matching_columns
+from robodyn.logs.layout import Layout, built_in_layouts, load_layout
+from robodyn.logs.log import Log, build_log, episodes_after, signals_of, take_joints
+from robodyn.logs.mapping import complete_layout, detect_layout
+from robodyn.logs.meaning import interpret
+from robodyn.logs.selectors import NotFound
+
+MAX_GB = 2.0
+
+
+class Reading(NamedTuple):
+    log: Log
+    layout: str | None  # the name of the one that was given or recognised
+    labels: dict[str, list[str]]  # the file's columns that each signal came from
+
+
+def read_log(*paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX_GB, **keys: Any) -> Log:
+    """Read HDF5, delimited text, MAT, NPZ or ROS bags. Several files become episodes of one log.
+
+    Rows with missing or absurd values are left out with a RobodynWarning that says where they are.
+
+    Args:
+        layout: the name of a built-in layout or the path of a TOML file. Not needed for robodyn's own
+            logs, for well-known formats, or where the signals have obvious names.
+        max_gb: a file with more data than this is refused.
+        keys: any keys of a layout, such as `q="[1:7]"` or `position_unit="deg"`. They go before its own.
+    """
+    if not paths:
+        raise InputError("read_log needs at least one file")
+    if not max_gb > 0:
+        raise InputError(f"max_gb must be positive, not {max_gb}")
+    logs = []
+    for path in paths:
+        with open_source(Path(path), asked_layout(layout, keys), max_gb) as source:
+            logs.append(read_source(source, path, layout, keys, max_gb).log)
+    return logs[0] if len(logs) == 1 else _joined(logs, paths)
+
+
+def asked_layout(layout: PathArg | None, keys: dict[str, Any]) -> Layout:
+    return (Layout() if layout is None else load_layout(layout)).updated(keys)
+
+
+def read_source(
+    source: Source, path: PathArg, layout: PathArg | None, keys: dict[str, Any], max_gb: float
+) -> Reading:
+    """Read an open file."""
+    if (
+        "q" in source.settings
+    ):  # a converted log is in its final form, whatever layout its raw neighbours need
+        layout = None
+    elif layout is None:
+        layout = detect_layout(source)
+    asked = asked_layout(layout, keys)
+    try:
+        complete = complete_layout(source, asked)
+        columns = extract(source, complete, max_gb)
+    except NotFound as error:
+        advice = built_in_layouts()[str(layout)].description if layout in built_in_layouts() else None
+        hints = [*source.remarks[:3], *[f"read as {advice}"] * bool(advice)]
+        hints.append("`robodyn inspect` lists its signals and a layout to start from")
+        raise InputError("; ".join([str(error), *hints])) from error
+    if complete.warning:
+        warnings.warn(f"{path}: {complete.warning}", RobodynWarning, stacklevel=3)
+    log = _to_log(columns, interpret(columns, complete), complete, path)
+    return Reading(log, None if layout is None else str(layout), columns.labels)
+
+
+def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg) -> Log:
+    damage = find_damage(columns, tolerate=bool(layout.drop_bad_rows))
+    signals, episode = columns.values, columns.group
+    rows = np.arange(len(episode))
+    if "episode" in signals:
+        episode = (
+            signals.pop("episode")[:, 0] if not episode.any() else _runs(episode, signals.pop("episode"))
+        )
+    elif layout.episode_rows:
+        within = rows - np.searchsorted(episode, episode)
+        episode = _runs(episode, np.floor(within / layout.episode_rows + 1e-9))
+    if "t" in signals:
+        signals["t"] = signals["t"][:, 0]
+    elif layout.period:
+        signals["t"] = rows * layout.period
+    if damage:
+        warnings.warn(f"{path}: {damage.report}", RobodynWarning, stacklevel=4)
+        rows = rows[~damage.bad]
+        episode = episodes_after(rows, episode)
+        for name in signals:
+            signals[name] = signals[name][rows]
+    return build_log(signals, episode, joints, layout.preparation())
+
+
+def _runs(group: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Numbers from 0 that rise wherever the group or the id changes."""
+    return np.r_[0, np.cumsum((np.diff(group) != 0) | (np.diff(ids.ravel()) != 0))]
+
+
+def _joined(logs: list[Log], paths: tuple[PathArg, ...]) -> Log:
+    first, parts = logs[0], []
+    for log, path in zip(logs, paths, strict=True):
+        try:
+            if (here := list(signals_of(log))) != (there := list(signals_of(first))):
+                raise InputError(f"the log has {', '.join(here)}, and {paths[0]} has {', '.join(there)}")
+            if log.preparation != first.preparation:
+                raise InputError(f"the log is to be prepared with other settings than {paths[0]}")
+            order = matching_columns(log.joints, first.joints, compare_effort=True, other=str(paths[0]))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        parts.append(signals_of(take_joints(log, order, first.joints)))
+    files = np.repeat(np.arange(len(logs)), [len(log) for log in logs])
+    episode = _runs(files, np.concatenate([log.episode for log in logs]))
+    signals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return build_log(signals, episode, first.joints, first.preparation)
