@@ -63,6 +63,7 @@ _LAYOUT_KEYS: dict[str, dict[str, Any]] = {
         "metavar": "HZ",
         "help": "The filter for derivatives; chosen from the data if unset.",
     },
+    "hold": {"is_flag": True, "default": None, "help": "Each effort stays applied until the next row."},
     "delay": {"type": float, "metavar": "SECONDS", "help": "How long after its stamp an effort acts."},
     "drop_bad_rows": {"is_flag": True, "default": None, "help": "Read what is left of a corrupt log."},
 }
@@ -101,6 +102,6 @@ def protect_inputs(output: str | PathLike[str] | None, inputs: Iterable[str | Pa
         return
     context = click.get_current_context(silent=True)
     target = Path(output).resolve()
-    for path in filter(None, [*inputs, context and context.params.get("layout")]):
+    for path in filter(None, [*inputs, context.params.get("layout") if context else None]):
         if Path(path).exists() and any(place.samefile(path) for place in (target, target.parent)):
             raise InputError(f"the output {output} would overwrite the input {path}: choose another name")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.logs.log import episode_slices
+from robodyn.logs.log import Log, episode_slices, signals_of
 
 GAP_PERIODS = 5
 
@@ -21,8 +21,10 @@ def sample_period(t: np.ndarray, episode: np.ndarray) -> float:
     return float(np.median(steps[steps > 0])) if np.any(steps > 0) else np.nan
 
 
-def stretches(t: np.ndarray, q: np.ndarray, episode: np.ndarray, gap: float | None) -> list[Stretch]:
+def stretches(log: Log, gap: float | None) -> list[Stretch]:
     """Split episodes where the clock pauses or runs backwards, and leave out rows logged twice."""
+    t, episode = log.t, log.episode
+    assert t is not None
     period = sample_period(t, episode)
     if np.isnan(period):
         raise InputError("t never advances within an episode, so derivatives cannot be computed")
@@ -30,7 +32,8 @@ def stretches(t: np.ndarray, q: np.ndarray, episode: np.ndarray, gap: float | No
     if gap is None:
         # Messages that arrive in bursts have a tiny median step, so the longer steps count too.
         gap = max(GAP_PERIODS * period, 2 * float(np.quantile(step[same_episode], 0.95)))
-    doubled = np.r_[False, same_episode & (step == 0) & (q[1:] == q[:-1]).all(axis=1)]
+    unchanged = [(x[1:] == x[:-1]).reshape(len(step), -1).all(axis=1) for x in signals_of(log).values()]
+    doubled = np.r_[False, same_episode & np.all(unchanged, axis=0)]
     piece = np.r_[0, np.cumsum(~same_episode | (step < 0) | (step > gap))]
     groups = [run.start + np.flatnonzero(~doubled[run]) for run in episode_slices(piece)]
     return [Stretch(rows, _spread_repeats(t[rows] - t[rows[0]], period)) for rows in groups]

@@ -12,7 +12,10 @@ from robodyn.logs.log import JOINT_SIGNALS
 LARGEST = {"t": 1e11, "q": 1e6, "qd": 1e6, "qdd": 1e9, "tau": 1e9, "episode": 2.0**53}  # in SI units
 OUTLIER_RANGES = 20  # how far a lone value may stick out, in units of the whole signal's range
 MARGIN_ROWS = 5  # garbage comes in bursts, and some of it looks plausible
-CORRUPT_SHARE, CORRUPT_ROWS = 0.01, 3
+CORRUPT_ROWS, CORRUPT_SHARE = (
+    3,
+    0.01,
+)  # a log is corrupt with more absurd rows, if they cost it more than this
 LISTED_ROWS = 5
 
 
@@ -39,12 +42,13 @@ def find_damage(columns: Columns, *, tolerate: bool) -> Damage | None:
         return None
 
     places = _places(columns, cells, np.flatnonzero(missing | absurd))
-    if absurd.sum() > max(CORRUPT_SHARE * rows, CORRUPT_ROWS) and not tolerate:
+    suspect = binary_dilation(absurd, iterations=MARGIN_ROWS)
+    if absurd.sum() > CORRUPT_ROWS and suspect.mean() > CORRUPT_SHARE and not tolerate:
         raise InputError(
             f"the log is corrupt: {absurd.sum()} of {rows} rows hold absurd values ({places}). "
             "To read the rest anyway, pass --drop-bad-rows"
         )
-    dropped = missing | binary_dilation(absurd, iterations=MARGIN_ROWS)
+    dropped = missing | suspect
     if dropped.all():
         raise InputError(f"no row is free of missing or absurd values ({places})")
     kinds = " or ".join(["missing"] * bool(missing.any()) + ["absurd"] * bool(absurd.any()))

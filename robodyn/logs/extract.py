@@ -8,9 +8,9 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.logs.formats.source import Source, check_size
-from robodyn.logs.layout import SIGNALS, Layout
+from robodyn.logs.layout import SIGNALS, Layout, LayoutNeeded
 from robodyn.logs.mapping import Shapes, episode_groups
-from robodyn.logs.selectors import NotFound, Pick, resolve
+from robodyn.logs.selectors import Pick, resolve
 
 MOST_COLUMNS = 64  # an array that is wider than this, and wider than long, has time along its columns
 
@@ -46,7 +46,16 @@ def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
         rows = first.shape[-1] if transposed else len(first)
         signals = {}
         for signal, chosen in picks[prefix].items():
-            signals[signal], labels[signal] = _gather(chosen, arrays, rows, transposed, layout, prefix)
+            tables = [
+                _by_rows(prefix + pick.array, arrays[pick.array], rows, transposed, layout) for pick in chosen
+            ]
+            picked = list(zip(chosen, tables, strict=True))
+            labels[signal] = [
+                label
+                for pick, table in picked
+                for label in _labels(pick, table.shape[1], source.units.get(prefix + pick.array))
+            ]
+            signals[signal] = _joined([table[:, pick.columns] for pick, table in picked], axis=1)
         parts.append(signals)
     widths = [{signal: values.shape[1] for signal, values in part.items()} for part in parts]
     for prefix, width in zip(groups, widths, strict=True):
@@ -73,9 +82,11 @@ def _picks(prefix: str, shapes: Shapes, layout: Layout, source: Source) -> dict[
         try:
             if selector := getattr(layout, signal):
                 picks[signal] = resolve(selector, shapes, table=source.lines is not None)
-        except NotFound as error:
+        except LayoutNeeded as error:
             if signal == "q" or signal not in (layout.optional or ()):
-                raise NotFound(f"{error}{f' in {prefix}' * bool(prefix)} to read {signal} from") from error
+                raise LayoutNeeded(
+                    f"{error}{f' in {prefix}' * bool(prefix)} to read {signal} from"
+                ) from error
     for name in (pick.array for chosen in picks.values() for pick in chosen):
         if len(shapes[name]) not in (1, 2):
             raise InputError(f"{prefix}{name} has shape {shapes[name]}, and a signal has one or two axes")
@@ -99,24 +110,18 @@ def _is_transposed(shapes: Shapes, picks: dict[str, list[Pick]], layout: Layout)
     return rows < columns
 
 
-def _gather(
-    picks: list[Pick], arrays: dict[str, np.ndarray], rows: int, transposed: bool, layout: Layout, prefix: str
-) -> tuple[np.ndarray, list[str]]:
-    """The picked columns side by side, and their labels. Each array is turned so that it has `rows` rows."""
+def _by_rows(name: str, array: np.ndarray, rows: int, transposed: bool, layout: Layout) -> np.ndarray:
+    """The array as (rows, columns), less the final state of an episode if the layout says so."""
     kept = max(rows - 1, 0) if layout.final_state else rows
-    blocks, labels = [], []
-    for pick in picks:
-        array = arrays[pick.array]
-        views = [array[:, None]] if array.ndim == 1 else [array.T, array] if transposed else [array, array.T]
-        table = next((view for view in views if len(view) in (rows, kept)), None)
-        if table is None:
-            raise InputError(
-                f"{prefix}{pick.array} has shape {array.shape}, and the positions have {rows} rows"
-            )
-        indices = pick.indices(table.shape[1])
-        labels += [pick.array] if table.shape[1] == 1 else [f"{pick.array}[{index}]" for index in indices]
-        blocks.append(table[:kept, pick.columns])
-    return _joined(blocks, axis=1), labels
+    for view in [array[:, None]] if array.ndim == 1 else [array.T, array] if transposed else [array, array.T]:
+        if len(view) in (rows, kept):
+            return view[:kept]
+    raise InputError(f"{name} has shape {array.shape}, and the positions have {rows} rows")
+
+
+def _labels(pick: Pick, width: int, unit: str | None) -> list[str]:
+    name = f"{pick.array} [{unit}]" if unit else pick.array
+    return [name if width == 1 else f"{name}[{index}]" for index in pick.indices(width)]
 
 
 def _joined(blocks: list[np.ndarray], axis: int) -> np.ndarray:

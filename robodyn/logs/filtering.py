@@ -1,6 +1,6 @@
 """Zero-phase smoothing and differentiation of one stretch, and the choice of the cutoff."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.interpolate import BSpline, CubicSpline, make_interp_spline
@@ -8,8 +8,10 @@ from scipy.linalg import solveh_banded
 from scipy.signal import periodogram
 
 MIN_ROWS = 8
-CUTOFF_RANGE = (0.002, 0.25)  # as shares of the sample rate
-NOISE_MARGIN = 3.0  # the noise floor is an estimate, and too low a cutoff does less harm than too high a one
+CUTOFF_RANGE = (1e-4, 0.25)  # as shares of the sample rate
+LEAST_CYCLES = 5  # of the cutoff frequency in a typical stretch, or its edges would use it up
+NOISE_MARGIN = 3.0  # the noise floor is an estimate, and a low one would let all the noise through
+HEADROOM = 1.5  # a fit averages noise out, but cannot bring back motion that the filter took
 _THIRD_DIFFERENCE = np.array([-1.0, 3.0, -3.0, 1.0])
 
 
@@ -21,7 +23,10 @@ def low_pass(t: np.ndarray, x: np.ndarray, cutoff: float) -> BSpline:
     constant acceleration through up to the last row.
     """
     grid, even = _resampled(t, x)
-    weight = _penalty(np.clip(cutoff * grid[1], CUTOFF_RANGE[0] / 2, 0.5))
+    # The equations are ill-conditioned far below the sample rate, so such signals are averaged first.
+    if (block := min(int(0.02 / (cutoff * grid[1])), len(grid) // (2 * MIN_ROWS))) > 1:
+        grid, even = _block_means(grid, block), _block_means(even, block)
+    weight = _penalty(np.clip(cutoff * (grid[1] - grid[0]), 0.005, 0.5))
     bands = np.zeros((4, len(grid)))
     for lag in range(4):
         products = _THIRD_DIFFERENCE[lag:] * _THIRD_DIFFERENCE[: 4 - lag]
@@ -32,32 +37,46 @@ def low_pass(t: np.ndarray, x: np.ndarray, cutoff: float) -> BSpline:
     return make_interp_spline(grid, even - solveh_banded(bands, rough, lower=True), k=5)
 
 
-def choose_cutoff(signals: Iterable[tuple[np.ndarray, np.ndarray]], order: int, period: float) -> float:
-    """The cutoff in Hz that gives the least error in the derivative of this order, for the median joint.
+def choose_cutoff(signals: Sequence[tuple[np.ndarray, np.ndarray]], order: int, period: float) -> float:
+    """A cutoff in Hz, a little above the one with the least error in the derivative of this order.
 
-    `signals` holds times and values (rows, joints) of each stretch. The noise is taken to be white, at
-    the level of the upper half of the spectrum; the error is then Stein's unbiased risk estimate.
+    `signals` holds times and values (rows, joints) of each stretch. The error is Stein's unbiased risk
+    estimate for white noise. Joints are coupled, so all get one cutoff: the median over those that move.
     """
-    cutoffs = np.geomspace(*CUTOFF_RANGE, 60)
-    risk, total = np.zeros((len(cutoffs), 1)), np.zeros(1)
+    lengths = [len(t) for t, _ in signals]
+    lowest = np.clip(LEAST_CYCLES / np.average(lengths, weights=lengths), *CUTOFF_RANGE)
+    cutoffs = np.geomspace(lowest, CUTOFF_RANGE[1], 60)
+    risk, excess = np.zeros((len(cutoffs), 1)), np.zeros(1)
     for t, x in signals:
         raw = np.diff(_resampled(t, x)[1], order, axis=0)
         frequency, power = (values[1:] for values in periodogram(raw, window=("tukey", 0.5), axis=0))
-        colour = (2 * np.sin(np.pi * frequency[:, None])) ** (2 * order)  # of white noise, once differenced
-        noise = NOISE_MARGIN * colour * np.mean((power / colour)[frequency >= 0.25], axis=0)
-        roughness = (2 * np.sin(np.pi * frequency)) ** 6
-        gains = (1 / (1 + _penalty(cutoff) * roughness) for cutoff in cutoffs)
-        risk = risk + np.array([(1 - gain) ** 2 @ power + 2 * gain @ noise for gain in gains])
-        total = total + power.sum(axis=0)
+        response = 2 * np.sin(np.pi * frequency)  # of one difference
+        colour = response[:, None] ** (2 * order)
+        floor = NOISE_MARGIN * np.maximum(np.mean((power / colour)[frequency >= 0.25], axis=0), _staircase(x))
+        gains = (1 / (1 + _penalty(cutoff) * response**6) for cutoff in cutoffs)
+        risk = risk + np.array([(1 - gain) ** 2 @ power + 2 * gain @ colour * floor for gain in gains])
+        excess = excess + len(t) * (x.var(axis=0) - floor)
     best = cutoffs[risk.argmin(axis=0)]
-    moving = (total > 0) & (best > cutoffs[0])  # a joint at rest is all noise, and asks for the lowest
-    share = np.exp(np.median(np.log(best[moving]))) if moving.any() else cutoffs[-1]
-    return float(f"{share / period:.3g}")
+    share = np.exp(np.median(np.log(best[excess > 0] if np.any(excess > 0) else best)))
+    return float(f"{min(HEADROOM * share, CUTOFF_RANGE[1]) / period:.3g}")
+
+
+def _staircase(x: np.ndarray) -> np.ndarray:
+    """The noise density of an encoder that ticks less than once a sample, and so errs at low frequencies."""
+    steps = np.abs(np.diff(x, axis=0))
+    tick = np.min(steps, axis=0, where=steps > 0, initial=steps.max())
+    ticking = np.mean(steps > 0, axis=0)
+    return np.where(ticking < 0.9, tick**2 / 6 / np.maximum(ticking, 1 / len(x)), 0)
 
 
 def _penalty(cutoff: float) -> float:
     """The smoother's weight that halves a wave of `cutoff` cycles per sample."""
     return (2 * np.sin(np.pi * cutoff)) ** -6
+
+
+def _block_means(x: np.ndarray, block: int) -> np.ndarray:
+    count, spare = divmod(len(x), block)
+    return x[spare // 2 :][: count * block].reshape(count, block, *x.shape[1:]).mean(axis=1)
 
 
 def _resampled(t: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

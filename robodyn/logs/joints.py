@@ -108,7 +108,7 @@ def matching_columns(found: Joints, wanted: Joints, *, compare_effort: bool, oth
             f"which {other} has; its joints are {', '.join(found.names)}"
         )
     found = found.take(columns)
-    differences = [("type", found.types, wanted.types)]
+    differences: list[tuple] = [("type", found.types, wanted.types)]
     if compare_effort:
         if found.effort != wanted.effort:
             raise InputError(f"the log's effort is a {found.effort}, and that of {other} a {wanted.effort}")

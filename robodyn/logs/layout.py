@@ -21,6 +21,10 @@ SIGNALS = ("t", "q", "qd", "qdd", "tau", "episode")
 Selector = str | list[str]
 
 
+class LayoutNeeded(InputError):
+    """A signal that is not where the layout says, or that names alone do not pin down."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """The keys of a layout; docs/logs.md explains each. None means that a key is not set."""

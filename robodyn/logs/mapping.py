@@ -6,9 +6,9 @@ from collections import defaultdict
 
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.formats.source import Source
-from robodyn.logs.layout import SIGNALS, Layout, built_in_layouts
+from robodyn.logs.layout import SIGNALS, Layout, LayoutNeeded, built_in_layouts
 from robodyn.logs.names import guess_episodes, guess_signals, natural_key
-from robodyn.logs.selectors import NotFound, matching
+from robodyn.logs.selectors import matching
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -37,10 +37,10 @@ def complete_layout(source: Source, asked: Layout) -> Layout:
     # Whoever names the positions knows the file, so only the clock is then still looked for.
     unset = [name for name in (SIGNALS if layout.q is None else ["t"]) if getattr(layout, name) is None]
     guess = guess_signals(next(iter(episode_groups(source.shapes, layout.episodes).values())), unset)
-    guessed = Layout().updated(guess.selectors | {"effort": guess.effort, "joint_names": guess.joint_names})
+    guessed = Layout().updated(guess.selectors | {"joint_names": guess.joint_names})
     layout = guessed.updated(layout.given())
     if not layout.q:
-        raise NotFound("no joint positions were found by name")
+        raise LayoutNeeded("no joint positions were found by name")
     if "tau" in unset and not layout.tau and guess.commanded:
         message = f"{guess.commanded[0]} looks commanded, not measured, so it is not read as the effort"
         warnings.warn(f"{message}: to use it, name it with --tau", RobodynWarning, stacklevel=2)

@@ -9,6 +9,7 @@ from robodyn.logs.extract import Columns
 from robodyn.logs.joints import Joints
 from robodyn.logs.layout import Layout
 from robodyn.logs.log import JOINT_SIGNALS
+from robodyn.logs.names import effort_kind
 from robodyn.logs.units import POSITION_UNITS, TIME_UNITS, UNITS, Unit, split_unit
 
 
@@ -19,8 +20,7 @@ def interpret(columns: Columns, layout: Layout) -> Joints:
         units = [_unit(label, "revolute", "prismatic") for label in columns.labels["q"]]
     else:
         units = [POSITION_UNITS[name] for name in _per_column("position_unit", layout.position_unit, count)]
-    written = {_unit(label, "torque", "current", "voltage") for label in columns.labels.get("tau", [])}
-    kinds = {unit.measures for unit in written if unit}
+    kinds = {kind for label in columns.labels.get("tau", []) if (kind := _effort_kind(label))}
     if len(kinds) > 1 and layout.gain is None:
         raise InputError(f"the effort is a mix of {' and '.join(sorted(kinds))}: give a gain for each joint")
     joints = Joints.with_defaults(
@@ -28,7 +28,7 @@ def interpret(columns: Columns, layout: Layout) -> Joints:
         layout.joint_names,
         layout.joint_types or [unit.measures if unit else "revolute" for unit in units],
         layout.actuated,
-        "torque" if layout.gain is not None else kinds.pop() if kinds else layout.effort or "torque",
+        "torque" if layout.gain is not None else layout.effort or next(iter(kinds), "torque"),
         None if layout.gain is not None else layout.effort_units,
     )
     for name, kind, unit in zip(joints.names, joints.types, units, strict=True):
@@ -48,6 +48,11 @@ def _unit(label: str, *measures: str) -> Unit | None:
     """The unit in a column's name, if it is one of those that measure the given things."""
     unit = UNITS.get((split_unit(label)[1] or "").lower())
     return unit if unit and unit.measures in measures else None
+
+
+def _effort_kind(label: str) -> str | None:
+    unit = _unit(label, "torque", "current", "voltage")
+    return unit.measures if unit else effort_kind(label)
 
 
 def _per_column(key: str, value: float | str | list, count: int) -> list:

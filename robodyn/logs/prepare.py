@@ -10,12 +10,13 @@ from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import Stretch, stretches, truest_clock
 from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, low_pass
 from robodyn.logs.joints import Joints, matching_columns
-from robodyn.logs.log import Log, build_log, take_joints
+from robodyn.logs.log import Log, build_log, take_joints, unwrapped
 from robodyn.logs.settings import Preparation
 
 __all__ = ["Preparation", "Prepared", "prepare"]
 
 EDGE_CYCLES = 0.5  # of the cutoff frequency: nearer to an edge, the filter sees only one side
+INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
 
 
 class Prepared(NamedTuple):
@@ -45,16 +46,6 @@ def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None
     return _differentiate(log, settings.updated(log.preparation))
 
 
-def unwrapped(log: Log) -> np.ndarray:
-    """Positions (rows, joints) without the jumps of angles that wrap around."""
-    q = log.q.copy()
-    for joint, kind in enumerate(log.joint_types):
-        # A wrapped angle spans one turn at most; larger jumps in anything else are not turns.
-        if kind == "revolute" and np.ptp(q[:, joint]) < 2.1 * np.pi:
-            q[:, joint] = np.unwrap(q[:, joint])
-    return q
-
-
 def _differentiate(log: Log, settings: Preparation) -> Prepared:
     if log.t is None:
         missing = "accelerations" if log.qd is not None else "velocities"
@@ -64,14 +55,14 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
     q = unwrapped(log)
     pieces = [
         Stretch(rows, truest_clock(t, q[rows]))
-        for rows, t in stretches(log.t, q, log.episode, settings.gap)
+        for rows, t in stretches(log, settings.gap)
         if len(rows) >= MIN_ROWS
     ]
     if not pieces:
         raise InputError(f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long")
     source, order = (q, 2) if log.qd is None else (log.qd, 1)
     period = sum(piece.t[-1] for piece in pieces) / sum(len(piece.t) - 1 for piece in pieces)
-    cutoff = settings.cutoff or choose_cutoff(((t, source[rows]) for rows, t in pieces), order, period)
+    cutoff = settings.cutoff or choose_cutoff([(t, source[rows]) for rows, t in pieces], order, period)
     hold = log.joints.effort in ("command", "voltage") if settings.hold is None else settings.hold
     settings = replace(settings, cutoff=cutoff, hold=hold, delay=settings.delay or 0.0)
 
@@ -80,30 +71,59 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
         raise InputError(f"every episode is too short for a filter with a cutoff of {cutoff:g} Hz")
     episode = np.repeat(np.arange(len(parts)), [len(part["rows"]) for part in parts])
     signals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    rows, smooth_tau = signals.pop("rows"), signals.pop("smooth_tau", None)
-    if len(rows) < 0.8 * len(log):
-        message = f"only {len(rows)} of {len(log)} rows are used: the rest are doubled, or too near an edge"
-        warnings.warn(f"{message} of an episode or a gap for derivatives", RobodynWarning, stacklevel=3)
+    rows, smooth_tau = signals.pop("rows"), signals.get("tau")
+    if "lost_qdd" in signals:
+        smooth_tau = _matched_effort(signals["tau"], signals.pop("lost_tau"), signals.pop("lost_qdd"))
+    _warn_of_losses(log, len(rows), signals.pop("lost_qd"), signals["qd"], cutoff)
     logged = {"t": log.t[rows], "q": log.q[rows]}
     return Prepared(build_log(logged | signals, episode, log.joints), smooth_tau, rows, settings)
+
+
+def _warn_of_losses(log: Log, used: int, lost_qd: np.ndarray, qd: np.ndarray, cutoff: float) -> None:
+    if used < len(log) * (1 if log.tau is None else 0.8):
+        message = f"only {used} of {len(log)} rows are used: the rest are doubled, or too near an edge"
+        warnings.warn(f"{message} of an episode or a gap for derivatives", RobodynWarning, stacklevel=4)
+    lost, speed = (np.linalg.norm(x) / np.sqrt(len(x)) for x in (lost_qd, qd))
+    if lost > 0.1 * speed + 0.01:
+        message = f"the motion is too fast for the filter's cutoff of {cutoff:g} Hz, and its derivatives"
+        warnings.warn(f"{message} come out too small: pass a higher --cutoff", RobodynWarning, stacklevel=4)
 
 
 def _complete(log: Log, source: np.ndarray, piece: Stretch, settings: Preparation) -> dict[str, np.ndarray]:
     """The usable rows of one stretch, with their derivatives and efforts."""
     assert settings.cutoff is not None and settings.delay is not None
     rows, t = piece
-    motion = low_pass(t, source[rows], settings.cutoff)
-    if log.qd is None:
-        part = {"qd": motion(t, 1), "qdd": motion(t, 2) if log.qdd is None else log.qdd[rows]}
-    else:
-        part = {"qd": log.qd[rows], "qdd": motion(t, 1)}
+    order = 2 if log.qd is None else 1  # of the derivative that takes the source to accelerations
+    motion, wider = (low_pass(t, source[rows], factor * settings.cutoff) for factor in (1, 3))
+    smooth_qd = motion(t, order - 1)
+    part = {
+        "rows": rows,
+        "qd": smooth_qd if log.qd is None else log.qd[rows],
+        "qdd": motion(t, order) if log.qdd is None else log.qdd[rows],
+        "lost_qd": wider(t, order - 1) - smooth_qd,
+    }
     if log.tau is None:  # a planned motion is wanted whole, and teaches the model nothing wrong
-        return part | {"rows": rows}
+        return part
 
     # A held effort acts, on average, half a step after its stamp.
     acts = t + settings.delay + (np.r_[np.diff(t), t[-1] - t[-2]] / 2 if settings.hold else 0)
     tau = np.column_stack([np.interp(t, acts, effort) for effort in log.tau[rows].T])
-    smooth = low_pass(t, tau, settings.cutoff)(t) if log.qdd is None else tau
+    part["tau"] = tau
+    if log.qdd is None:
+        part["lost_qdd"] = wider(t, order) - part["qdd"]
+        part["lost_tau"] = tau - low_pass(t, tau, settings.cutoff)(t)
     edge = EDGE_CYCLES / settings.cutoff
     keep = (t >= max(acts[0], 0) + edge) & (t <= min(acts[-1], t[-1]) - edge)
-    return {name: x[keep] for name, x in (part | {"rows": rows, "tau": tau, "smooth_tau": smooth}).items()}
+    return {name: values[keep] for name, values in part.items()}
+
+
+def _matched_effort(tau: np.ndarray, lost_tau: np.ndarray, lost_qdd: np.ndarray) -> np.ndarray:
+    """The effort without the part that drove the accelerations which the filter removed.
+
+    Of all that the same filter takes from the effort (`lost_tau`), only this part may go. The rest,
+    above all the jump of friction where a joint reverses, belongs to positions and velocities that
+    still show it, and a fit on plainly low-passed effort would get it wrong.
+    """
+    inertial = lost_qdd @ np.linalg.lstsq(lost_qdd, lost_tau, rcond=1e-6)[0]
+    real = inertial.var(axis=0) > INERTIAL_SHARE * lost_tau.var(axis=0)
+    return tau - inertial * real

@@ -9,17 +9,18 @@ import numpy as np
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.files import PathArg
 from robodyn.logs.damage import find_damage
+from robodyn.logs.diagnose import misreadings
 from robodyn.logs.extract import Columns, extract
 from robodyn.logs.formats.opening import open_source
 from robodyn.logs.formats.source import Source
 from robodyn.logs.joints import Joints, matching_columns
-from robodyn.logs.layout import Layout, built_in_layouts, load_layout
+from robodyn.logs.layout import Layout, LayoutNeeded, built_in_layouts, load_layout
 from robodyn.logs.log import Log, build_log, episodes_after, signals_of, take_joints
 from robodyn.logs.mapping import complete_layout, detect_layout
 from robodyn.logs.meaning import interpret
-from robodyn.logs.selectors import NotFound
 
 MAX_GB = 2.0
+_CHOICES = ("joints", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")
 
 
 class Reading(NamedTuple):
@@ -58,25 +59,36 @@ def read_source(
     source: Source, path: PathArg, layout: PathArg | None, keys: dict[str, Any], max_gb: float
 ) -> Reading:
     """Read an open file."""
-    if (
-        "q" in source.settings
-    ):  # a converted log is in its final form, whatever layout its raw neighbours need
-        layout = None
+    converted = "q" in source.settings
+    if converted:
+        layout, keys = None, _keys_for_converted(path, layout, keys)
     elif layout is None:
         layout = detect_layout(source)
     asked = asked_layout(layout, keys)
     try:
         complete = complete_layout(source, asked)
         columns = extract(source, complete, max_gb)
-    except NotFound as error:
+    except LayoutNeeded as error:
         advice = built_in_layouts()[str(layout)].description if layout in built_in_layouts() else None
         hints = [*source.remarks[:3], *[f"read as {advice}"] * bool(advice)]
         hints.append("`robodyn inspect` lists its signals and a layout to start from")
-        raise InputError("; ".join([str(error), *hints])) from error
+        raise LayoutNeeded("; ".join([str(error), *hints])) from error
     if complete.warning:
         warnings.warn(f"{path}: {complete.warning}", RobodynWarning, stacklevel=3)
     log = _to_log(columns, interpret(columns, complete), complete, path)
+    for doubt in [] if converted else misreadings(log):
+        warnings.warn(f"{path}: {doubt}", RobodynWarning, stacklevel=3)
     return Reading(log, None if layout is None else str(layout), columns.labels)
+
+
+def _keys_for_converted(path: PathArg, layout: PathArg | None, keys: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what describes a raw file, so that no unit or gain is applied a second time."""
+    given = Layout().updated(keys).given()
+    kept = {key: value for key, value in given.items() if key in _CHOICES or value in ("", [])}
+    if ignored := ["the layout"] * (layout is not None) + [key for key in given if key not in kept]:
+        message = f"{path} is a converted log, and is read without {', '.join(ignored)}"
+        warnings.warn(message, RobodynWarning, stacklevel=4)
+    return kept
 
 
 def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg) -> Log:

@@ -7,15 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.logs.layout import Selector
+from robodyn.logs.layout import LayoutNeeded, Selector
 from robodyn.logs.names import natural_key
 from robodyn.logs.units import split_unit
 
 _COLUMNS = re.compile(r"(.*?)\[\s*(?:(-?\d+)|(-?\d+)?\s*:\s*(-?\d+)?(?:\s*:\s*([1-9]\d*))?)\s*\]")
-
-
-class NotFound(InputError):
-    """A signal that the file does not have under that name."""
 
 
 class Pick(NamedTuple):
@@ -46,9 +42,11 @@ def resolve(selector: Selector, names: Collection[str], *, table: bool) -> list[
         elif len(names) == 1:
             found = list(names)
         else:
-            raise NotFound(f"{selector} needs the name of an array before it, as the file has {len(names)}")
+            raise LayoutNeeded(
+                f"{selector} needs the name of an array before it, as the file has {len(names)}"
+            )
     if not found:
-        raise NotFound(f"it has no signal {selector}")
+        raise LayoutNeeded(f"it has no signal {selector}")
     return [Pick(name, columns) for name in found]
 
 

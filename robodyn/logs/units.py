@@ -19,7 +19,7 @@ POSITION_UNITS = {
     "cm": Unit("prismatic", 1e-2),
     "mm": Unit("prismatic", 1e-3),
 }
-_PER_SECOND = ("", "/s", "/sec", "_s", "/s2", "/s^2", "/s²", "/s/s", "_s2")
+_PER_SECOND = ("", "/s", "/sec", "_s", " s^-1", "/s2", "/s^2", "/s²", "/s/s", "_s2")
 _ANGLES = {"°": "deg", "degree": "deg", "degrees": "deg", "radian": "rad", "radians": "rad"}
 UNITS = (  # every spelling that a column's name may carry, in lower case
     {name: Unit("time", factor) for name, factor in TIME_UNITS.items()}
@@ -31,16 +31,17 @@ UNITS = (  # every spelling that a column's name may carry, in lower case
     | {"a": Unit("current", 1.0), "ma": Unit("current", 1e-3)}
     | {"v": Unit("voltage", 1.0), "mv": Unit("voltage", 1e-3)}
 )
-_BRACKETED = re.compile(r"(.+?)[\s_]*[\[(]\s*(.*[^\d\s].*?)\s*[\])]")
-_SUFFIXED = re.compile(r"(.+?)[_ ]([a-z]+(?:_s2?)?)")
+_BRACKETED = re.compile(r"(.+?)[\s_]*[\[(]\s*([^\[\]]*[^\d\s\[\]][^\[\]]*?)\s*[\])]((?:\[\d+\])?)")
+_SUFFIXED = re.compile(r"(.+?)[_ ]([a-z]{2,}(?:_s2?)?|s)((?:[_ ]?\d+|\[\d+\])?)", re.IGNORECASE)
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
-    """A name without its unit, and the unit as written: "q1 [deg]" and "q1_deg" give "q1" and "deg"."""
+    """A name without its unit, and the unit as written: "q1 [deg]" and "q1_deg" give "q1" and "deg".
+
+    A single letter after an underscore, as in "q_a" or "tau_m", is taken as a label.
+    """
     if match := _BRACKETED.fullmatch(name):
-        return match[1], match[2]
-    match = _SUFFIXED.fullmatch(name.lower())
-    # A bare letter is more often a label ("q_a", "tau_m") than a unit.
-    if match and match[2] in UNITS and (len(match[2]) > 1 or match[2] == "s"):
-        return name[: match.end(1)], match[2]
+        return match[1] + match[3], None if match[2].lower() in ("-", "actual", "measured") else match[2]
+    if (match := _SUFFIXED.fullmatch(name)) and match[2].lower() in UNITS:
+        return match[1] + match[3], match[2]
     return name, None

@@ -40,18 +40,17 @@ def sniff(lines: list[str], decimal: str | None) -> Dialect:
     separator = max(SEPARATORS, key=lambda separator: _numeric_share(sample, separator))
     rows = {number: _cells(line, separator) for number, line in content.items()}
     numbers = {number: [cell for cell in row if _NUMBER.fullmatch(cell)] for number, row in rows.items()}
-    usual = sorted(map(len, numbers.values()))[len(numbers) // 2] if numbers else 0
-    if usual == 0:
-        raise InputError("it is not a table of numbers, nor an HDF5, MAT or NPZ file or a ROS bag")
-
-    data = [number for number, row in rows.items() if _is_data(row, len(numbers[number]), usual)]
+    counts = sorted(len(cells) for cells in numbers.values() if cells) or [0]
+    data = [
+        number for number, row in rows.items() if _is_data(row, numbers[number], counts[len(counts) // 2])
+    ]
     if not data:
-        raise InputError("it has a header, but no rows of numbers")
+        raise InputError("it has no rows of numbers, and is no HDF5, MAT or NPZ file or ROS bag")
     width = Counter(len(rows[number]) for number in data).most_common(1)[0][0]
-    first_line = next(number for number in data if len(rows[number]) == width)
-    names, remark = _header(lines[: first_line - 1], separator, rows[first_line])
+    typical = next(number for number in data if len(rows[number]) == width)
+    names, last_line, remark = _header(lines[: typical - 1], separator, rows[typical])
     decimal = decimal or _decimal_mark({number: numbers[number] for number in data})
-    return Dialect(separator, decimal, width, first_line, names, remark)
+    return Dialect(separator, decimal, width, last_line + 1 if last_line else typical, names, remark)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -65,37 +64,51 @@ def _numeric_share(lines: list[str], separator: str) -> float:
     return numeric / max(sum(len(cell) for row in rows for cell in row), 1)
 
 
-def _is_data(row: list[str], numeric: int, usual: int) -> bool:
-    counting = len(row) > 2 and row == [str(k) for k in range(len(row))]  # how pandas heads unnamed columns
-    return 2 * numeric > usual and not counting
+def _is_data(row: list[str], numbers: list[str], usual: int) -> bool:
+    return 2 * len(numbers) > usual and not _counts_columns(row)
 
 
-def _header(preamble: list[str], separator: str, first_row: list[str]) -> tuple[list[str] | None, str | None]:
-    """The names in the last line above the data that is as wide as the rows, with any units under it."""
-    fitting: list[tuple[bool, list[str]]] = []
-    remark = None
+def _counts_columns(row: list[str]) -> bool:
+    """Is it the header that pandas gives to unnamed columns?"""
+    return len(row) > 2 and row == [str(column) for column in range(len(row))]
+
+
+def _header(preamble: list[str], separator: str, row: list[str]) -> tuple[list[str] | None, int, str | None]:
+    """The names in the last line of words that is as wide as `row`, with any units under them.
+
+    Also the header's last line, unless it is a comment; and a remark if words there do not fit.
+    """
+    names, last_line, remark = None, 0, None
     for number, line in enumerate(preamble, 1):
-        text = line.lstrip("".join(COMMENT_MARKS) + " ")
-        cells = _cells(text, separator)
+        comment = is_blank_or_comment(line)
+        cells = _cells(line.lstrip("".join(COMMENT_MARKS) + " "), separator)
         filled = sum(map(bool, cells))
         if filled < 2 or 2 * filled < len(cells):  # blank, or a title that a spreadsheet padded
             continue
-        if len(_trimmed(first_row)) <= len(cells) and len(_trimmed(cells)) <= len(first_row):
-            padded = (cells + [""] * len(first_row))[: len(first_row)]
-            fitting.append((not is_blank_or_comment(line), padded))
-        elif not is_blank_or_comment(line):
+        if (comment and last_line) or (any(map(_NUMBER.fullmatch, cells)) and not _counts_columns(cells)):
+            continue
+        if len(_trimmed(row)) <= len(cells) and len(_trimmed(cells)) <= len(row):
+            cells = (cells + [""] * len(row))[: len(row)]
+            names = _with_units(names, cells) if names and _are_units(cells) else cells
+            last_line = 0 if comment else number
+        elif not comment:
             remark = (
                 f"line {number} is not taken as the header: split at {SEPARATORS[separator]}, it has "
-                f"{len(cells)} fields and the rows have {len(first_row)}"
+                f"{len(cells)} fields and the rows have {len(row)}"
             )
-            if separator == "," and len(cells) < len(first_row):
+            if separator == "," and len(cells) < len(row):
                 remark += " (decimal commas need another separator, or quotes)"
-    units = [cell.strip("[]()") for cell in fitting[-1][1]] if len(fitting) > 1 else []
-    if 2 * sum(unit.lower() in UNITS for unit in units) > len(first_row):
-        names = zip(fitting[-2][1], units, strict=True)
-        return [f"{name} [{unit}]" if unit else name for name, unit in names], None
-    headers = [cells for plain, cells in fitting if plain] or [cells for _, cells in fitting]
-    return (headers[-1], None) if headers else (None, remark)
+    return names, last_line, None if names else remark
+
+
+def _are_units(cells: list[str]) -> bool:
+    known = [cell.strip("[]()-").lower() in (*UNITS, "") for cell in cells]
+    return 2 * sum(known) > len(cells)
+
+
+def _with_units(names: list[str], cells: list[str]) -> list[str]:
+    units = (cell.strip("[]()-") for cell in cells)
+    return [f"{name} [{unit}]" if unit else name for name, unit in zip(names, units, strict=True)]
 
 
 def _trimmed(cells: list[str]) -> list[str]:

@@ -21,7 +21,11 @@ MOST_NAMES = 1000
 def hdf5_source(file: h5py.File) -> Source:
     paths, remarks = _datasets(file)
     settings: dict[str, Any] = {}
-    shapes, homes = {}, {}  # by array name; a home is the dataset and the field that hold the array
+    shapes, homes, units = (
+        {},
+        {},
+        {},
+    )  # by array name; a home is the dataset and the field that hold the array
     for name, path in paths.items():
         dataset = file[path]
         if dataset.is_virtual or dataset.external:
@@ -34,9 +38,11 @@ def hdf5_source(file: h5py.File) -> Source:
         else:
             for part, shape in numeric_parts(name, _shape(dataset), dataset.dtype).items():
                 shapes[part], homes[part] = shape, (path, part[len(name) + 1 :])
+            if len(unit := strings(dataset.attrs.get("units", dataset.attrs.get("unit", [])))) == 1:
+                units[name] = unit[0]
 
     def load(names: Collection[str]) -> dict[str, np.ndarray]:
-        by_dataset = defaultdict(dict)  # type: ignore[var-annotated]
+        by_dataset: dict[str, dict[str, str]] = defaultdict(dict)
         for name in names:
             by_dataset[homes[name][0]][name] = homes[name][1]
         arrays = {}
@@ -53,7 +59,7 @@ def hdf5_source(file: h5py.File) -> Source:
     if str(file.attrs.get("format", "")).startswith("robodyn-"):
         version = stored_version(file, "log", FORMAT_VERSION)
         return Source(f"robodyn log, version {version}", shapes, load, _own_layout(file), remarks=remarks)
-    return Source("HDF5", shapes, load, settings, remarks=remarks)
+    return Source("HDF5", shapes, load, settings, units, remarks=remarks)
 
 
 def _datasets(file: h5py.File) -> tuple[dict[str, str], list[str]]:

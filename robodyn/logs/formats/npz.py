@@ -18,7 +18,7 @@ def npz_source(archive: zipfile.ZipFile) -> Source:
 
 
 def npy_source(path: Path) -> Source:
-    return _source("NPY", {"array": partial(path.open, "rb")})
+    return _source("NPY", {"array": lambda: path.open("rb")})
 
 
 def _source(format: str, members: dict[str, Callable[[], IO[bytes]]]) -> Source:

@@ -13,7 +13,6 @@ from robodyn.logs.formats.mat import mat_source
 from robodyn.logs.formats.npz import npy_source, npz_source
 from robodyn.logs.formats.rosbag import bag_source
 from robodyn.logs.formats.source import Source
-from robodyn.logs.formats.text import text_source
 from robodyn.logs.layout import Layout
 
 
@@ -56,4 +55,6 @@ def _opened(path: Path, layout: Layout, max_gb: float) -> Iterator[Source]:
     elif suffix in (".pkl", ".pickle", ".pt"):
         raise InputError("pickles can run code, so they are not loaded: save the arrays as NPZ or HDF5")
     else:
+        from robodyn.logs.formats.text import text_source  # pandas is slow to import
+
         yield text_source(path, layout.decimal, max_gb)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robodyn.errors import InputError
 
-NAME_LISTS = ("joint_names", "joint_name", "names", "name")  # where files keep their joints' names
+NAME_LISTS = ("joint_names", "joint_name")  # where files keep their joints' names
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Source:
         shapes: of each numeric array, by name. Groups, structs and fields are joined with "/".
         load: reads the named arrays.
         settings: what the file says about itself, as keys of a layout.
+        units: of the arrays for which the file states one.
         lines: of a text table, whose arrays are its columns: the line number of each row.
         remarks: what may explain why a signal is not found.
     """
@@ -28,6 +29,7 @@ class Source:
     shapes: dict[str, tuple[int, ...]]
     load: Callable[[Collection[str]], dict[str, np.ndarray]]
     settings: dict[str, Any] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     lines: np.ndarray | None = None
     remarks: list[str] = field(default_factory=list)
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.formats.dialect import SEPARATORS, Dialect, is_blank_or_comment, sniff, split
@@ -24,7 +25,9 @@ SNIFFED_LINES = 1000
 LONGEST_LINE = 1_000_000
 BLOCK_CELLS = 200_000
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_MISWRITTEN_NUMBER = re.compile(r"[-+−]?\d+([.,'’\s]\d+)*(e[-+−]?\d+)?", re.IGNORECASE)
+_DATE = r"\d{4}-\d\d-\d\d"
+_GROUPED_NUMBER = re.compile(r"[-+−]?\d+([.,'’\s]\d+)+(e[-+]?\d+)?", re.IGNORECASE)
+_RUN_TOGETHER = re.compile(r"-?\d+(\.\d+){2,}")  # a lost separator is damage, not a way of writing
 
 
 def text_source(path: Path, decimal: str | None, max_gb: float) -> Source:
@@ -132,11 +135,9 @@ def _rows(path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int]) -
 
 
 def _parse(
-    block: list[str], numbers: np.ndarray, dialect: Dialect, wanted: dict[int, str]
+    block: list[str], lines: np.ndarray, dialect: Dialect, wanted: dict[int, str]
 ) -> dict[str, np.ndarray]:
     """The wanted columns of some rows. A cell that holds no number becomes NaN."""
-    import pandas as pd  # slow to import, and only text needs it
-
     table = pd.read_csv(
         io.BytesIO("".join(block).replace("\0", "?").encode()),  # the parser would end a number at a NUL
         sep=r"\s+" if dialect.separator == " " else dialect.separator,
@@ -146,18 +147,22 @@ def _parse(
         skipinitialspace=True,
         low_memory=False,
     )
-    columns = {}
-    for column, name in wanted.items():
-        cells = table[column]
-        if cells.dtype.kind not in "biuf":
-            texts = cells.astype(str).str.strip()
-            swapped = texts.str.translate(str.maketrans(",.", ".,")) if dialect.decimal == "," else texts
-            cells = pd.to_numeric(swapped, errors="coerce")
-            for row, text in texts[cells.isna() & texts.notna()].items():
-                if _MISWRITTEN_NUMBER.fullmatch(text) and not re.fullmatch(r"-?\d+(\.\d+){2,}", text):
-                    raise InputError(
-                        f"line {numbers[row]}, column {name}: {text!r} is not a plain number with the "  # type: ignore[call-overload]
-                        f"decimal mark {dialect.decimal!r}: save the table without thousands separators"
-                    )
-        columns[name] = cells.to_numpy(np.float64, na_value=np.nan)
-    return columns
+    return {name: _numbers(table[column], name, lines, dialect.decimal) for column, name in wanted.items()}
+
+
+def _numbers(cells: pd.Series, name: str, lines: np.ndarray, decimal: str) -> np.ndarray:
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(np.float64)
+    texts = cells.astype(str).str.strip()
+    if texts.str.match(_DATE).any():
+        moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
+    marks = str.maketrans(",.−", ".,-") if decimal == "," else str.maketrans("−", "-")
+    values = pd.to_numeric(texts.str.translate(marks), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    for row in np.flatnonzero(np.isnan(values) & texts.notna()):
+        if _GROUPED_NUMBER.fullmatch(text := texts.iloc[row]) and not _RUN_TOGETHER.fullmatch(text):
+            raise InputError(
+                f"line {lines[row]}, column {name}: {text!r} is not a plain number with the decimal mark "
+                f"{decimal!r}: save the table with one decimal mark, and without thousands separators"
+            )
+    return values

@@ -1,0 +1,83 @@
+"""`robodyn inspect`: what a log holds, how it would be read, and what looks wrong."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from robodyn.cli.log_options import Reader, log_options
+
+LISTED_ARRAYS = 40
+
+
+@click.command()
+@click.argument("logs", nargs=-1, required=True, type=click.Path())
+@click.option("--json", "as_json", is_flag=True, help="Print a list with a report per file, as JSON.")
+@log_options
+def inspect(logs: tuple[str, ...], as_json: bool, read: Reader) -> None:
+    """Say what is in LOGS, how they would be read, and what looks wrong.
+
+    For a file whose signals are not found, print a layout to start from.
+    """
+    from robodyn.logs.inspection import inspect_file
+
+    reports = [inspect_file(path, read.layout, read.keys, read.max_gb) for path in logs]
+    click.echo(json.dumps(reports) if as_json else "\n\n".join("\n".join(_lines(each)) for each in reports))
+    if any(report["status"] == "unreadable" for report in reports):
+        raise click.exceptions.Exit(2)
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{report['file']}: {report.get('format', report['status'])}"
+    if report["status"] == "readable":
+        yield from _reading(report)
+        yield from _joint_table(report)
+    elif report["status"] == "needs a layout":
+        yield from _arrays(report["arrays"])
+    if report["findings"]:
+        yield "\nFindings"
+        yield from (f"  - {finding}" for finding in report["findings"])
+    elif report["status"] == "readable":
+        yield "\nNothing looks wrong."
+    if "error" in report:
+        yield f"\nNot read: {report['error'].partition('; `robodyn inspect`')[0]}"
+    if "suggested_layout" in report:
+        yield "\nComplete this layout, save it as layout.toml, and pass --layout layout.toml:\n"
+        yield report["suggested_layout"]
+
+
+def _reading(report: dict[str, Any]) -> Iterator[str]:
+    rate = f"{1 / report['period']:.4g} Hz" if report["period"] else "no clock"
+    yield f"  {report['rows']:,} rows, {report['episodes']} episode{'s' * (report['episodes'] > 1)}, {rate}"
+    yield f"  layout   {report['layout'] or 'none needed'}"
+    for signal, labels in report["columns"].items():
+        yield f"  {signal:8} {', '.join(labels if len(labels) < 4 else [labels[0], '...', labels[-1]])}"
+    settings = report.get("preparation", {})
+    if settings.get("cutoff"):
+        computed = " and ".join(name for name in ("qd", "qdd") if name not in report["columns"])
+        text = f"  computed {computed} below {settings['cutoff']:g} Hz, for {settings['rows']:,} rows"
+        text += "; the effort is held between rows" * (settings["hold"] and "tau" in report["columns"])
+        yield text + f"; it acts {settings['delay']:g} s late" * bool(settings["delay"])
+
+
+def _joint_table(report: dict[str, Any]) -> Iterator[str]:
+    joints, ranges = report["joints"], report["ranges"]
+    table = [["joint", "type", *(joints["effort"] if name == "tau" else name for name in ranges)]]
+    for k, name in enumerate(joints["names"]):
+        spans = {signal: "{:.3g} to {:.3g}".format(*span[k]) for signal, span in ranges.items()}
+        if "tau" in spans:
+            unit = "" if joints["effort_units"][k] == "1" else joints["effort_units"][k]
+            spans["tau"] = f"{spans['tau']} {unit}" if joints["actuated"][k] else "passive"
+        table.append([name, joints["types"][k], *spans.values()])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    yield ""
+    for row in table:
+        yield "  " + "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def _arrays(shapes: dict[str, tuple[int, ...]]) -> Iterator[str]:
+    for name, shape in list(shapes.items())[:LISTED_ARRAYS]:
+        yield f"  {name:40} {' × '.join(map(str, shape)) or 'one number'}"
+    if len(shapes) > LISTED_ARRAYS:
+        yield f"  and {len(shapes) - LISTED_ARRAYS} more, which --json lists"

@@ -1,0 +1,65 @@
+"""What is in a file, how it would be read and prepared, and what looks wrong."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.files import PathArg
+from robodyn.logs.clock import sample_period
+from robodyn.logs.diagnose import flaws
+from robodyn.logs.formats.opening import open_source
+from robodyn.logs.layout import LayoutNeeded
+from robodyn.logs.log import Log, episode_slices, signals_of
+from robodyn.logs.prepare import prepare
+from robodyn.logs.read import asked_layout, read_source
+from robodyn.logs.suggest import suggest_layout
+
+
+def inspect_file(
+    path: PathArg, layout: PathArg | None, keys: dict[str, Any], max_gb: float
+) -> dict[str, Any]:
+    """A JSON-able report. Its "status" is "readable", "needs a layout" or "unreadable"."""
+    report: dict[str, Any] = {"file": str(path), "status": "readable"}
+    asked, log, findings = asked_layout(layout, keys), None, []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RobodynWarning)
+        try:
+            with open_source(Path(path), asked, max_gb) as source:
+                report |= {"format": source.format, "arrays": source.shapes}
+                findings += source.remarks
+                try:
+                    log, report["layout"], report["columns"] = read_source(source, path, layout, keys, max_gb)
+                except LayoutNeeded as error:
+                    report |= {"status": "needs a layout", "error": str(error)}
+                    report["suggested_layout"] = suggest_layout(source)
+        except InputError as error:
+            report |= {"status": "unreadable", "error": str(error)}
+        if log is not None:
+            report |= summarise(log)
+            findings += flaws(log)
+            try:
+                prepared = prepare(log)
+                report["preparation"] = asdict(prepared.settings) | {"rows": len(prepared.rows)}
+            except InputError as error:
+                findings.append(str(error))
+    warned = [
+        str(each.message).removeprefix(f"{path}: ") for each in caught if each.category is RobodynWarning
+    ]
+    return report | {"findings": warned + findings}
+
+
+def summarise(log: Log) -> dict[str, Any]:
+    """The size of a log, and the range of each signal on each joint."""
+    signals = signals_of(log)
+    period = sample_period(signals.pop("t"), log.episode) if log.t is not None else np.nan
+    return {
+        "rows": len(log),
+        "episodes": len(episode_slices(log.episode)),
+        "period": None if np.isnan(period) else period,
+        "joints": asdict(log.joints),
+        "ranges": {name: np.c_[x.min(axis=0), x.max(axis=0)].tolist() for name, x in signals.items()},
+    }
