@@ -9,7 +9,7 @@ from scipy.signal import periodogram
 
 MIN_ROWS = 8
 CUTOFF_RANGE = (1e-4, 0.25)  # as shares of the sample rate
-LEAST_CYCLES = 5  # of the cutoff frequency in a typical stretch, or its edges would use it up
+LEAST_CYCLES = 8  # of the cutoff frequency in a typical stretch, or its edges would use it up
 NOISE_MARGIN = 3.0  # the noise floor is an estimate, and a low one would let all the noise through
 HEADROOM = 1.5  # a fit averages noise out, but cannot bring back motion that the filter took
 _THIRD_DIFFERENCE = np.array([-1.0, 3.0, -3.0, 1.0])

@@ -15,7 +15,7 @@ from robodyn.logs.settings import Preparation
 
 __all__ = ["Preparation", "Prepared", "prepare"]
 
-EDGE_CYCLES = 0.5  # of the cutoff frequency: nearer to an edge, the filter sees only one side
+EDGE_CYCLES = 1.0  # of the cutoff frequency: nearer to an edge, the filter sees only one side
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
 
 

@@ -1,0 +1,168 @@
+import bz2
+import gzip
+import lzma
+import re
+import zipfile
+
+import numpy as np
+import pytest
+
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.formats import text as text_format
+from robodyn.logs.read import read_log
+
+
+@pytest.fixture
+def clean(motion, columns_of, write_table):
+    return write_table(columns_of(motion(), t="time", q="q{}", qd="qd{}", tau="tau{}"))
+
+
+def each_line(change):
+    return lambda text: "".join(change(line) + "\n" for line in text.splitlines())
+
+
+def under_header(line):
+    return lambda text: text.replace("\n", f"\n{line}\n", 1)
+
+
+def quoted(line, decimal="."):
+    return ",".join(f'"{cell.replace(".", decimal)}"' for cell in line.split(","))
+
+
+def rewritten(path, change):
+    path.write_bytes(change(path.read_text()).encode())
+    return path
+
+
+def with_cell(line, column, value):
+    def change(text):
+        rows = [row.split(",") for row in text.splitlines()]
+        rows[line - 1][column] = value
+        return "".join(",".join(row) + "\n" for row in rows)
+
+    return change
+
+
+VARIANTS = {
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", " | "),
+    "aligned spaces": each_line(lambda line: "".join(cell.rjust(20) for cell in line.split(","))),
+    "space after comma": lambda text: text.replace(",", ", "),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "decimal commas and spaces": lambda text: text.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": each_line(lambda line: quoted(line, ",")),
+    "quoted": each_line(quoted),
+    "bom": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "no final newline": str.rstrip,
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n\n,,,,,,,,,\n  \n", 30),
+    "comments": lambda text: "# rig 3, 100 Hz\n" + text.replace("\n", "\n# a,b,c,d,e,f,g,h,i,j\n", 9),
+    "commented header": lambda text: "# " + text,
+    "title": lambda text: "Arm test, run 12\nRate: 100 Hz\n\n" + text,
+    "padded title": lambda text: "Arm test,,,,,,,,,\n2024,,,,,,,,,\n" + text,
+    "separator hint": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "units row": under_header("s,rad,rad,rad,rad/s,rad/s,rad/s,Nm,Nm,Nm"),
+    "empty units row": under_header(",".join("-" * 10)),
+    "upper case": str.upper,
+    "reversed columns": each_line(lambda line: ",".join(line.split(",")[::-1])),
+    "trailing separator": each_line(lambda line: line + ","),
+    "trailing separator, not in the header": lambda text: re.sub(r"(\.\d+)\n", r"\1,\n", text),
+    "unnamed index": lambda text: "," + text.rstrip().replace("\n", "\n7,"),
+    "text column": each_line(lambda line: line + ',"idle, then moving"'),
+    "typographic minus": lambda text: text.replace("-", "−"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_table_as_people_save_it_reads_the_same(clean, variant, motion, assert_signals):
+    assert_signals(read_log(rewritten(clean, VARIANTS[variant])), motion(), without=["qdd"])
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma), ("zip", zipfile)])
+def test_compressed(clean, suffix, module, motion, assert_signals):
+    packed = clean.with_suffix(f".csv.{suffix}")
+    if module is zipfile:
+        with zipfile.ZipFile(packed, "w") as archive:
+            archive.write(clean, "logs/run.csv")
+    else:
+        packed.write_bytes(module.compress(clean.read_bytes()))
+    assert_signals(read_log(packed), motion(), without=["qdd"])
+    packed.write_bytes(packed.read_bytes()[:-200])
+    with pytest.raises(InputError, match="damaged"):
+        read_log(packed)
+
+
+@pytest.mark.parametrize("header", ["", "0,1,2,3,4,5,6,7,8,9\n"])
+def test_columns_by_number(clean, header, motion, assert_signals):
+    rewritten(clean, lambda text: header + text.split("\n", 1)[1])
+    log = read_log(clean, t="[0]", q="[1:4]", tau=["[7]", "[-2:]"])
+    assert_signals(log, motion(), without=["qd", "qdd"])
+    with pytest.raises(InputError, match=r"10 columns.*\[7:11\]"):
+        read_log(clean, q="[7:11]")
+
+
+def test_dates_are_a_clock(clean):
+    rewritten(clean, lambda text: re.sub(r"(?m)^(\d\.\d{3})\d+", r"2024-01-01T00:00:0\1", text))
+    np.testing.assert_allclose(read_log(clean).t - 1704067200, np.arange(200) / 100, atol=1e-6)
+
+
+@pytest.mark.parametrize("lost", [3, 13, 16, 60])
+def test_a_cut_last_line_is_dropped(clean, lost, motion, assert_signals):
+    with pytest.warns(RobodynWarning, match=r"last line \(201\)"):
+        log = read_log(rewritten(clean, lambda text: text[:-lost]))
+    assert_signals(log, motion(199), without=["qdd"])
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "nan", "#DIV/0!", "1.5x", "1.2.3", "1\x002"])
+@pytest.mark.parametrize("line", [3, 150])
+def test_a_missing_value_is_reported_by_line_and_column(clean, line, cell, motion, monkeypatch):
+    monkeypatch.setattr(text_format, "BLOCK_CELLS", 500)
+    rewritten(rewritten(clean, lambda text: "# comment\n" + text), with_cell(line, 5, cell))
+    with pytest.warns(RobodynWarning, match=f"1 of 200 rows for missing values .line {line}, column qd2"):
+        log = read_log(clean)
+    np.testing.assert_allclose(log.q, np.delete(motion()["q"], line - 3, axis=0), atol=1e-9)
+    assert log.episode[-1] == (line > 3)
+
+
+@pytest.mark.parametrize("cell", ["1,2", '"open'])
+@pytest.mark.parametrize("line", [2, 50])
+def test_a_row_of_another_width_is_not_read_shifted(clean, line, cell, motion):
+    with pytest.warns(RobodynWarning, match=f"line {line}"):
+        log = read_log(rewritten(clean, with_cell(line, 1, cell)))
+    np.testing.assert_allclose(log.tau, np.delete(motion()["tau"], line - 2, axis=0), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"time,q1\n", "no rows of numbers"),
+        (bytes(range(256)), "not UTF-8"),
+        ("time,q1\n0,1\n".encode("utf-16"), "not UTF-8"),
+        (b"1," * 600_000, "a row is one sample"),
+        (b"time;q1\n0;1,234\n1;2,500\n", "line 2: the comma in 1,234 may be"),
+        (b"time;q1\n0.0;0.5\n0.1;0,6\n0.2;0.7\n", "line 3, column q1: '0,6'"),
+        (b"time,q1\n0,0,0,5\n0,1,0,6\n", "2 fields and the rows have 4 .decimal commas"),
+        (b"time,q1,q1\n0.0,1,2\n0.1,1,2\n", "two columns for one signal"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_says_why(tmp_path, content, message):
+    (tmp_path / "log.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_log(tmp_path / "log.csv")
+
+
+def test_the_decimal_mark_can_be_given(tmp_path):
+    (tmp_path / "log.csv").write_text("q1;q2\n1,234;2,500\n1,235;2,501\n")
+    assert read_log(tmp_path / "log.csv", decimal=",").q.tolist() == [[1.234, 2.5], [1.235, 2.501]]
+
+
+def test_the_size_limit_counts_unpacked_text(tmp_path):
+    path = tmp_path / "log.csv.gz"
+    path.write_bytes(gzip.compress(b"q1,q2\n" + b"0.5,0.5\n" * 20_000))
+    assert path.stat().st_size < 1e4
+    with pytest.raises(InputError, match="--max-gb"):
+        read_log(path, max_gb=1e-5)
