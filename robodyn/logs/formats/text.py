@@ -10,9 +10,10 @@ import zipfile
 from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from functools import partial
+from itertools import compress, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,25 +53,28 @@ def text_source(path: Path, decimal: str | None, max_gb: float) -> Source:
     return Source(format, dict.fromkeys(columns, (len(numbers),)), load, lines=numbers, remarks=remarks)
 
 
-def _open(path: Path) -> IO[bytes]:
-    if path.suffix.lower() != ".zip":
-        return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        if len(names) != 1:
-            raise InputError(f"the archive must hold one table, but holds {len(names)} files: unpack it")
-        return archive.open(names[0])
+def _open(path: Path) -> io.TextIOWrapper:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+            if len(names) != 1:
+                raise InputError(f"the archive must hold one table, but holds {len(names)} files: unpack it")
+            stream = archive.open(names[0])
+    else:
+        stream = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
 
 
-def _lines(path: Path, max_gb: float = np.inf) -> Iterator[str]:
+def _lines(path: Path, max_gb: float) -> Iterator[str]:
+    """The lines of a file, as long as it keeps within the limits."""
     size, limit = 0, max_gb * 1e9
-    with io.TextIOWrapper(_open(path), encoding="utf-8-sig", errors="replace") as file:
-        while line := file.readline(LONGEST_LINE):
+    with _open(path) as file:
+        for line in iter(partial(file.readline, LONGEST_LINE), ""):
             if size == 0 and "\0" in line:
                 raise InputError("it is not UTF-8 text, nor an HDF5, MAT or NPZ file or a ROS bag")
-            if len(line) == LONGEST_LINE:
+            if (length := len(line)) == LONGEST_LINE:
                 raise InputError(f"it has a line of over {LONGEST_LINE:,} characters: a row is one sample")
-            if (size := size + len(line)) > limit:
+            if (size := size + length) > limit:
                 check_size(size, max_gb)
             yield line
 
@@ -81,7 +85,7 @@ def _find_rows(path: Path, dialect: Dialect, max_gb: float) -> tuple[np.ndarray,
     last: deque[str] = deque(maxlen=20)
     separator = dialect.separator
     for number, line in islice(enumerate(_lines(path, max_gb), 1), dialect.first_line - 1, None):
-        if is_blank_or_comment(line):
+        if line[0] not in "0123456789-" and is_blank_or_comment(line):
             continue
         if separator != " " and '"' not in line:
             width = line.count(separator) + 1
@@ -129,8 +133,8 @@ def _rows(path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int]) -
     is_row = np.zeros(numbers[-1] + 1, bool)
     is_row[numbers] = True
     missing = dialect.separator.join(["nan"] * dialect.width) + "\n"
-    for (number, line), wanted in zip(enumerate(_lines(path), 1), is_row[1:].tobytes(), strict=False):
-        if wanted:
+    with _open(path) as file:
+        for number, line in compress(enumerate(file, 1), is_row[1:].tobytes()):
             yield missing if number in ragged else line
 
 
