@@ -40,6 +40,7 @@ class Joints:
             object.__setattr__(self, field, values)
             if len(values) != len(self):
                 raise InputError(f"{len(self)} joints need {len(self)} entries in {field}, not {len(values)}")
+        object.__setattr__(self, "effort", str(self.effort))
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise InputError(f"the joint name {repeated[0]!r} is used more than once")
         if unknown := [kind for kind in self.types if kind not in JOINT_TYPES]:

@@ -8,7 +8,7 @@ from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import SIGNALS, Layout, LayoutNeeded, built_in_layouts
 from robodyn.logs.names import guess_episodes, guess_signals, natural_key
-from robodyn.logs.selectors import matching
+from robodyn.logs.selectors import matching, wildcards
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -51,7 +51,7 @@ def episode_groups(shapes: Shapes, pattern: str | None) -> dict[str, Shapes]:
     """The arrays under each group that fits the pattern, by the prefix of their full names."""
     if not pattern:
         return {"": shapes}
-    prefix = re.compile("[^/]*".join(map(re.escape, f"{pattern.strip('/')}/".split("*"))))
+    prefix = re.compile(wildcards(pattern.strip("/") + "/"))
     groups: dict[str, Shapes] = defaultdict(dict)
     for name, shape in shapes.items():
         if match := prefix.match(name):

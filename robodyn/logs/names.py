@@ -33,7 +33,7 @@ _NOT_JOINTS = {"tcp", "ee", "eef", "tool", "cartesian", "x", "y", "z", "err", "e
 _EPISODE_GROUP = re.compile(
     r"((?:[^/]+/)*?(?:(?:episode|ep|demo|run|trial|traj|trajectory|rollout)[-_ ]?)?)\d+/.+", re.IGNORECASE
 )
-_JOINT_FOLDER = re.compile(r"(?:(?:joint|axis|\bj)[_ ]?\d+|_joint)$", re.IGNORECASE)
+_JOINT_FOLDER = re.compile(r"(?:(?:joint|axis|\bj)[_ ]?\d+|_joint|joint_states/[^/]+)$", re.IGNORECASE)
 _UR_CHAIN = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
 
 Family = dict[str, str]  # the arrays of one signal by joint label; one array for all joints has the label ""

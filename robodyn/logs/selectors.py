@@ -52,12 +52,16 @@ def resolve(selector: Selector, names: Collection[str], *, table: bool) -> list[
 
 def matching(pattern: str, names: Collection[str]) -> list[str]:
     """The names that fit a pattern, in numerical order. Letter case and a unit in the name do not count."""
-    pattern = pattern.strip().lstrip("/")
-    if pattern in names:
+    if (pattern := pattern.strip()) in names:
         return [pattern]
-    fits = re.compile("[^/]*".join(map(re.escape, pattern.split("*"))), re.IGNORECASE).fullmatch
+    fits = re.compile("/?" + wildcards(pattern.lstrip("/")), re.IGNORECASE).fullmatch
     found = [name for name in names if fits(name) or fits(split_unit(name)[0])]
     return sorted(found, key=natural_key)
+
+
+def wildcards(pattern: str) -> str:
+    """The regular expression for a pattern in which only * is special. It stays within one group."""
+    return "[^/]*".join(map(re.escape, pattern.split("*")))
 
 
 def _check_range(columns: slice, width: int, owner: str) -> None:

@@ -25,8 +25,9 @@ def suggest_layout(source: Source) -> str:
         lines.append(f"episodes = {_toml(pattern)}")
         shapes = next(iter(episode_groups(shapes, pattern).values()))
     found: dict[str, Selector] = {}
-    with suppress(LayoutNeeded):
-        found |= guess_signals(shapes, ["t"]).selectors
+    for wanted in (["t"], ["q"], ["q", "qd"], ["q", "tau"]):  # one ambiguous signal need not hide the others
+        with suppress(LayoutNeeded):
+            found |= guess_signals(shapes, wanted).selectors
     if _is_one_table(source):
         found = _from_values(source) | found
     options = _candidates(shapes)

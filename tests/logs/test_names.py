@@ -33,6 +33,18 @@ def test_joints_are_named_and_matched_by_their_columns(motion, write_table, asse
     assert log.joint_names == ("hip_joint", "ankle_joint")
 
 
+def test_columns_named_after_a_ros_topic(motion, write_table, assert_signals):
+    m = motion(joints=2)
+    fields = {"position": m["q"], "effort": m["tau"]}
+    joints = ("shoulder", "elbow")
+    columns = {
+        f"/joint_states/{j}/{name}": x[:, k] for name, x in fields.items() for k, j in enumerate(joints)
+    }
+    log = read_log(write_table({"__time": m["t"]} | columns))
+    assert_signals(log, m, without=["qd", "qdd"])
+    assert log.joint_names == joints
+
+
 @pytest.mark.parametrize("position", ["q{} [deg]", "q{} (°)", "q{}_deg", "q_DEG_{}"])
 def test_units_in_names_are_converted(motion, columns_of, write_table, assert_signals, position):
     m = motion()
