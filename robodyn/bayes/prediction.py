@@ -1,0 +1,72 @@
+"""A predictive distribution, over NumPy arrays or over tensors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import special
+
+from robodyn.errors import InputError
+
+Array = Any  # a NumPy array or a tensor, the same kind throughout one prediction
+GAUSSIAN_DOF = 1e9  # stands in for infinity in the Student-t formulas
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """An independent Student-t or Gaussian for each entry. Arrays are (..., outputs), in the targets' units.
+
+    Attributes:
+        mean: the expected value.
+        epistemic_std: what the model does not know, and more data would teach it.
+        aleatoric_std: what it cannot predict from its inputs, such as noise.
+        dof: the degrees of freedom of each output, above 2; infinite for a Gaussian.
+    """
+
+    mean: Array
+    epistemic_std: Array
+    aleatoric_std: Array
+    dof: tuple[float, ...]
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation, which for a Student-t is larger than its scale."""
+        return (self.epistemic_std**2 + self.aleatoric_std**2) ** 0.5
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The lower and upper end of the central interval that holds this share of the probability."""
+        if not 0 < level < 1:
+            raise InputError(f"an interval's level must lie between 0 and 1, such as 0.95, not {level}")
+        dof = finite_dof(self)
+        half_width = self.std * self._alike(special.stdtrit(dof, (1 + level) / 2) * np.sqrt(1 - 2 / dof))
+        return self.mean - half_width, self.mean + half_width
+
+    def log_prob(self, value: Array) -> Array:
+        """The log density of each entry of `value`, which must broadcast against the mean."""
+        value, dof, std = self._alike(value), finite_dof(self), self.std
+        try:
+            np.broadcast_shapes(value.shape, self.mean.shape)
+        except ValueError:
+            shapes = f"{tuple(value.shape)} do not fit a prediction of shape {tuple(self.mean.shape)}"
+            raise InputError(f"values of shape {shapes}") from None
+        library = torch if isinstance(std, torch.Tensor) else np
+        normaliser = np.log(special.poch(dof / 2, 0.5)) - np.log(np.pi * (dof - 2)) / 2
+        decay = library.log1p(((value - self.mean) / std) ** 2 / self._alike(dof - 2))
+        return self._alike(normaliser) - library.log(std) - self._alike((dof + 1) / 2) * decay
+
+    def _alike(self, values: Array) -> Array:
+        if isinstance(self.mean, torch.Tensor):
+            return torch.as_tensor(values, dtype=self.mean.dtype).to(self.mean.device, non_blocking=True)
+        return np.asarray(values)
+
+
+def finite_dof(prediction: Prediction) -> np.ndarray:
+    return np.minimum(prediction.dof, GAUSSIAN_DOF)
+
+
+def on_host(prediction: Prediction) -> Prediction:
+    """The same prediction over float64 NumPy arrays."""
+    arrays = prediction.mean, prediction.epistemic_std, prediction.aleatoric_std
+    mean, epistemic, aleatoric = (torch.as_tensor(a).detach().cpu().double().numpy() for a in arrays)
+    return Prediction(mean, epistemic, aleatoric, prediction.dof)
