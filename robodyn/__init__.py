@@ -1,1 +1,51 @@
 """Robot inverse dynamics learned from logs, with uncertainty that holds outside the training data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from robodyn.errors import FitError, InputError, RobodynError, RobodynWarning
+
+if TYPE_CHECKING:
+    from robodyn.bayes.prediction import Prediction
+    from robodyn.bayes.regressors import GBLL, LDGBLL, LDTBLL, TBLL
+    from robodyn.logs.log import Log
+    from robodyn.logs.read import read_log
+    from robodyn.models.fitting import fit
+    from robodyn.models.inverse import InverseDynamics, load
+
+__all__ = [
+    "GBLL",
+    "LDGBLL",
+    "LDTBLL",
+    "TBLL",
+    "FitError",
+    "InputError",
+    "InverseDynamics",
+    "Log",
+    "Prediction",
+    "RobodynError",
+    "RobodynWarning",
+    "fit",
+    "load",
+    "read_log",
+]
+
+# Loaded on first use, so that reading logs and starting the command line do not wait for torch.
+_HOMES = {
+    "Prediction": "bayes.prediction",
+    **dict.fromkeys(["GBLL", "LDGBLL", "LDTBLL", "TBLL"], "bayes.regressors"),
+    "Log": "logs.log",
+    "read_log": "logs.read",
+    "fit": "models.fitting",
+    **dict.fromkeys(["InverseDynamics", "load"], "models.inverse"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'robodyn' has no attribute {name!r}")
+    return getattr(import_module(f"robodyn.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

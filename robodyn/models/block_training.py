@@ -1,0 +1,113 @@
+"""Training of the blocks on one set of rows, given the kinematics."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from robodyn.bayes.derivative import DerivativePrior
+from robodyn.bayes.training import Training, train
+from robodyn.models.blocks import Blocks
+from robodyn.models.columns import anchors, inertial_scale
+from robodyn.models.joint_regression import moments_of
+from robodyn.models.scales import Rows
+from robodyn.rigid.chain import Chain
+
+TRAINING_ROWS = 20_000  # features and priors are learned on at most this many; the posterior sees all
+LEAST_EFFECTIVE_ROWS = 50
+
+JOINT_TRAINING = Training(
+    warm_start_steps=700,
+    warm_start_rate=2e-2,
+    steps=40,
+    learning_rate=2e-3,
+    batch_size=768,
+    weight_decay=0.03,
+    effective_rows=2500,
+    derivative_prior=DerivativePrior(weight=0.5, points=16),
+)
+ROBOT_TRAINING = Training(
+    warm_start_steps=2000,
+    warm_start_rate=1e-2,
+    steps=100,
+    learning_rate=2e-3,
+    batch_size=768,
+    weight_decay=0.1,
+    effective_rows=2500,
+    derivative_prior=DerivativePrior(weight=0.5, points=8),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of the default model. They are the same for every robot; only ablations change them."""
+
+    joint: Training = JOINT_TRAINING
+    robot: Training = ROBOT_TRAINING
+    tempered: bool = True
+
+    @property
+    def steps(self) -> int:
+        return sum(training.warm_start_steps + training.steps for training in (self.joint, self.robot))
+
+
+def train_blocks(
+    blocks: Blocks, rows: Rows, recipe: Recipe, generator: torch.Generator, advance: Callable[[], object]
+) -> None:
+    """Train blocks whose scales and kinematics are set. `advance` is called `recipe.steps` times."""
+    sample = rows.at_most(TRAINING_ROWS)
+    residual = _train_physics(blocks, sample, rows.size, recipe.tempered)
+    targets = (residual / blocks.physics.noise.sqrt())[:, blocks.structure.driven]
+    for block, training, gain in ((blocks.joint, recipe.joint, 1.0), (blocks.robot, recipe.robot, 0.8)):
+        block.layer.network.randomise(generator, gain)
+        train(
+            block.layer,
+            block.inputs(blocks.scales, *sample.state),
+            block.targets(targets),
+            training,
+            generator,
+            advance,
+        )
+    blocks.absorb(rows)
+
+
+def set_kinematics(blocks: Blocks, chain: Chain, gain: Tensor, rows: int) -> None:
+    """Give fresh blocks their chain and gains, and anchor their passive joints against a log of `rows`."""
+    physics, structure = blocks.physics, blocks.structure
+    assert physics.chain is not None
+    physics.chain.load_state_dict(chain.state_dict())
+    physics.inertial_scale.copy_(inertial_scale(structure, blocks.scales))
+    # A passive joint's gain stood for the unknown size of its inertia, which its anchor now carries.
+    physics.gain.copy_(gain)
+    physics.gain[structure.passive] = 1.0
+    made_up, _ = anchors(structure, blocks.scales, rows, gain)
+    for number, joint in enumerate(structure.passive):
+        blocks.moments[joint] = blocks.moments_of(made_up.take(slice(number, number + 1)))[joint]
+
+
+def _train_physics(blocks: Blocks, sample: Rows, rows: int, tempered: bool) -> Tensor:
+    """Fit the physics block's priors to a sample of a log of `rows`, and return the sample's residuals."""
+    physics, scales = blocks.physics, blocks.scales
+    columns = [physics.columns(scales, *part.state) for part in sample.chunks()]
+    each = [moments_of(c, part.tau.T[:, None]) for c, part in zip(columns, sample.chunks(), strict=True)]
+    moments = blocks.physics_moments() + torch.stack(each).sum(0) * (rows / sample.size)
+
+    def residual_with(effective: Tensor) -> Tensor:
+        physics.row_weight.copy_(effective / rows)
+        physics.learn_prior(scales, moments, rows)
+        return sample.tau - torch.cat([physics.mean(c) for c in columns])
+
+    physics.noise.copy_((0.1 * scales.effort).square())
+    residual = residual_with(torch.full_like(physics.noise, rows))
+    return residual_with(effective_rows(residual)) if tempered else residual
+
+
+def effective_rows(residual: Tensor) -> Tensor:
+    """How many independent observations each column of a residual in time order (rows, joints) is worth."""
+    rows = len(residual)
+    power = torch.fft.rfft(residual - residual.mean(0), 2 * rows, dim=0).abs().square()
+    covariance = torch.fft.irfft(power, dim=0)[: rows // 10 + 1]
+    correlation_time = (2 * covariance.cumsum(0) / (covariance[0] + 1e-30) - 1).amax(0).clamp_min(1)
+    # Halved, because the fit has already absorbed the slowest part of the error.
+    return (rows / correlation_time / 2).clamp_min(min(LEAST_EFFECTIVE_ROWS, rows))

@@ -1,0 +1,61 @@
+"""The columns of the physics block: the chain's regressor, and what each joint's own drive adds."""
+
+import torch
+from torch import Tensor
+
+from robodyn.models.scales import Rows, Scales
+from robodyn.models.structure import Structure
+from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
+from robodyn.rigid.dynamics import regressor
+
+TYPICAL_LEVER = 0.2  # m; only sets the width of the priors
+FRICTION_WIDTHS = (0.01, 0.05, 0.25, 1.0)  # speeds at which friction saturates, relative to the typical one
+REVERSAL_WIDTHS = (0.1, 0.5)
+RIPPLE_ORDERS = (1, 2, 4)  # per turn
+OFFSET, VISCOUS, ROTOR = 0, 1, 2
+FRICTION = slice(3, 3 + len(FRICTION_WIDTHS))
+DRIVE_COLUMNS = FRICTION.stop + len(REVERSAL_WIDTHS) + 2 * len(RIPPLE_ORDERS)
+
+
+def inertial_scale(structure: Structure, scales: Scales) -> Tensor:
+    """How large each inertial parameter could be, (10 × joints,): no link outweighs its joint's effort."""
+    lever = scales.load.new_tensor([1.0 if slides else TYPICAL_LEVER for slides in structure.prismatic])
+    mass = scales.load / (STANDARD_GRAVITY * lever)
+    for _ in range(structure.joints):
+        for joint, parent in enumerate(structure.parents):
+            if parent >= 0:  # a vertical axis carries weight that its effort does not show
+                mass[parent] = torch.maximum(mass[parent], mass[joint])
+    return torch.outer(mass, TYPICAL_LEVER ** mass.new_tensor([0, 1, 1, 1, 2, 2, 2, 2, 2, 2])).flatten()
+
+
+def chain_columns(chain: Chain, gain: Tensor, scale: Tensor, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+    """(..., joints, 10 × joints, rows), for weights that are the inertial parameters over `scale`."""
+    return regressor(chain, q, qd, qdd) * (gain[..., None] * scale)[..., None]
+
+
+def drive_columns(scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+    """(joints, DRIVE_COLUMNS, rows), for weights in units of the joint's typical effort."""
+    angle, speed, acceleration = (
+        signal.T.contiguous() for signal in (q - scales.centre, qd / scales.speed, qdd / scales.acceleration)
+    )
+    columns = [(scales.load / scales.effort)[:, None].expand_as(speed), speed, acceleration]
+    columns += [(speed / width).tanh() for width in FRICTION_WIDTHS]
+    # Friction lags behind a reversal, and the acceleration tells which way the joint came from.
+    columns += [(1 - (speed / width).tanh().square()) * acceleration.tanh() for width in REVERSAL_WIDTHS]
+    # Cables, springs, gears and torque sensors add effort that depends on the joint's own position.
+    columns += [wave(order * angle) for order in RIPPLE_ORDERS for wave in (torch.sin, torch.cos)]
+    return torch.stack(columns, 1) * scales.effort[:, None, None]
+
+
+def anchors(
+    structure: Structure, scales: Scales, rows: int, gain: Tensor | float = 1.0
+) -> tuple[Rows, Tensor]:
+    """Made-up rows that fix each passive joint's own inertia, and the mask (joints, anchors) of their use.
+
+    A massless link explains zero torque perfectly, so the scale of that equation has to come from outside.
+    Each row accelerates one passive joint so hard that it outweighs `rows` real ones and all else in it.
+    """
+    mask = torch.eye(structure.joints, device=scales.load.device)[structure.passive]
+    shove = 10 * rows**0.5 * mask
+    state = scales.centre.expand_as(mask), torch.zeros_like(mask), shove * scales.acceleration
+    return Rows(*state, shove * scales.load / gain), mask.T

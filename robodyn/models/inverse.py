@@ -1,0 +1,110 @@
+"""The fitted inverse dynamics model."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from robodyn.bayes.arrays import as_tensor, usable_device
+from robodyn.bayes.prediction import Array, Prediction, on_host
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.files import PathArg
+from robodyn.logs.joints import Joints
+from robodyn.logs.log import Log
+from robodyn.logs.prepare import Prepared, prepare
+from robodyn.logs.settings import Preparation
+from robodyn.models import storage
+from robodyn.models.blocks import Blocks
+from robodyn.models.calibration import Calibration
+from robodyn.models.metrics import Metrics, score
+from robodyn.models.scales import LARGEST
+from robodyn.models.summary import FitSummary
+
+CPU_ROWS, DEVICE_ROWS = 2048, 131_072  # predicted at once: within the cache, and within memory
+
+
+class InverseDynamics(nn.Module):
+    """Effort from position, velocity and acceleration. Made by `robodyn.fit` or `robodyn.load`.
+
+    Attributes:
+        joints: their names, types and effort units, in the order of every array's last axis.
+        summary: how the fit did on held-out regions of its log.
+    """
+
+    def __init__(
+        self,
+        joints: Joints,
+        preparation: Preparation,
+        summary: FitSummary,
+        blocks: Blocks,
+        calibration: Calibration,
+    ) -> None:
+        super().__init__()
+        self.joints, self.summary = joints, summary
+        self._preparation, self._blocks, self._calibration = preparation, blocks, calibration
+        self.requires_grad_(False)
+
+    def __repr__(self) -> str:
+        return f"<InverseDynamics of {', '.join(self.joints.names)}, from {self.summary.rows:,} rows>"
+
+    def forward(self, q: Array, qd: Array, qdd: Array) -> Prediction:
+        """The distribution of each joint's effort, in the log's units.
+
+        Args:
+            q, qd, qdd: (..., joints) in rad or m and seconds. NumPy arrays give NumPy arrays. If any is a
+                tensor, the results are differentiable tensors of the model's type, on its device. Tensors
+                are not checked for NaN, which would wait for the device: a row with one comes out as NaN.
+        """
+        given = {"q": q, "qd": qd, "qdd": qdd}
+        state = [as_tensor(name, values, self._calibration.trust, LARGEST) for name, values in given.items()]
+        shape, count = state[0].shape, len(self.joints)
+        if shape[-1:] != (count,) or any(signal.shape != shape for signal in state):
+            shapes = ", ".join(str(tuple(signal.shape)) for signal in state)
+            raise InputError(f"q, qd and qdd must have one shape, (..., {count} joints), and have {shapes}")
+        chunks = (
+            signal.reshape(-1, count).split(CPU_ROWS if signal.is_cpu else DEVICE_ROWS) for signal in state
+        )
+        parts = [self._calibration(self._blocks(*chunk)) for chunk in zip(*chunks, strict=True)]
+        prediction = Prediction(
+            torch.cat([part.mean for part in parts]).reshape(shape),
+            torch.cat([part.epistemic_std for part in parts]).reshape(shape),
+            torch.cat([part.aleatoric_std for part in parts]).reshape(shape),
+            self._calibration.dof,
+        )
+        return (
+            prediction
+            if any(isinstance(values, Tensor) for values in given.values())
+            else on_host(prediction)
+        )
+
+    predict = forward
+
+    def prepare(self, log: Log) -> Log:
+        """The log with the model's joint order, and missing derivatives computed as they were for the fit."""
+        return prepared_for(self, log).log
+
+    def evaluate(self, log: Log) -> Metrics:
+        """Score the model on a log with efforts. Use one that it was not fitted on."""
+        log = self.prepare(log)
+        if log.tau is None:
+            raise InputError("the log has no effort to compare the predictions with")
+        metrics = score(self.predict(log.q, log.qd, log.qdd), log.tau, self.joints)
+        if metrics.coverage < 0.5 or all((joint.nmse or 0) > 1 for joint in metrics.joints):
+            message = "the model does not explain this log: is it of another robot, payload or unit?"
+            warnings.warn(message, RobodynWarning, stacklevel=2)
+        return metrics
+
+    def save(self, path: PathArg) -> None:
+        """Write a model file. An existing file is replaced only by a complete one."""
+        contents = self.joints, self._preparation, self.summary, self._blocks, self._calibration
+        storage.write_model(path, storage.Contents(*contents))
+
+
+def prepared_for(model: InverseDynamics, log: Log) -> Prepared:
+    """`model.prepare`, together with the index of each row in the given log."""
+    return prepare(log, model._preparation, model.joints)
+
+
+def load(path: PathArg, *, device: str | torch.device = "cpu") -> InverseDynamics:
+    """Read a model file."""
+    return InverseDynamics(*storage.read_model(path)).to(usable_device(device))

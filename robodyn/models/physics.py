@@ -1,0 +1,110 @@
+"""The physics block: a Bayesian last layer whose features are the chain's regressor and the drives' terms."""
+
+import torch
+from torch import Tensor, nn
+
+from robodyn.bayes.linalg import cholesky
+from robodyn.models import joint_regression
+from robodyn.models.columns import (
+    DRIVE_COLUMNS,
+    FRICTION,
+    FRICTION_WIDTHS,
+    VISCOUS,
+    chain_columns,
+    drive_columns,
+)
+from robodyn.models.scales import Scales
+from robodyn.models.structure import Structure
+from robodyn.rigid.chain import Chain
+from robodyn.rigid.dynamics import LINK_PARAMETERS
+
+LEAST_NOISE = 1e-3  # relative to the joint's typical effort
+PRIOR_ROUNDS = 10
+PINNED = 1e6  # a prior precision that holds a weight at zero
+HYPERPRIOR_COUNT, HYPERPRIOR_VARIANCE = 1.0, 2e-2  # where a weight's prior rests if the log says nothing
+BREAKAWAY_SPEED = 0.3  # relative to the typical one: friction at this speed stands for static friction
+
+
+class PhysicsBlock(nn.Module):
+    """Effort that is linear in p columns per joint. The chain's weights are shared by all joints."""
+
+    gain: Tensor  # the log's effort per N m or N, (joints,)
+    inertial_scale: Tensor  # SI units per unit of each shared weight
+    precision: Tensor  # of each weight's prior
+    row_weight: Tensor  # the share of an independent observation that one row is worth, (joints,)
+    noise: Tensor  # variance of the residual, (joints,)
+    weights: Tensor  # posterior mean, (joints, p)
+    spread: Tensor  # transposed Cholesky factor of each joint's posterior covariance, (joints, p, p)
+    static_friction: Tensor  # (joints,)
+
+    def __init__(self, structure: Structure) -> None:
+        super().__init__()
+        joints = self.joints = structure.joints
+        self.shared = LINK_PARAMETERS * joints if structure.rigid else 0
+        self.size = self.shared + DRIVE_COLUMNS
+        blank = torch.zeros(joints, 3, 3), torch.zeros(joints, 3)
+        self.chain = Chain(*blank, structure.prismatic, structure.parents) if structure.rigid else None
+        for name in ("gain", "row_weight", "noise", "static_friction"):
+            self.register_buffer(name, torch.ones(joints))
+        self.register_buffer("inertial_scale", torch.ones(self.shared))
+        self.register_buffer("precision", torch.ones(self.shared + joints * DRIVE_COLUMNS))
+        self.register_buffer("weights", torch.zeros(joints, self.size))
+        self.register_buffer("spread", torch.zeros(joints, self.size, self.size))
+
+    def columns(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        """(joints, p, rows)."""
+        drive = drive_columns(scales, q, qd, qdd)
+        if self.chain is None:
+            return drive
+        return torch.cat([chain_columns(self.chain, self.gain, self.inertial_scale, q, qd, qdd), drive], 1)
+
+    def mean(self, columns: Tensor) -> Tensor:
+        """(rows, joints)."""
+        return (self.weights[:, None] @ columns)[:, 0].T
+
+    def variance(self, columns: Tensor) -> Tensor:
+        """The posterior variance of the mean, (rows, joints)."""
+        return (self.spread @ columns).square().sum(1).T
+
+    def condition(self, scales: Scales, moments: Tensor) -> joint_regression.Solution:
+        """Set the posterior from the moments (joints, p + 1, p + 1) of the columns and the effort."""
+        row_precision = (self.row_weight / self.noise).double()
+        solution = joint_regression.solve(moments, self.shared, row_precision, self.precision.double())
+        self.weights.copy_(joint_regression.per_joint(solution.weights, self.shared, self.joints))
+        self.spread.copy_(
+            cholesky(joint_regression.joint_covariances(solution.root, self.shared, self.joints)).mT
+        )
+        steps = (BREAKAWAY_SPEED / self.weights.new_tensor(FRICTION_WIDTHS)).tanh()
+        self.static_friction.copy_(
+            (self.weights[:, self.shared :][:, FRICTION] @ steps).abs() * scales.effort
+        )
+        return solution
+
+    def learn_prior(self, scales: Scales, moments: Tensor, rows: int) -> None:
+        """Set the prior precisions and the noise by MacKay's updates of the tempered evidence, and condition.
+
+        Each drive weight has a precision of its own. Each link has one for its mass, one for its first
+        moment and one for its inertia.
+        """
+        device = moments.device
+        kind = torch.tensor([0, 1, 1, 1, 2, 2, 2, 2, 2, 2], device=device)
+        links = 3 * torch.arange(self.shared // LINK_PARAMETERS, device=device)[:, None] + kind
+        group = torch.cat(
+            [links.flatten(), self.shared + torch.arange(self.joints * DRIVE_COLUMNS, device=device)]
+        )
+        together = (group[:, None] == group).double()
+        viscous = self.shared + VISCOUS + DRIVE_COLUMNS * torch.arange(self.joints, device=device)
+        pinned = torch.zeros_like(viscous, dtype=torch.bool)
+        self.precision.fill_(1.0)
+        for round_ in range(PRIOR_ROUNDS):
+            weights, root = self.condition(scales, moments)
+            determined = 1 - self.precision * torch.cholesky_inverse(root).diagonal()
+            size = together @ weights.square() + HYPERPRIOR_COUNT * HYPERPRIOR_VARIANCE
+            self.precision.copy_((together @ determined.clamp_min(0) + HYPERPRIOR_COUNT) / size)
+            # Friction may fall with speed for a while, but a falling line would soon drive the joint.
+            if round_ >= PRIOR_ROUNDS // 2:
+                pinned |= weights[viscous] < 0
+                self.precision[viscous[pinned]] = PINNED
+            error = joint_regression.squared_error(moments, self.weights.double()) / rows
+            self.noise.copy_(error + (LEAST_NOISE * scales.effort).square())
+        self.condition(scales, moments)

@@ -1,0 +1,95 @@
+"""Two LDGBLLs for what the physics block leaves unexplained.
+
+Each joint has a small one that sees only speeds and accelerations, its own and its neighbours'. It learns
+friction and the coupling of transmissions, which carry over to new poses. The whole robot has a large
+one that sees everything, and is more exact where the log is dense. Passive joints have neither: a network
+could explain their zero torque by cancelling the physics.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from robodyn.bayes.features import FeatureNetwork
+from robodyn.bayes.last_layer import BayesianLastLayer
+from robodyn.bayes.posterior import Statistics
+from robodyn.models.scales import Scales
+from robodyn.models.structure import Structure
+
+SPEED_GAIN = 3.0  # friction changes within a fraction of the typical speed
+CREEP = 0.02  # relative to the typical speed
+
+
+class Residual(nn.Module):
+    """A last layer on the residuals of the actuated joints, in units of the physics block's noise."""
+
+    typical_leverage: Tensor  # the training rows' mean of epistemic variance over noise variance
+
+    def __init__(self, structure: Structure, layer: BayesianLastLayer) -> None:
+        super().__init__()
+        self.structure, self.layer = structure, layer
+        self.register_buffer("typical_leverage", torch.ones(layer.network.batch_shape))
+
+    def inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def targets(self, residual: Tensor) -> Tensor:
+        """The residual of the actuated joints (rows, driven), in the layer's shape."""
+        raise NotImplementedError
+
+    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: int) -> Statistics:
+        """The layer's statistics from each actuated joint's: (driven, m, m), (driven, m), (driven,)."""
+        raise NotImplementedError
+
+    def forward(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean, and the epistemic variance relative to that of the training rows: (rows, driven)."""
+        mean, leverage = self.layer(self.inputs(scales, q, qd, qdd))
+        strangeness = (leverage / self.typical_leverage[..., None, None]).expand_as(mean)
+        return mean.movedim(-2, 0).flatten(1), strangeness.movedim(-2, 0).flatten(1)
+
+    def condition(self, data: Statistics) -> None:
+        self.layer.condition(data)
+        spread = self.layer.spread.double()
+        self.typical_leverage.copy_(((data.gram @ spread) * spread).sum((-2, -1)) / data.rows)
+
+
+class JointResidual(Residual):
+    def __init__(self, structure: Structure) -> None:
+        network = FeatureNetwork(8, structure.joint_hidden, "tanh", members=len(structure.driven))
+        super().__init__(structure, BayesianLastLayer(network, outputs=1))
+
+    def inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        """(driven, rows, 8)."""
+        speed, acceleration = (qd / scales.speed).T, (qdd / scales.acceleration).T
+        motion = torch.stack([SPEED_GAIN * speed, acceleration], -1)
+        direction = torch.stack([(speed / CREEP).asinh() / 2, (speed / CREEP).tanh()], -1)
+        parents, absent = self.structure.parents, torch.zeros_like(motion[0])
+        members = []
+        for joint in self.structure.driven:
+            before = motion[parents[joint]] if parents[joint] >= 0 else absent
+            after = motion[parents.index(joint)] if joint in parents else absent
+            members.append(torch.cat([motion[joint], direction[joint], before, after], -1))
+        return torch.stack(members)
+
+    def targets(self, residual: Tensor) -> Tensor:
+        return residual.T[..., None].contiguous()
+
+    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: int) -> Statistics:
+        return Statistics(gram, cross[..., None], squares[..., None], rows)
+
+
+class RobotResidual(Residual):
+    def __init__(self, structure: Structure) -> None:
+        network = FeatureNetwork(3 * structure.joints + sum(structure.free), structure.robot_hidden, "silu")
+        super().__init__(structure, BayesianLastLayer(network, outputs=len(structure.driven)))
+
+    def inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        """(rows, inputs)."""
+        return torch.cat(
+            [scales.pose(q, self.structure.free), qd / scales.speed, qdd / scales.acceleration], -1
+        )
+
+    def targets(self, residual: Tensor) -> Tensor:
+        return residual
+
+    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: int) -> Statistics:
+        return Statistics(gram[0], cross.T, squares, rows)

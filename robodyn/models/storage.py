@@ -1,0 +1,106 @@
+"""Model files: a JSON header and named arrays in HDF5, under a checksum. See docs/model-format.md."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+import torch
+
+from robodyn.errors import InputError
+from robodyn.files import PathArg, create_versioned, stored_version
+from robodyn.logs.joints import Joints
+from robodyn.logs.settings import Preparation
+from robodyn.models.blocks import Blocks
+from robodyn.models.calibration import Calibration
+from robodyn.models.structure import Structure
+from robodyn.models.summary import FitSummary, summary_from_dict
+
+FORMAT_VERSION = 1
+
+
+class Contents(NamedTuple):
+    joints: Joints
+    preparation: Preparation
+    summary: FitSummary
+    blocks: Blocks
+    calibration: Calibration
+
+
+def write_model(path: PathArg, contents: Contents) -> None:
+    header = json.dumps(
+        {
+            "joints": asdict(contents.joints),
+            "preparation": asdict(contents.preparation),
+            "summary": asdict(contents.summary),
+            "structure": asdict(contents.blocks.structure),
+            "rows": contents.blocks.rows,
+            "dof": contents.calibration.dof,
+        }
+    ).encode()
+    arrays = {name: tensor.cpu().numpy() for name, tensor in _tensors(contents).items()}
+    with create_versioned(path, "model", FORMAT_VERSION) as file:
+        # Fixed-length strings, which HDF5 keeps with the metadata that it checksums.
+        file.attrs["header"] = np.bytes_(header)
+        file.attrs["sha256"] = np.bytes_(_checksum(header, arrays))
+        file.update(arrays)
+
+
+def read_model(path: PathArg) -> Contents:
+    if not Path(path).is_file():
+        raise InputError(f"there is no model file {path}")
+    try:
+        with h5py.File(path, "r") as file:
+            stored_version(file, "model", FORMAT_VERSION)
+            header = bytes(file.attrs["header"])
+            contents = _blank(json.loads(header))
+            arrays = {name: _array(file, name, blank.shape) for name, blank in _tensors(contents).items()}
+            if bytes(file.attrs["sha256"]).decode() != _checksum(header, arrays):
+                raise ValueError("its checksum does not match")
+    except InputError:
+        raise
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged, or is not a robodyn model: {error}") from error
+    contents.blocks.moments = torch.from_numpy(arrays["moments"])
+    for prefix, module in (("blocks.", contents.blocks), ("calibration.", contents.calibration)):
+        state = {name: torch.tensor(arrays[prefix + name]) for name in module.state_dict()}
+        module.load_state_dict(state, assign=True)
+    return contents
+
+
+def _tensors(contents: Contents) -> dict[str, torch.Tensor]:
+    state = contents.blocks.state_dict(prefix="blocks.") | contents.calibration.state_dict(
+        prefix="calibration."
+    )
+    return state | {"moments": contents.blocks.moments}
+
+
+def _blank(header: dict) -> Contents:
+    """A model of the right shapes."""
+    layout: dict = {k: tuple(v) if isinstance(v, list) else v for k, v in header["structure"].items()}
+    blocks = Blocks(Structure(**layout))
+    calibration = Calibration(blocks.structure.joints)
+    blocks.rows, calibration.dof = header["rows"], tuple(header["dof"])
+    described = Joints(**header["joints"]), Preparation(**header["preparation"])
+    return Contents(*described, summary_from_dict(header["summary"]), blocks, calibration)
+
+
+def _array(file: h5py.File, name: str, shape: torch.Size) -> np.ndarray:
+    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+        raise ValueError(f"it lacks {name}")
+    dataset = file[name]
+    if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
+        raise ValueError(f"{name} is not an array inside the file")
+    if dataset.shape != shape or dataset.dtype.kind != "f":
+        raise ValueError(f"{name} should hold floats of shape {tuple(shape)}")
+    return np.asarray(dataset)
+
+
+def _checksum(header: bytes, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(header)
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()

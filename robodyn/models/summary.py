@@ -1,0 +1,38 @@
+"""What a fit says about itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from robodyn.models.metrics import JointMetrics, Metrics, aligned
+
+
+@dataclass(frozen=True)
+class FitSummary:
+    """`print` shows a table.
+
+    Attributes:
+        rows: how many were fitted on.
+        held_out: for each region of the log, the metrics of a refit without it, calibrated on the others.
+        warnings: those that the fit gave.
+    """
+
+    rows: int
+    held_out: dict[str, Metrics]
+    warnings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        table = [["held-out region", "rows", "RMSE", "log-lik.", "in the 95% interval", "worst joint"]]
+        for name, metrics in self.held_out.items():
+            worst = min(metrics.joints, key=lambda joint: joint.coverage["95%"])
+            figures = [f"{metrics.rmse:.3g}", f"{metrics.log_likelihood:.2f}", f"{metrics.coverage:.1%}"]
+            table.append([name, f"{metrics.rows:,}", *figures, f"{worst.name}: {worst.coverage['95%']:.1%}"])
+        return aligned(table)
+
+
+def summary_from_dict(stored: dict[str, Any]) -> FitSummary:
+    """The inverse of `dataclasses.asdict`."""
+    held_out = {
+        name: Metrics(**metrics | {"joints": tuple(JointMetrics(**joint) for joint in metrics["joints"])})
+        for name, metrics in stored["held_out"].items()
+    }
+    return FitSummary(stored["rows"], held_out, tuple(stored["warnings"]))
