@@ -1,0 +1,51 @@
+"""`robodyn predict`: efforts and their error bars for a recorded or planned motion."""
+
+import json
+import sys
+
+import click
+
+from robodyn.cli.log_options import Reader, log_options, protect_inputs
+from robodyn.cli.model_options import device_option, json_option
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=click.Path())
+@click.argument("logs", nargs=-1, required=True, type=click.Path())
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="A .csv or .h5 file; printed if unset.")
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="Of the interval from low to high.",
+)
+@device_option
+@json_option
+@log_options
+def predict(
+    model_file: str,
+    logs: tuple[str, ...],
+    output: str | None,
+    level: float,
+    device: str,
+    as_json: bool,
+    read: Reader,
+) -> None:
+    """Predict every joint's effort along LOGS, which need no efforts of their own."""
+    from robodyn.models.inverse import load, prepared_for
+    from robodyn.report.prediction_table import PredictionTable
+
+    protect_inputs(output, [model_file, *logs])
+    model = load(model_file, device=device)
+    prepared = prepared_for(model, read(*logs))
+    log = prepared.log
+    table = PredictionTable(prepared, model.predict(log.q, log.qd, log.qdd), level)
+    if output is not None:
+        table.save(output)
+        result = {"output": output, "rows": len(log)} | table.description
+        click.echo(json.dumps(result) if as_json else f"Wrote {output} ({len(log):,} rows)")
+    elif as_json:
+        click.echo(json.dumps(table.as_dict()))
+    else:
+        table.write_csv(sys.stdout)
