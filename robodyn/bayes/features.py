@@ -31,27 +31,27 @@ ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tenso
 class FeatureNetwork(nn.Module):
     """φ(x) = [last hidden layer, x, 1]. Appending x gives the Jacobian full rank, as the LD prior needs.
 
-    With `members`, it is that many independent networks, and every tensor gains a leading dimension.
+    With a `batch_shape`, it is that many independent networks, and every tensor has those leading dimensions.
     """
 
     def __init__(
-        self, inputs: int, hidden: Sequence[int], activation: str, members: int | None = None
+        self, inputs: int, hidden: Sequence[int], activation: str, batch_shape: Sequence[int] = ()
     ) -> None:
         super().__init__()
         if activation not in ACTIVATIONS:
             raise InputError(f"unknown activation {activation!r}: choose from {', '.join(ACTIVATIONS)}")
         self.inputs, self.hidden, self.activation = inputs, tuple(hidden), activation
-        self.batch_shape = () if members is None else (members,)
+        self.batch_shape = tuple(batch_shape)
         self.size = hidden[-1] + inputs + 1
         sizes = list(pairwise([inputs, *hidden]))
         self.weights = nn.ParameterList(torch.zeros(*self.batch_shape, a, b) for a, b in sizes)
         self.biases = nn.ParameterList(torch.zeros(*self.batch_shape, 1, b) for _, b in sizes)
 
     @torch.no_grad()
-    def randomise(self, generator: torch.Generator, gain: float = 1.0) -> None:
+    def randomise(self, generator: torch.Generator) -> None:
         for weight, bias in zip(self.weights, self.biases, strict=True):
-            weight.copy_(gain * torch.randn(weight.shape, generator=generator) / weight.shape[-2] ** 0.5)
-            bias.copy_(0.3 * gain * torch.randn(bias.shape, generator=generator))
+            weight.copy_(torch.randn(weight.shape, generator=generator) / weight.shape[-2] ** 0.5)
+            bias.copy_(0.3 * torch.randn(bias.shape, generator=generator))
 
     def forward(self, x: Tensor) -> Tensor:
         """Features (..., rows, size) of inputs (..., rows, inputs)."""

@@ -11,7 +11,7 @@ STREAM_ROWS = 4096  # rows whose features are in memory at once
 
 
 class BayesianLastLayer(nn.Module):
-    """Works on inputs and targets of about unit scale. Leading dimensions follow the network's members."""
+    """Works on inputs and targets of about unit scale. Leading dimensions are the network's batch."""
 
     mean: Tensor  # (..., features, outputs)
     spread: Tensor  # L⁻ᵀ, the upper Cholesky factor of Λ⁻¹

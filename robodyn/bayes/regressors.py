@@ -13,7 +13,8 @@ from robodyn.bayes.features import FeatureNetwork
 from robodyn.bayes.last_layer import STREAM_ROWS, BayesianLastLayer
 from robodyn.bayes.posterior import InverseGamma, Posterior
 from robodyn.bayes.prediction import Array, Prediction, on_host
-from robodyn.bayes.training import Training, train
+from robodyn.bayes.training import Training
+from robodyn.bayes.validation import train_with_validation
 from robodyn.errors import InputError
 
 NOISE_PRIOR = InverseGamma(shape=1.0, scale=0.01)  # worth two rows, in standardised units
@@ -41,6 +42,8 @@ class GBLL:
         steps: of Adam.
         batch_size: data with more rows are trained on in minibatches. The posterior is exact either way.
         effective_rows: data with more rows weigh only this much against the priors while training.
+        validation_share: of the rows, held out in blocks to choose the best step; the posterior then sees
+            them too. With 0, or if that is under 10 rows, training runs to the end on all rows.
     """
 
     hidden: Sequence[int] = (50, 50)
@@ -49,6 +52,7 @@ class GBLL:
     learning_rate: float = 3e-3
     batch_size: int = 1024
     effective_rows: int = 2500
+    validation_share: float = 0.15
     seed: int = 0
     device: str | torch.device = "cpu"
 
@@ -78,7 +82,7 @@ class GBLL:
             effective_rows=self.effective_rows,
             derivative_prior=self._derivative_prior(x_mean, x_scale, y_scale),
         )
-        train(layer, x, y, training, generator)
+        train_with_validation(layer, x, y, training, generator, self.validation_share)
         belief = layer.condition(layer.statistics(x, y))
         log_evidence = (belief.log_evidence - len(x) * y_scale.log()).sum().item()
         self._fitted = _Fitted(layer, belief, x_mean, x_scale, y_mean, y_scale, flat, log_evidence)
@@ -122,6 +126,8 @@ class GBLL:
     def _check_settings(self) -> None:
         if not isinstance(self.hidden, Sequence) or not self.hidden or min(self.hidden) < 1:
             raise InputError(f"hidden must list the width of each layer, such as (50, 50), not {self.hidden}")
+        if not 0 <= self.validation_share < 1:
+            raise InputError(f"validation_share must be at least 0 and under 1, not {self.validation_share}")
         self._require(steps=0, learning_rate=0, batch_size=2, effective_rows=2)
 
     def _require(self, **least: float) -> None:
