@@ -1,24 +1,27 @@
 """Training of the blocks on one set of rows, given the kinematics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from robodyn.bayes.derivative import DerivativePrior
+from robodyn.bayes.features import FeatureNetwork
+from robodyn.bayes.last_layer import BayesianLastLayer
 from robodyn.bayes.training import Training, train
 from robodyn.models.blocks import Blocks
 from robodyn.models.columns import anchors, inertial_scale
 from robodyn.models.joint_regression import moments_of
-from robodyn.models.scales import Rows
+from robodyn.models.residual import Residual
+from robodyn.models.scales import Rows, evenly
 from robodyn.rigid.chain import Chain
 
 TRAINING_ROWS = 20_000  # features and priors are learned on at most this many; the posterior sees all
 LEAST_EFFECTIVE_ROWS = 50
 
 JOINT_TRAINING = Training(
-    warm_start_steps=700,
+    warm_start_steps=900,
     warm_start_rate=2e-2,
     steps=40,
     learning_rate=2e-3,
@@ -28,9 +31,9 @@ JOINT_TRAINING = Training(
     derivative_prior=DerivativePrior(weight=0.5, points=16),
 )
 ROBOT_TRAINING = Training(
-    warm_start_steps=2000,
+    warm_start_steps=1600,
     warm_start_rate=1e-2,
-    steps=100,
+    steps=60,
     learning_rate=2e-3,
     batch_size=768,
     weight_decay=0.1,
@@ -52,24 +55,26 @@ class Recipe:
         return sum(training.warm_start_steps + training.steps for training in (self.joint, self.robot))
 
 
-def train_blocks(
-    blocks: Blocks, rows: Rows, recipe: Recipe, generator: torch.Generator, advance: Callable[[], object]
+def train_residuals(
+    members: Sequence[tuple[Residual, Tensor, Tensor]],
+    training: Training,
+    generator: torch.Generator,
+    advance: Callable[[], object],
 ) -> None:
-    """Train blocks whose scales and kinematics are set. `advance` is called `recipe.steps` times."""
-    sample = rows.at_most(TRAINING_ROWS)
-    residual = _train_physics(blocks, sample, rows.size, recipe.tempered)
-    targets = (residual / blocks.physics.noise.sqrt())[:, blocks.structure.driven]
-    for block, training, gain in ((blocks.joint, recipe.joint, 1.0), (blocks.robot, recipe.robot, 0.8)):
-        block.layer.network.randomise(generator, gain)
-        train(
-            block.layer,
-            block.inputs(blocks.scales, *sample.state),
-            block.targets(targets),
-            training,
-            generator,
-            advance,
-        )
-    blocks.absorb(rows)
+    """Train residuals of one kind on their own inputs and targets, in one batch, which halves the time."""
+    residuals, inputs, targets = zip(*members, strict=True)
+    one = residuals[0].layer.network
+    network = FeatureNetwork(one.inputs, one.hidden, one.activation, (len(members), *one.batch_shape))
+    network.randomise(generator)
+    together = BayesianLastLayer(network, targets[0].shape[-1]).to(targets[0])
+    longest = max(x.shape[-2] for x in inputs)
+    x, y = (
+        torch.stack([rows[..., evenly(rows.shape[-2], longest, rows.device), :] for rows in group])
+        for group in (inputs, targets)
+    )
+    train(together, x, y, training, generator, advance)
+    for number, residual in enumerate(residuals):
+        residual.layer.load_state_dict({name: value[number] for name, value in together.state_dict().items()})
 
 
 def set_kinematics(blocks: Blocks, chain: Chain, gain: Tensor, rows: int) -> None:
@@ -86,21 +91,26 @@ def set_kinematics(blocks: Blocks, chain: Chain, gain: Tensor, rows: int) -> Non
         blocks.moments[joint] = blocks.moments_of(made_up.take(slice(number, number + 1)))[joint]
 
 
-def _train_physics(blocks: Blocks, sample: Rows, rows: int, tempered: bool) -> Tensor:
-    """Fit the physics block's priors to a sample of a log of `rows`, and return the sample's residuals."""
-    physics, scales = blocks.physics, blocks.scales
+def train_physics(blocks: Blocks, rows: Rows, tempered: bool) -> list[tuple[Residual, Tensor, Tensor]]:
+    """Fit the physics block's priors. Returns each residual with its inputs and targets."""
+    physics, scales, sample = blocks.physics, blocks.scales, rows.at_most(TRAINING_ROWS)
     columns = [physics.columns(scales, *part.state) for part in sample.chunks()]
     each = [moments_of(c, part.tau.T[:, None]) for c, part in zip(columns, sample.chunks(), strict=True)]
-    moments = blocks.physics_moments() + torch.stack(each).sum(0) * (rows / sample.size)
+    moments = blocks.physics_moments() + torch.stack(each).sum(0) * (rows.size / sample.size)
 
     def residual_with(effective: Tensor) -> Tensor:
-        physics.row_weight.copy_(effective / rows)
-        physics.learn_prior(scales, moments, rows)
+        physics.row_weight.copy_(effective / rows.size)
+        physics.learn_prior(scales, moments, rows.size)
         return sample.tau - torch.cat([physics.mean(c) for c in columns])
 
     physics.noise.copy_((0.1 * scales.effort).square())
-    residual = residual_with(torch.full_like(physics.noise, rows))
-    return residual_with(effective_rows(residual)) if tempered else residual
+    residual = residual_with(torch.full_like(physics.noise, rows.size))
+    if tempered:
+        residual = residual_with(effective_rows(residual))
+    targets = (residual / physics.noise.sqrt())[:, blocks.structure.driven]
+    return [
+        (block, block.inputs(scales, *sample.state), block.targets(targets)) for block in blocks.residuals
+    ]
 
 
 def effective_rows(residual: Tensor) -> Tensor:

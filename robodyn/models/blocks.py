@@ -23,6 +23,7 @@ class Parts(NamedTuple):
     strangeness: Tensor  # epistemic variance, relative to that of the training rows
     speed: Tensor  # relative to the typical one
     acceleration: Tensor
+    overreach: Tensor  # the distance outside the logged positions, as a share of their range
 
 
 class Blocks(nn.Module):
@@ -60,6 +61,7 @@ class Blocks(nn.Module):
             strangeness,
             qd / scales.speed,
             qdd / scales.acceleration,
+            scales.overreach(q),
         )
 
     def moments_of(self, rows: Rows) -> Tensor:

@@ -12,6 +12,9 @@ from robodyn.models.blocks import Parts
 
 REST_SPEED, REVERSAL_SPEED = 0.01, 0.1  # relative to the joint's typical speed
 FAR = 5.0  # the strangeness at which the robot's residual has stopped explaining anything
+HOPELESS = 15.0  # beyond this one it is switched off, however well it did on held-out rows
+NEW_POSE = 0.1  # a distance outside the logged positions, as a share of their range
+NEW_POSE_FACTOR = 2.25  # on variances there: held-out regions reach too little outside to learn it
 LEAST_DOF = 3.0  # below this, a Student-t's standard deviation says little about its bulk
 EVIDENCE = 100  # how many independent rows per joint the held-out errors count as against the priors
 FITTED_ROWS = 2400
@@ -28,8 +31,8 @@ class Term(NamedTuple):
 ALEATORIC = (
     Term("noise", 0.2, least=0.01),
     # A resting joint holds any effort within its static friction. Held-out rows seldom show this, because
-    # a log has few independent rests; a uniform draw from that range would give a third.
-    Term("rest", 0.1, least=0.25),
+    # a log has few independent rests.
+    Term("rest", 0.1, least=0.15),
     Term("reversal", 0.1),
     Term("acceleration", 0.03),
     Term("shaking", 0.05),
@@ -96,7 +99,7 @@ _PRIOR = [
     (0.0, 0.4, 0.2),  # log fading of the joint's residual
     (math.log(2), 0.25, 0.15),  # and of the robot's
     *[(math.log(term.typical), 1.5, 0.7) for term in TERMS],
-    (math.log(5), 1.0, 0.5),  # log of the degrees of freedom above the least
+    (1.0, 0.7, 0.4),  # log of the degrees of freedom above the least
 ]
 
 
@@ -110,23 +113,31 @@ def _settings(draws: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 def _moments(parts: Parts, trust: Tensor, fading: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     """The mean (rows, joints), and the variance from each of TERMS (rows, joints, terms)."""
-    odds = (trust - fading * (parts.strangeness + 0.5).log()).exp()
+    joint_strangeness, robot_strangeness = parts.strangeness.unbind(-1)
+    within_reach = torch.stack([torch.ones_like(robot_strangeness), _below(robot_strangeness, HOPELESS)], -1)
+    odds = (trust - fading * (parts.strangeness + 0.5).log()).exp() * within_reach
     total = 1 + odds.sum(-1)
     shares = odds / total[..., None]
     blend = (shares * parts.residual).sum(-1)
     disagreement = (shares * (parts.residual - blend[..., None]).square()).sum(-1) + blend.square() / total
     noise, squared_acceleration = parts.noise, parts.acceleration.square()
-    joint_strangeness, robot_strangeness = parts.strangeness.unbind(-1)
+    logged_pose = 1 / (1 + (parts.overreach / NEW_POSE).square().sum(-1, keepdim=True))
+    caution = NEW_POSE_FACTOR + (1 - NEW_POSE_FACTOR) * logged_pose
     terms = [
         noise,
-        parts.static_friction.square() / (1 + (parts.speed / REST_SPEED).square()),
-        noise / (1 + (parts.speed / REVERSAL_SPEED).square()),
+        parts.static_friction.square() * _below(parts.speed, REST_SPEED),
+        noise * _below(parts.speed, REVERSAL_SPEED),
         noise * squared_acceleration,
         noise * squared_acceleration.mean(-1, keepdim=True),
-        parts.physics_variance,
+        caution * parts.physics_variance,
         noise * joint_strangeness,
         noise * (robot_strangeness + 1e-6).sqrt(),
-        noise * (1 - 1 / (1 + (robot_strangeness / FAR).square())),
+        caution * noise * (1 - _below(robot_strangeness, FAR)),
         disagreement,
     ]
     return parts.physics + blend, torch.stack(terms, -1) * coefficients
+
+
+def _below(values: Tensor, threshold: float) -> Tensor:
+    """A smooth step from 1 at zero, through 1/2 at ± the threshold, to 0."""
+    return 1 / (1 + (values / threshold).square())

@@ -35,6 +35,7 @@ def chain_columns(chain: Chain, gain: Tensor, scale: Tensor, q: Tensor, qd: Tens
 
 def drive_columns(scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
     """(joints, DRIVE_COLUMNS, rows), for weights in units of the joint's typical effort."""
+    q = q.clamp(scales.lowest, scales.highest)  # waves that fit inside the logged range go astray outside
     angle, speed, acceleration = (
         signal.T.contiguous() for signal in (q - scales.centre, qd / scales.speed, qdd / scales.acceleration)
     )

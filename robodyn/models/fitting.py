@@ -12,18 +12,15 @@ from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import prepare
 from robodyn.models.block_training import Recipe
-from robodyn.models.holdout import REGIONS
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.kinematics import GENERATIONS
 from robodyn.models.metrics import score
 from robodyn.models.screening import screen
 from robodyn.models.stages import GENERATION_STEPS, set_up
-from robodyn.models.summary import FitSummary
+from robodyn.models.summary import FitSummary, poor_coverage
 from robodyn.models.workers import workers
 from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
 from robodyn.rigid.urdf import read_urdf
-
-POOR_COVERAGE = 0.75
 
 
 def fit(
@@ -57,7 +54,7 @@ def fit(
     prepared, recipe = prepare(log), Recipe()
     notes = screen(prepared.log)
     searching = (GENERATIONS + 1) * GENERATION_STEPS * (physics and known is None)
-    with workers(device, searching + (len(REGIONS) + 1) * recipe.steps, progress) as team:
+    with workers(device, searching + recipe.steps, progress) as team:
         problem = set_up(prepared, known, physics, device)
         _warn(notes)
         team.stage("Kinematics")
@@ -70,12 +67,7 @@ def fit(
         for name, (parts, tau) in held_out.items():
             others = problem.calibrate([region for other, region in held_out.items() if other != name])
             regions[name] = score(others(parts), tau.cpu().double().numpy(), log.joints)
-    doubts = [
-        f"only {metrics.coverage:.0%} of the efforts in the held-out region '{name}' are within their 95% "
-        "intervals: do not count on the error bars outside this log's range"
-        for name, metrics in regions.items()
-        if metrics.coverage < POOR_COVERAGE
-    ]
+    doubts = poor_coverage(regions)
     _warn(doubts)
     summary = FitSummary(blocks.rows, regions, (*notes, *doubts))
     model = InverseDynamics(log.joints, prepared.settings, summary, blocks, calibration)

@@ -20,7 +20,7 @@ from robodyn.rigid.chain import Chain
 from robodyn.rigid.dynamics import LINK_PARAMETERS, torques
 
 RIGHT_ANGLE = math.pi / 2
-EFFECTIVE_ROWS = 200  # what the log weighs against the priors: neighbouring samples are not independent
+EFFECTIVE_ROWS = 80  # what the log weighs against the priors: neighbouring samples are not independent
 DIFFERENCE_STEP = 2e-3  # rad or m
 LEAST_NOISE = 1e-3  # relative to the joint's typical effort
 CACHED_ROWS = 20_000  # chains × rows that are differentiated at once

@@ -54,7 +54,7 @@ class Residual(nn.Module):
 
 class JointResidual(Residual):
     def __init__(self, structure: Structure) -> None:
-        network = FeatureNetwork(8, structure.joint_hidden, "tanh", members=len(structure.driven))
+        network = FeatureNetwork(8, structure.joint_hidden, "tanh", [len(structure.driven)])
         super().__init__(structure, BayesianLastLayer(network, outputs=1))
 
     def inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:

@@ -41,7 +41,12 @@ class Rows(NamedTuple):
         """Evenly spaced rows."""
         if self.size <= count:
             return self
-        return self.take(torch.arange(count, device=self.q.device) * self.size // count)
+        return self.take(evenly(self.size, count, self.q.device))
+
+
+def evenly(rows: int, count: int, device: torch.device) -> Tensor:
+    """`count` evenly spaced indices into `rows`."""
+    return torch.arange(count, device=device) * rows // count
 
 
 def free_joints(q: Tensor, prismatic: Sequence[bool]) -> tuple[bool, ...]:
@@ -51,10 +56,12 @@ def free_joints(q: Tensor, prismatic: Sequence[bool]) -> tuple[bool, ...]:
 
 
 class Scales(nn.Module):
-    """Per joint: the centre and spread of positions, and the typical speed, acceleration and effort."""
+    """Per joint: where its positions lie, and its typical speed, acceleration and effort."""
 
     centre: Tensor
     spread: Tensor
+    lowest: Tensor  # position; a free joint has no bounds
+    highest: Tensor
     speed: Tensor
     acceleration: Tensor
     effort: Tensor  # standard deviation
@@ -62,10 +69,11 @@ class Scales(nn.Module):
 
     def __init__(self, joints: int) -> None:
         super().__init__()
-        for name in ("centre", "spread", "speed", "acceleration", "effort", "load"):
+        for name in ("centre", "spread", "lowest", "highest", "speed", "acceleration", "effort", "load"):
             self.register_buffer(name, torch.ones(joints))
 
-    def measure(self, rows: Rows, actuated: Sequence[bool]) -> None:
+    def measure(self, rows: Rows, actuated: Sequence[bool], free: Sequence[bool]) -> None:
+        self.bound(rows.q, free)
         self.centre = rows.q.mean(0)
         self.spread = rows.q.std(0).clamp_min(LEAST_SPREAD)
         self.speed = _rms(rows.qd).clamp_min(LEAST_SPEED)
@@ -74,6 +82,15 @@ class Scales(nn.Module):
         # A passive joint has no effort to measure, so it borrows a scale from the weakest motor.
         self.load = torch.where(driven, load, load[driven].min() / 10).clamp_min(1e-4 * load.max())
         self.effort = torch.where(driven, rows.tau.std(0), self.load).clamp_min(1e-2 * self.load)
+
+    def bound(self, q: Tensor, free: Sequence[bool]) -> None:
+        unbounded = torch.tensor(free, device=q.device)
+        self.lowest = torch.where(unbounded, -LARGEST, q.amin(0))
+        self.highest = torch.where(unbounded, LARGEST, q.amax(0))
+
+    def overreach(self, q: Tensor) -> Tensor:
+        """The signed distance outside the logged positions, as a share of their range."""
+        return (q - q.clamp(self.lowest, self.highest)) / (self.highest - self.lowest + LEAST_SPREAD)
 
     def pose(self, q: Tensor, free: Sequence[bool]) -> Tensor:
         """Standardised positions, with a sine and a cosine in place of each free joint's."""

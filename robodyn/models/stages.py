@@ -1,7 +1,9 @@
 """The stages of a fit: kinematics, refits without held-out regions, and calibration."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +13,12 @@ from torch import Tensor
 from robodyn.bayes.arrays import seeded
 from robodyn.logs.idle import informative_rows
 from robodyn.logs.prepare import Prepared
-from robodyn.models.block_training import Recipe, set_kinematics, train_blocks
+from robodyn.models.block_training import Recipe, set_kinematics, train_physics, train_residuals
 from robodyn.models.blocks import Blocks, Parts
 from robodyn.models.calibration import Calibration
 from robodyn.models.holdout import held_out_regions
 from robodyn.models.kinematics import GAIN, KinematicSearch
+from robodyn.models.residual import Residual
 from robodyn.models.scales import Rows, Scales, free_joints
 from robodyn.models.structure import Structure
 from robodyn.models.workers import Workers
@@ -23,7 +26,7 @@ from robodyn.rigid.chain import Chain
 
 CALIBRATION_ROWS = 50_000  # the refits see at most this many
 HELD_OUT_ROWS = 2000  # scored per region
-GENERATION_STEPS = 600  # of the progress bar: a generation takes about as long as this many training steps
+GENERATION_STEPS = 300  # of the progress bar: a generation takes about as long as this many training steps
 
 
 class HeldOut(NamedTuple):
@@ -53,20 +56,23 @@ class Problem:
         rows = self.rows.at_most(CALIBRATION_ROWS)
         measured = self.rows._replace(tau=self.measured).at_most(CALIBRATION_ROWS)
         regions = held_out_regions(rows, self.scales, self.structure.free)
-        seeds = torch.randint(2**62, (len(regions) + 1,), generator=generator).tolist()
+        seen = [self.rows, *(rows.take(~mask) for mask in regions.values())]
+        whole, *refits = everyone = [Blocks(self.structure).to(rows.q.device) for _ in seen]
 
-        def refit(job: tuple[Tensor | None, int]) -> Blocks:
-            held_out, seed = job
-            seen = self.rows if held_out is None else rows.take(~held_out)
-            blocks = Blocks(self.structure).to(rows.q.device)
-            blocks.scales = self.scales
+        def start(blocks: Blocks, own: Rows) -> list[tuple[Residual, Tensor, Tensor]]:
+            blocks.scales = deepcopy(self.scales)
+            blocks.scales.bound(own.q, self.structure.free)
             if self.search is not None and table is not None:
-                own = table if held_out is None else self.search.refine(table, seen)
-                set_kinematics(blocks, self.search.chain(own), own[:, GAIN].exp(), seen.size)
-            train_blocks(blocks, seen, recipe, seeded(seed), team.advance)
-            return blocks
+                refined = table if blocks is whole else self.search.refine(table, own)
+                set_kinematics(blocks, self.search.chain(refined), refined[:, GAIN].exp(), own.size)
+            return train_physics(blocks, own, recipe.tempered)
 
-        whole, *refits = team.map(refit, list(zip([None, *regions.values()], seeds, strict=True)))
+        by_kind = zip(*team.map(start, everyone, seen), strict=True)
+        generators = map(seeded, torch.randint(2**62, (2,), generator=generator).tolist())
+        team.map(
+            partial(train_residuals, advance=team.advance), by_kind, (recipe.joint, recipe.robot), generators
+        )
+        team.map(Blocks.absorb, everyone, seen)
         unseen = (measured.take(mask).at_most(HELD_OUT_ROWS) for mask in regions.values())
         held_out = (
             HeldOut(blocks(*part.state), part.tau) for blocks, part in zip(refits, unseen, strict=True)
@@ -97,7 +103,7 @@ def set_up(prepared: Prepared, known: Chain | None, physics: bool, device: torch
         rigid=physics,
     )
     scales = Scales(structure.joints)
-    scales.measure(rows, log.actuated)
+    scales.measure(rows, log.actuated, structure.free)
     known = None if known is None else known.to(measured)
     search = KinematicSearch(structure, scales, known, log.joints.effort == "torque") if physics else None
     return Problem(structure, scales, rows, measured, search)

@@ -5,6 +5,8 @@ from typing import Any
 
 from robodyn.models.metrics import JointMetrics, Metrics, aligned
 
+POOR_COVERAGE = 0.6  # of a 95% interval; one region has few independent errors, so some slack is chance
+
 
 @dataclass(frozen=True)
 class FitSummary:
@@ -27,6 +29,19 @@ class FitSummary:
             figures = [f"{metrics.rmse:.3g}", f"{metrics.log_likelihood:.2f}", f"{metrics.coverage:.1%}"]
             table.append([name, f"{metrics.rows:,}", *figures, f"{worst.name}: {worst.coverage['95%']:.1%}"])
         return aligned(table)
+
+
+def poor_coverage(held_out: dict[str, Metrics]) -> list[str]:
+    """A warning for each region in which the intervals of some joint failed."""
+    messages = []
+    for region, metrics in held_out.items():
+        failed = [joint for joint in metrics.joints if joint.coverage["95%"] < POOR_COVERAGE]
+        if shares := ", ".join(f"{joint.coverage['95%']:.0%} of {joint.name}'s" for joint in failed):
+            messages.append(
+                f"in the held-out region '{region}', the 95% intervals held only {shares} efforts: "
+                "record more varied motion before you rely on them outside this log"
+            )
+    return messages
 
 
 def summary_from_dict(stored: dict[str, Any]) -> FitSummary:

@@ -1,15 +1,14 @@
-"""Running the refits of one fit side by side, behind one progress bar."""
+"""Running the independent parts of one fit side by side, behind one progress bar."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
 from tqdm import tqdm
 
-Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
@@ -27,12 +26,15 @@ class Workers:
         with self._bar.get_lock():
             self._bar.update(steps)
 
-    def map(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    def map(self, work: Callable[..., Result], *arguments: Iterable) -> list[Result]:
         # The first optimiser makes torch import modules that two threads must not import at once.
         torch.optim.SGD([torch.zeros(1)])
         with ThreadPoolExecutor(self._threads) as pool:
             try:
-                return list(pool.map(torch.no_grad()(work), jobs))
+                jobs = [pool.submit(torch.no_grad()(work), *each) for each in zip(*arguments, strict=True)]
+                for job in as_completed(jobs):
+                    job.result()  # the first failure stops the others
+                return [job.result() for job in jobs]
             except BaseException:
                 self._stop.set()
                 raise
@@ -40,7 +42,7 @@ class Workers:
 
 @contextmanager
 def workers(device: torch.device, steps: int, progress: bool) -> Iterator[Workers]:
-    """Spend torch's threads on whole refits for a while, not inside operations.
+    """Spend torch's threads on whole jobs for a while, not inside operations.
 
     The matrices of a fit are too small to gain from being split, and on a busy machine threads that wait
     for each other after every operation make it many times slower. Results do not depend on the count.
