@@ -1,0 +1,115 @@
+import csv
+import json
+
+import h5py
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from matplotlib.image import imread
+
+import robodyn
+from robodyn.cli.main import main
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+@pytest.fixture(autouse=True)
+def folder(model, arm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("model.h5")
+    robodyn.Log(**arm(seed=2)).save("log.h5")
+
+
+def test_fit_reports_its_held_out_regions_and_shows_progress(quick):
+    result = run("fit", "log.h5", "-o", "new.h5", "--json", "--progress")
+    report = json.loads(result.stdout)
+    assert report["held_out"]["fastest motion"]["rmse"] == pytest.approx(0.05, rel=0.3)
+    assert report["rows"] == robodyn.load("new.h5").summary.rows == 800
+    assert all(stage in result.stderr for stage in ("Kinematics", "Calibration: 100%"))
+
+
+def test_predict_gives_the_same_numbers_in_every_form(model, arm):
+    signals = arm(seed=2)
+    expected = model.predict(signals["q"], signals["qd"], signals["qdd"]).interval(0.8)[1][:, 1]
+    command = "predict", "model.h5", "log.h5", "--level", 0.8
+    run(*command, "-o", "out.csv")
+    run(*command, "-o", "out.h5")
+    with h5py.File("out.h5") as file:
+        assert file.attrs["version"] == 1
+        forms = [file["high"][:, 1], np.genfromtxt("out.csv", delimiter=",", names=True)["high_elbow"]]
+    forms.append([float(row["high_elbow"]) for row in csv.DictReader(run(*command).stdout.splitlines())])
+    forms.append(np.array(json.loads(run(*command, "--json").stdout)["high"])[:, 1])
+    np.testing.assert_allclose(forms, [expected] * 4, rtol=1e-6)
+
+
+def test_a_planned_path_needs_only_times_and_positions(arm):
+    signals = arm(seed=2, noise=0)
+    np.savetxt("plan.csv", np.c_[signals["t"], signals["q"]], delimiter=",", header="t,q1,q2", comments="")
+    table = json.loads(run("predict", "model.h5", "plan.csv", "--json").stdout)
+    assert table["row"] == list(range(800))
+    assert np.median(np.abs(table["mean"] - signals["tau"])) < 0.03
+
+
+def test_evaluate_prints_a_table_or_json_and_draws_a_plot(model):
+    lines = run("evaluate", "model.h5", "log.h5", "--plot", "plot.png").stdout.splitlines()
+    assert [line.split()[0] for line in lines] == ["joint", "shoulder", "elbow", "all"]
+    assert imread("plot.png").std() > 0.05
+    report = json.loads(run("evaluate", "model.h5", "log.h5", "--json").stdout)
+    assert report["joints"][1]["crps"] == model.evaluate(robodyn.read_log("log.h5")).joints[1].crps
+
+
+def test_joint_names_stay_text(arm, quick):
+    names = ['=HYPERLINK("x", 1)', r"$\frac{$ é"]
+    robodyn.Log(**arm(), joint_names=names).save("odd.h5")
+    run("fit", "odd.h5", "-o", "odd-model.h5", "--no-physics")
+    run("evaluate", "odd-model.h5", "odd.h5", "--plot", "plot.svg")
+    header = next(csv.reader(run("predict", "odd-model.h5", "odd.h5").stdout.splitlines()))
+    assert header[2:4] == [f"mean_{name}" for name in names]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit log.h5 -o log.h5", "would overwrite the input"),
+        ("fit log.h5 -o absent/model.h5", "is missing or read-only"),
+        ("fit absent.csv -o new.h5", "absent.csv"),
+        ("fit log.h5 -o new.h5 --device abacus", "cannot use the device"),
+        ("predict log.h5 model.h5", "it is a robodyn log"),
+        ("predict model.h5 log.h5 -o model.h5", "would overwrite the input"),
+        ("predict model.h5 log.h5 -o out.xlsx", "must end in .csv"),
+        ("predict model.h5 log.h5 -o absent/out.csv", "cannot write absent/out.csv"),
+        ("evaluate model.h5 log.h5 --joints joint1", "the model has 2"),
+        ("evaluate model.h5 log.h5 --plot plot.txt", "must end in .png"),
+        ("demo -o log.h5/folder", "cannot make the folder"),
+    ],
+)
+def test_bad_input_gets_a_message_and_changes_nothing(tmp_path, arguments, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in run(*arguments.split(), code=2).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_demo_holds_on_fast_motion_with_the_default_settings():
+    report = json.loads(run("demo", "--json").stdout)
+    assert report["simulated"]
+    assert report["metrics"]["rmse"] < 0.2
+    assert all(joint["coverage"]["95%"] > 0.88 for joint in report["metrics"]["joints"])
+    assert imread(report["files"]["plot"]).std() > 0.05
+    again = run("evaluate", report["files"]["model"], report["files"]["fast"], "--json")
+    assert json.loads(again.stdout) == report["metrics"]
+
+
+def test_the_default_model_holds_in_an_unseen_posture_of_the_real_sarcos(real_data):
+    log = robodyn.read_log(real_data / "sarcos/sarcos_inv_test.mat")
+    unseen = (log.episode >= 23) & (log.episode <= 51)
+    log.select(~unseen).save("train.h5")
+    log.select(unseen).save("test.h5")
+    run("fit", "train.h5", "-o", "sarcos.h5")
+    report = json.loads(run("evaluate", "sarcos.h5", "test.h5", "--json").stdout)
+    assert report["rmse"] < 2.3
+    assert report["log_likelihood"] > -2.4
+    assert 0.88 < report["coverage"] < 0.99

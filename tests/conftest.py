@@ -1,0 +1,69 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import robodyn
+from robodyn.models import fitting
+from robodyn.models.block_training import Recipe
+from robodyn.sim.motion import random_waves
+
+torch.set_num_threads(1)  # small matrices, perhaps on a busy machine
+
+QUICK = Recipe(
+    joint=replace(Recipe().joint, warm_start_steps=60, steps=3),
+    robot=replace(Recipe().robot, warm_start_steps=150, steps=3),
+)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "ROBODYN_DATA" not in os.environ:
+        pytest.skip("ROBODYN_DATA does not name a folder of real logs")
+    return Path(os.environ["ROBODYN_DATA"])
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """Train the networks briefly. Kinematics, physics and calibration run in full."""
+    monkeypatch.setattr(fitting, "Recipe", lambda: QUICK)
+
+
+def _two_link_effort(q, qd, qdd):
+    """A textbook arm in a vertical plane, with point masses of 2 and 1 kg on links of 0.5 and 0.4 m."""
+    (a, b), (va, vb), (aa, ab) = q.T, qd.T, qdd.T
+    coupling, outer = 0.2 * np.cos(b), 0.16
+    weight = 0.4 * 9.81 * np.cos(a + b)
+    shoulder = (0.75 + outer + 2 * coupling) * aa + (outer + coupling) * ab + 1.5 * 9.81 * np.cos(a) + weight
+    shoulder -= 0.2 * np.sin(b) * (2 * va * vb + vb**2)
+    elbow = (outer + coupling) * aa + outer * ab + 0.2 * np.sin(b) * va**2 + weight
+    return np.c_[shoulder, elbow] + 0.3 * qd + 0.4 * np.tanh(qd / 0.03)
+
+
+@pytest.fixture(scope="session")
+def arm():
+    """Simulated signals of the two-link arm, with 0.05 N m of noise on the effort."""
+
+    def simulate(rows=800, hertz=0.4, reach=0.5, seed=0, noise=0.05):
+        rng, t = np.random.default_rng(seed), np.arange(rows) / 25
+        q, qd, qdd = random_waves(np.array([[-3.0, 3.0]] * 2), reach, hertz, rng)(t)
+        tau = rng.normal(_two_link_effort(q, qd, qdd), noise)
+        return {"t": t, "q": q, "qd": qd, "qdd": qdd, "tau": tau}
+
+    return simulate
+
+
+@pytest.fixture(scope="session")
+def model(arm):
+    """Of the two-link arm. Shared, so tests must not change it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "Recipe", lambda: QUICK)
+        return robodyn.fit(robodyn.Log(**arm(), joint_names=["shoulder", "elbow"]))

@@ -1,0 +1,65 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import robodyn
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def state(arm):
+    signals = arm(hertz=0.8, seed=1)
+    return torch.tensor(np.stack([signals[name] for name in ("q", "qd", "qdd")])).float()
+
+
+def test_prediction_matches_the_cpu_without_synchronising(model, state):
+    on_gpu, gpu_state = copy.deepcopy(model).cuda(), state.cuda()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        found = on_gpu.predict(*gpu_state)
+        results = found.mean, found.std, found.interval(0.95)[1], found.log_prob(found.mean)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    cpu = model.predict(*state)
+    expected = cpu.mean, cpu.std, cpu.interval(0.95)[1], cpu.log_prob(cpu.mean)
+    torch.testing.assert_close(results, expected, rtol=1e-3, atol=1e-3, check_device=False)
+
+
+def test_prediction_replays_as_a_cuda_graph(model, state):
+    on_gpu, buffer, graph = (
+        copy.deepcopy(model).cuda(),
+        torch.zeros_like(state).cuda(),
+        torch.cuda.CUDAGraph(),
+    )
+    on_gpu.predict(*buffer)
+    with torch.cuda.graph(graph):
+        captured = on_gpu.predict(*buffer)
+    buffer.copy_(state)
+    graph.replay()
+    torch.testing.assert_close(captured.mean.cpu(), model.predict(*state).mean, rtol=1e-3, atol=1e-3)
+
+
+def test_a_fit_on_the_gpu_is_as_good_and_loads_on_the_cpu(model, arm, quick, tmp_path):
+    fitted = robodyn.fit(robodyn.Log(**arm()), device="cuda")
+    assert all(tensor.is_cuda for tensor in fitted.state_dict().values())
+    fitted.save(tmp_path / "model.h5")
+    test = robodyn.Log(**arm(seed=2))
+    for other in (
+        fitted,
+        robodyn.load(tmp_path / "model.h5"),
+        robodyn.load(tmp_path / "model.h5", device="cuda"),
+    ):
+        assert other.evaluate(test).log_likelihood == pytest.approx(
+            model.evaluate(test).log_likelihood, abs=0.05
+        )
+
+
+def test_a_regressor_with_a_custom_prior_matches_the_cpu(state):
+    x, y = state[0].numpy(), state[1].numpy()
+    settings = {"steps": 30, "prior_mean": torch.sin, "batch_size": 256}
+    cpu, gpu = (robodyn.LDTBLL(**settings, device=device).fit(x, y).predict(x) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(gpu.mean, cpu.mean, atol=0.01)
+    np.testing.assert_allclose(gpu.std, cpu.std, rtol=0.01)

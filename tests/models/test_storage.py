@@ -1,0 +1,94 @@
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+import robodyn
+from robodyn import InputError, Log
+
+RELEASED = Path(__file__).with_name("released")
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model.h5")
+    return tmp_path / "model.h5"
+
+
+def test_a_loaded_model_is_identical(model, path, arm):
+    loaded, state = robodyn.load(path), [arm(seed=1)[name] for name in ("q", "qd", "qdd")]
+    before, after = model.predict(*state), loaded.predict(*state)
+    for name in ("mean", "epistemic_std", "aleatoric_std", "dof"):
+        assert np.array_equal(getattr(before, name), getattr(after, name))
+    assert (loaded.joints, loaded.summary, loaded._preparation) == (
+        model.joints,
+        model.summary,
+        model._preparation,
+    )
+    assert torch.equal(loaded._blocks.moments, model._blocks.moments)
+
+
+def test_a_file_of_format_version_1_predicts_what_it_did_when_written():
+    expected = json.loads((RELEASED / "simulated-v1.json").read_text())
+    model = robodyn.load(RELEASED / "simulated-v1.h5")
+    prediction = model.predict(expected["q"], expected["qd"], expected["qdd"])
+    assert model.joints.actuated == (True, True, False)
+    for name in ("mean", "epistemic_std", "aleatoric_std", "dof"):
+        np.testing.assert_allclose(getattr(prediction, name), expected[name], rtol=1e-3, atol=1e-4)
+
+
+def test_an_interrupted_save_leaves_the_old_file_whole(model, path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = path.read_bytes()
+    monkeypatch.setattr(h5py.Group, "__setitem__", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_no_flipped_byte_or_cut_gives_a_wrong_model(model, path):
+    intact, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for place in [*range(0, 9000, 150), *rng.integers(len(intact), size=30)]:
+        path.write_bytes(intact[:place] + bytes([intact[place] ^ 0x10]) + intact[place + 1 :])
+        try:
+            loaded = robodyn.load(path)
+        except InputError:
+            refused += 1
+        else:  # the byte was padding
+            torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
+    assert refused > 45
+    for length in (0, 100, len(intact) // 2, len(intact) - 1):
+        path.write_bytes(intact[:length])
+        with pytest.raises(InputError, match="damaged"):
+            robodyn.load(path)
+
+
+def test_a_newer_file_a_log_and_a_missing_file_are_named(path, arm):
+    with h5py.File(path, "r+") as file:
+        file.attrs["version"] = 2
+    with pytest.raises(InputError, match=r"version 2.*upgrade robodyn"):
+        robodyn.load(path)
+    Log(**arm()).save(path)
+    with pytest.raises(InputError, match="not a robodyn model: it is a robodyn log"):
+        robodyn.load(path)
+    with pytest.raises(InputError, match="no model file"):
+        robodyn.load(path.with_name("absent.h5"))
+
+
+def test_huge_declared_sizes_and_links_to_other_files_are_not_followed(model, path):
+    model.save(other := path.with_name("other.h5"))
+    with h5py.File(path, "r+") as file:
+        del file["moments"]
+        file["moments"] = h5py.ExternalLink(other, "moments")
+    with pytest.raises(InputError, match="lacks moments"):
+        robodyn.load(path)
+    with h5py.File(other, "r+") as file:
+        file.attrs["header"] = np.bytes_(file.attrs["header"].replace(b"[128, 96]", b"[999999, 999999]"))
+    with pytest.raises(InputError, match="at most 8 layers of 512"):
+        robodyn.load(other)
