@@ -1,69 +1,43 @@
 """Does a fit straight from a raw log match one on arrays that were prepared for it, or are exact?
 
 Usage: python experiments/preparation.py [ur10e] [cartpole] [encoders]
-The first two need the real logs in ROBODYN_DATA, and the third needs the `test` extra. All take seven fits.
+The first two need the real logs in ROBODYN_DATA, and the third needs the `experiments` extra.
 """
 
-import os
 import sys
 from importlib.metadata import files
-from pathlib import Path
 
 import numpy as np
-from scipy.signal import savgol_filter
+import tasks
 
 import robodyn
-from robodyn.logs.log import Log, build_log, episode_slices, signals_of, unwrapped
+from robodyn.logs.log import Log, signals_of
 from robodyn.logs.prepare import prepare
-from robodyn.logs.read import read_log
 
 
 def report(case: str, fitted_on: str, train: Log, tests: dict[str, Log]) -> None:
-    """A table row per test log. RMSE is the geometric mean over the actuated joints."""
+    """A table row per test log."""
     model = robodyn.fit(train, seed=0)
     for name, test in tests.items():
-        p, driven = model.predict(test.q, test.qd, test.qdd), list(test.actuated)
-        low, high = p.interval(0.95)
-        rmse = np.exp(np.log(np.mean((p.mean - test.tau) ** 2, axis=0)[driven]).mean() / 2)
-        likelihood = p.log_prob(test.tau)[:, driven].mean()
-        coverage = ((low <= test.tau) & (test.tau <= high))[:, driven].mean()
-        print(
-            f"| {case} | {fitted_on} | {name} | {likelihood:.2f} | {rmse:.3g} | {coverage:.0%} |", flush=True
-        )
+        metrics = model.evaluate(test)
+        figures = f"{metrics.log_likelihood:.2f} | {metrics.rmse:.3g} | {metrics.coverage:.0%}"
+        print(f"| {case} | {fitted_on} | {name} | {figures} |", flush=True)
 
 
 def ur10e() -> None:
-    """Trained on an excitation, tested on point-to-point moves. Reference: a 15-row Savitzky-Golay filter."""
-    folder = Path(os.environ["ROBODYN_DATA"], "ur10e")
-    names = ("ur-20_02_10-30sec_12harm.csv", "ur-20_01_17-ptp_10_points.csv")
-    raw = [read_log(folder / name, layout="ur10e-calibration") for name in names]
-    reference = [
-        Log(q=log.q, qd=log.qd, qdd=savgol_filter(log.qd, 15, 3, deriv=1, delta=0.01, axis=0), tau=log.tau)
-        for log in raw
-    ]
-    tests = {"reference": reference[1], "robodyn's": prepare(raw[1], prepare(raw[0]).settings).log}
-    report("UR10e", "reference", reference[0], tests)
-    report("UR10e", "raw", raw[0], tests)
+    """Trained on an excitation, tested on point-to-point moves."""
+    reference, raw = tasks.MAIN["ur10e-ptp"](), tasks.raw_ur10e("excitation")
+    own = prepare(tasks.raw_ur10e("point to point"), prepare(raw).settings).log
+    for name, train in {"reference": reference.train, "raw": raw}.items():
+        report("UR10e", name, train, {"reference": reference.test, "robodyn's": own})
 
 
 def cartpole() -> None:
-    """Tested within 45° of hanging, trained on the rest. Reference: a 5-row Savitzky-Golay filter."""
-    raw = read_log(*(Path(os.environ["ROBODYN_DATA"], f"cartpole/Experiment-{k}.csv") for k in range(40)))
-    runs, path = episode_slices(raw.episode), unwrapped(raw)
-    signals = {"q": raw.q, "tau": np.r_[raw.tau[:1], (raw.tau[1:] + raw.tau[:-1]) / 2]}
-    for order, name in enumerate(("qd", "qdd"), 1):
-        parts = [savgol_filter(path[run], 5, 3, deriv=order, delta=0.02, axis=0) for run in runs]
-        signals[name] = np.concatenate(parts)
-    inner = np.concatenate([np.arange(run.start + 3, run.stop - 3) for run in runs])
-    reference = build_log(signals, raw.episode, raw.joints).select(inner)
-
-    def hanging(log: Log) -> np.ndarray:
-        return np.abs(log.q[:, 1]) > np.radians(135)
-
-    own = prepare(raw, prepare(raw.select(~hanging(raw))).settings).log
-    tests = {"reference": reference.select(hanging(reference)), "robodyn's": own.select(hanging(own))}
-    for name, log in {"reference": reference, "raw, split first": raw, "raw, prepared first": own}.items():
-        report("cartpole", name, log.select(~hanging(log)), tests)
+    """Tested within 45° of hanging, trained on the rest."""
+    reference, raw = tasks.MAIN["cartpole-gap"](), tasks.around_hanging(tasks.raw_cartpole())
+    own = tasks.around_hanging(prepare(tasks.raw_cartpole(), prepare(raw.train).settings).log)
+    for name, split in {"reference": reference, "raw, split first": raw, "raw, prepared first": own}.items():
+        report("cartpole", name, split.train, {"reference": reference.test, "robodyn's": own.test})
 
 
 def simulated_ur5(seed: int) -> Log:

@@ -1,0 +1,130 @@
+"""Score the default model, its ablations and the baselines on real logs, and print the tables of the docs.
+
+Each finished fit is appended to the results file, and is not repeated.
+"""
+
+import json
+import multiprocessing
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
+from pathlib import Path
+
+import ablations
+import baselines
+import click
+import numpy as np
+import torch
+from tasks import GROUPS, TASKS
+from tqdm import tqdm
+
+import robodyn
+from robodyn.models.metrics import score
+
+Job = tuple[str, str, int, str]  # model, task, seed, device
+Scores = dict[tuple[str, str], np.ndarray]  # (model, task) -> (seeds, 4): LL, RMSE, coverage, worst joint's
+
+
+def run(job: Job) -> dict:
+    model, task, seed, device = job
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore", robodyn.RobodynWarning)
+    split = train, test = TASKS[task]()
+    if model == "robodyn":
+        predictions = [(model, robodyn.fit(train, seed, device=device).predict(test.q, test.qd, test.qdd))]
+    elif model == "ablations":
+        predictions = list(ablations.predictions(split, seed, device))
+    else:
+        predictions = [(model, baselines.predict(model, split, seed, device))]
+    figures = {}
+    for name, prediction in predictions:
+        metrics = score(prediction, test.tau, test.joints)
+        worst = min(joint.coverage["95%"] for joint in metrics.joints)
+        figures[name] = [metrics.log_likelihood, metrics.rmse, metrics.coverage, worst]
+    return {"job": job, "figures": figures}
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    if len(lines) > 1:
+        print(lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", end="\n\n")
+
+
+def span(shares: np.ndarray) -> str:
+    low, high = f"{100 * shares.min():.0f}", f"{100 * shares.max():.0f}"
+    return f"{low}%" if low == high else f"{low}–{high}%"
+
+
+def against_peers(scores: Scores, model: str, tasks: Sequence[str]) -> list[str]:
+    """The gain in log-likelihood and the ratio of RMSEs, against each task's best peer in that figure."""
+    own = np.array([scores[model, task].mean(0) for task in tasks])
+    peers = np.array([[scores[peer, task].mean(0) for peer in baselines.PEERS] for task in tasks])
+    gain, ratio = own[:, 0] - peers[..., 0].max(1), own[:, 1] / peers[..., 1].min(1)
+    return [f"{gain.mean():+.2f}", f"×{np.exp(np.log(ratio).mean()):.2f}"]
+
+
+def coverages(scores: Scores, model: str, tasks: Sequence[str]) -> list[str]:
+    """The range over tasks and seeds, and the worst joint in any of them."""
+    runs = np.concatenate([scores[model, task] for task in tasks])
+    return [span(runs[:, 2]), f"{runs[:, 3].min():.0%}"]
+
+
+def print_tables(scores: Scores, group: Sequence[str]) -> None:
+    tasks = [
+        task for task in group if all((model, task) in scores for model in ("robodyn", *baselines.PEERS))
+    ]
+    if not tasks:
+        return
+    header, rows = ["LL gain", "RMSE ratio", "Coverage", "Worst joint"], []
+    for task in tasks:
+        own = scores["robodyn", task]
+        peer = max(baselines.PEERS, key=lambda name: scores[name, task][:, 0].mean())
+        row = [f"`{task}`", f"{own[:, 0].mean():.2f} ± {own[:, 0].std():.2f}", f"{own[:, 1].mean():.3g}"]
+        compared = [*against_peers(scores, "robodyn", [task]), *coverages(scores, "robodyn", [task])]
+        rows.append([*row, *compared, f"{peer} ({scores[peer, task][:, 2].mean():.0%})"])
+    print_table(["Task", "LL", "RMSE", *header, "Best peer in LL (its coverage)"], rows)
+    for title, models in (("Model", ["robodyn", *baselines.BASELINES]), ("Without", ablations.NAMES)):
+        complete = [model for model in models if all((model, task) in scores for task in tasks)]
+        rows = [
+            [model, *against_peers(scores, model, tasks), *coverages(scores, model, tasks)]
+            for model in complete
+        ]
+        print_table([title, *header], rows)
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(["robodyn", "baselines", "ablations"]))
+@click.option("--tasks", "chosen", multiple=True, default=["main"], type=click.Choice([*GROUPS, *TASKS]))
+@click.option("--seeds", default=1, show_default=True)
+@click.option("--device", default="cpu", show_default=True)
+@click.option("--processes", default=2, show_default=True)
+@click.option("--results", type=Path, default="build/accuracy.jsonl", show_default=True)
+def main(
+    parts: Sequence[str], chosen: Sequence[str], seeds: int, device: str, processes: int, results: Path
+) -> None:
+    results.parent.mkdir(parents=True, exist_ok=True)
+    results.touch()
+    records = [json.loads(line) for line in results.read_text().splitlines()]
+    models = [model for part in parts for model in (baselines.BASELINES if part == "baselines" else [part])]
+    tasks = [task for name in chosen for task in GROUPS.get(name, [name])]
+    done = {tuple(record["job"]) for record in records}
+    if jobs := [job for job in product(models, tasks, range(seeds), [device]) if job not in done]:
+        TASKS[tasks[0]]()  # says so now if the data are missing
+        with multiprocessing.get_context("spawn").Pool(processes) as pool, results.open("a") as file:
+            for record in tqdm(pool.imap_unordered(run, jobs), total=len(jobs), disable=None):
+                records.append(record)
+                print(json.dumps(record), file=file, flush=True)
+
+    runs = defaultdict(list)
+    for record in records:
+        for model, figures in record["figures"].items():
+            if record["job"][3] == device:
+                runs[model, record["job"][1]].append(figures)
+    scores = {key: np.array(figures) for key, figures in runs.items()}
+    for group in GROUPS.values():
+        print_tables(scores, list(group))
+
+
+if __name__ == "__main__":
+    main()
