@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from robodyn.bayes.regressors import GBLL, LDGBLL, LDTBLL, TBLL
     from robodyn.logs.log import Log
     from robodyn.logs.read import read_log
+    from robodyn.logs.settings import Preparation
     from robodyn.models.fitting import fit
     from robodyn.models.inverse import InverseDynamics, load
 
@@ -23,6 +24,7 @@ __all__ = [
     "InverseDynamics",
     "Log",
     "Prediction",
+    "Preparation",
     "RobodynError",
     "RobodynWarning",
     "fit",
@@ -35,6 +37,7 @@ _HOMES = {
     "Prediction": "bayes.prediction",
     **dict.fromkeys(["GBLL", "LDGBLL", "LDTBLL", "TBLL"], "bayes.regressors"),
     "Log": "logs.log",
+    "Preparation": "logs.settings",
     "read_log": "logs.read",
     "fit": "models.fitting",
     **dict.fromkeys(["InverseDynamics", "load"], "models.inverse"),

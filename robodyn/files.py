@@ -1,8 +1,9 @@
 """Atomic writes, versioned HDF5 files, and the data files that ship with the package."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike, fsync
 from pathlib import Path
 
@@ -17,17 +18,21 @@ PathArg = str | PathLike[str]
 def atomic_path(path: PathArg) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which replaces `path` only if the block completes."""
     target = Path(path).resolve()
-    scratch = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
+    scratch = target.with_name(f".{secrets.token_hex(8)}{Path(path).suffix[:16]}")
     try:
+        if target.exists() and not target.is_file():
+            raise InputError(f"cannot write {path}: it is not a regular file")
         scratch.touch()
         yield scratch
         with scratch.open("rb+") as written:
             fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
 
 
@@ -54,6 +59,22 @@ def stored_version(file: h5py.File, kind: str, newest: int) -> int:
             "upgrade robodyn"
         )
     return version
+
+
+def refuse_other_kind(path: PathArg, kind: str) -> None:
+    """Refuse to replace a file that is not of this kind: a slip such as `-o *.csv` would destroy a log."""
+    target = Path(path)
+    try:
+        if not target.is_file() or target.stat().st_size == 0:
+            return
+        with h5py.File(target, "r") as file:
+            alike = str(file.attrs.get("format")) == f"robodyn-{kind}"
+    except (OSError, LookupError):
+        alike = target.suffix in (".h5", ".hdf5")  # damaged, so there is nothing to lose
+    if not alike:
+        raise InputError(
+            f"{path} exists and is not a robodyn {kind}: choose another name, or delete it first"
+        )
 
 
 def shipped(folder: str) -> Path:

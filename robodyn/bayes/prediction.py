@@ -43,13 +43,13 @@ class Prediction:
         return self.mean - half_width, self.mean + half_width
 
     def log_prob(self, value: Array) -> Array:
-        """The log density of each entry of `value`, which must broadcast against the mean."""
+        """The log density of each entry of `value`, whose leading axes broadcast against the mean's."""
         value, dof, std = self._alike(value), finite_dof(self), self.std
-        try:
-            np.broadcast_shapes(value.shape, self.mean.shape)
-        except ValueError:
+        # The last axis must match outright, or a column against a flat array would give a square.
+        sizes = list(zip(value.shape[::-1], self.mean.shape[::-1], strict=False))
+        if any(a != b and (axis == 0 or 1 not in (a, b)) for axis, (a, b) in enumerate(sizes)):
             shapes = f"{tuple(value.shape)} do not fit a prediction of shape {tuple(self.mean.shape)}"
-            raise InputError(f"values of shape {shapes}") from None
+            raise InputError(f"values of shape {shapes}")
         library = torch if isinstance(std, torch.Tensor) else np
         normaliser = np.log(special.poch(dof / 2, 0.5)) - np.log(np.pi * (dof - 2)) / 2
         decay = library.log1p(((value - self.mean) / std) ** 2 / self._alike(dof - 2))

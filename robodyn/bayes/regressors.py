@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import ClassVar, Self
 
 import torch
@@ -124,16 +125,22 @@ class GBLL:
         return None
 
     def _check_settings(self) -> None:
-        if not isinstance(self.hidden, Sequence) or not self.hidden or min(self.hidden) < 1:
+        if (
+            not isinstance(self.hidden, Sequence)
+            or not self.hidden
+            or not all(isinstance(width, Integral) and width > 0 for width in self.hidden)
+        ):
             raise InputError(f"hidden must list the width of each layer, such as (50, 50), not {self.hidden}")
         if not 0 <= self.validation_share < 1:
             raise InputError(f"validation_share must be at least 0 and under 1, not {self.validation_share}")
-        self._require(steps=0, learning_rate=0, batch_size=2, effective_rows=2)
+        self._require(steps=0, learning_rate=0.0, batch_size=2, effective_rows=2)
 
     def _require(self, **least: float) -> None:
         for name, bound in least.items():
-            if not getattr(self, name) >= bound:
-                raise InputError(f"{name} must be at least {bound}, not {getattr(self, name)}")
+            value, whole = getattr(self, name), isinstance(bound, int)
+            if not isinstance(value, Integral if whole else Real) or not float(value) >= bound:
+                kind = "a whole number" if whole else "a number"
+                raise InputError(f"{name} must be at least {bound:g} and {kind}, not {value!r}")
 
     def _state(self) -> _Fitted:
         if not hasattr(self, "_fitted"):
@@ -179,12 +186,14 @@ class LDGBLL(GBLL):
     prior_covariance: Callable[[Tensor], Array] | None = None
 
     def _derivative_prior(self, x_mean: Tensor, x_scale: Tensor, y_scale: Tensor) -> DerivativePrior:
-        self._require(kl_weight=0, index_points=1, perturbation=0)
+        self._require(kl_weight=0.0, index_points=1, perturbation=0.0)
         units = y_scale[:, None] / x_scale
 
         def standardised(name: str, unit: Tensor) -> Callable[[Tensor], Tensor] | None:
             if (function := getattr(self, name)) is None:
                 return None
+            if not callable(function):
+                raise InputError(f"{name} must be a function of the inputs, not a {type(function).__name__}")
 
             def at(points: Tensor) -> Tensor:
                 values = as_tensor(f"{name}(x)", _detached(function(points * x_scale + x_mean)), unit)
@@ -218,7 +227,7 @@ class LDTBLL(LDGBLL):
 
 
 def _mean_and_scale(values: Tensor) -> tuple[Tensor, Tensor]:
-    constant = values.amax(0) == values.amin(0)
+    constant = values.std(0) <= 1e-12 * values.abs().amax(0)  # up to rounding
     return values.mean(0), torch.where(constant, 1.0, values.std(0))
 
 

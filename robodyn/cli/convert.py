@@ -29,8 +29,10 @@ def convert(logs: tuple[str, ...], output: str, derivatives: bool, as_json: bool
 
 
 def save_and_report(log: "Log", output: str, as_json: bool) -> None:
+    from robodyn.files import refuse_other_kind
     from robodyn.logs.inspection import summarise
 
+    refuse_other_kind(output, "log")
     log.save(output)
     summary = summarise(log)
     text = f"rows: {len(log):,}, joints: {len(log.joints)}, episodes: {summary['episodes']}"

@@ -45,8 +45,10 @@ def fit(
 ) -> None:
     """Learn a model of the robot's effort from LOGS, and test it on regions held out from them."""
     import robodyn
+    from robodyn.files import refuse_other_kind
 
     protect_inputs(output, [*logs, urdf])
+    refuse_other_kind(output, "model")
     require_writable(output)
     log, start = read(*logs), time.perf_counter()
     model = robodyn.fit(

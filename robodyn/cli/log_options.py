@@ -57,6 +57,7 @@ _LAYOUT_KEYS: dict[str, dict[str, Any]] = {
         "help": "Torque per unit of effort, for each joint.",
     },
     "joints": {"metavar": "NAMES", "callback": _names, "help": "The joints to read, from base to tip."},
+    "joint_types": {"metavar": "TYPES", "callback": _names, "help": "revolute or prismatic, for each joint."},
     "topic": {"metavar": "NAME", "help": "The JointState topic of a ROS bag."},
     "cutoff": {
         "type": float,

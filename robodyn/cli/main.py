@@ -21,9 +21,17 @@ class _Refusal(click.ClickException):
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        shown: list[str] = []
+
+        def show(message: Warning | str, *_: Any, **__: Any) -> None:
+            # A fit repeats some checks of the reader, whose messages start with the file's name.
+            if not any(earlier.endswith(str(message)) for earlier in shown):
+                shown.append(str(message))
+                click.echo(f"Warning: {message}", err=True)
+
         with warnings.catch_warnings():
             warnings.simplefilter("always", RobodynWarning)
-            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            warnings.showwarning = show
             try:
                 return super().invoke(ctx)
             except RobodynError as error:

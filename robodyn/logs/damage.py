@@ -12,10 +12,7 @@ from robodyn.logs.log import JOINT_SIGNALS
 LARGEST = {"t": 1e11, "q": 1e6, "qd": 1e6, "qdd": 1e9, "tau": 1e9, "episode": 2.0**53}  # in SI units
 OUTLIER_RANGES = 20  # how far a lone value may stick out, in units of the whole signal's range
 MARGIN_ROWS = 5  # garbage comes in bursts, and some of it looks plausible
-CORRUPT_ROWS, CORRUPT_SHARE = (
-    3,
-    0.01,
-)  # a log is corrupt with more absurd rows, if they cost it more than this
+CORRUPT_ROWS, CORRUPT_SHARE = 3, 0.01  # corrupt: more absurd rows than this, costing more than this share
 LISTED_ROWS = 5
 
 
@@ -32,7 +29,7 @@ def find_damage(columns: Columns, *, tolerate: bool) -> Damage | None:
     for signal, values in columns.values.items():
         empty, wild = np.isnan(values), (values > LARGEST[signal]) | (values < -LARGEST[signal])
         if signal in JOINT_SIGNALS:
-            wild |= _outliers(values, empty | wild)
+            wild |= outliers(values, empty | wild)
         if (bad := empty | wild).any():
             _refuse_unusable_column(signal, columns, bad, empty)
             missing |= empty.any(axis=1)
@@ -58,9 +55,9 @@ def find_damage(columns: Columns, *, tolerate: bool) -> Damage | None:
     return Damage(dropped, report)
 
 
-def _outliers(values: np.ndarray, known_bad: np.ndarray) -> np.ndarray:
+def outliers(values: np.ndarray, known_bad: np.ndarray) -> np.ndarray:
     """Lone values far outside all that the signal does on any joint, such as an error code of 9999."""
-    outliers = np.zeros(values.shape, bool)
+    found = np.zeros(values.shape, bool)
     usable = [np.flatnonzero(~bad) for bad in known_bad.T] if known_bad.any() else None
 
     def column(joint: int) -> np.ndarray:
@@ -73,8 +70,8 @@ def _outliers(values: np.ndarray, known_bad: np.ndarray) -> np.ndarray:
     trends = {j: median_filter(column(j), 5, mode="mirror") for j in joints if np.ptp(column(j)) > reach}
     reach = max([reach, *(OUTLIER_RANGES * np.ptp(trend) for trend in trends.values())])
     for joint, trend in trends.items():
-        outliers[usable[joint] if usable else slice(None), joint] = np.abs(column(joint) - trend) > reach
-    return outliers
+        found[usable[joint] if usable else slice(None), joint] = np.abs(column(joint) - trend) > reach
+    return found
 
 
 def _refuse_unusable_column(signal: str, columns: Columns, bad: np.ndarray, empty: np.ndarray) -> None:

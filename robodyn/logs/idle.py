@@ -7,6 +7,7 @@ from robodyn.errors import InputError
 from robodyn.logs.log import Log, episode_slices
 
 IDLE_SPEED = 0.02  # as a share of the log's top speed
+MOVING_SPEED = 0.05  # rad/s or m/s: never idle, whatever a glitch or one fast joint makes of the top speed
 IDLE_SHARE = 0.25  # of the rows kept: rest is where static friction shows
 KEPT_PER_STRETCH = 25  # at least, so that every pose stays
 
@@ -18,10 +19,9 @@ def informative_rows(log: Log) -> np.ndarray:
     """
     if log.qd is None:
         raise InputError("idle rows are found by their velocities: prepare the log first")
-    speed = np.abs(uniform_filter1d(log.qd, 9, axis=0)).max(
-        axis=1
-    )  # averaged, or noise would look like motion
-    idle = speed < IDLE_SPEED * speed.max()
+    # Averaged, or noise would look like motion.
+    speed = np.abs(uniform_filter1d(log.qd, 9, axis=0)).max(axis=1)
+    idle = speed < min(IDLE_SPEED * speed.max(), MOVING_SPEED)
     rests = [run for run in episode_slices(2 * log.episode + idle) if idle[run.start]]
     lengths = np.array([run.stop - run.start for run in rests])
     budget = np.count_nonzero(~idle) * IDLE_SHARE / (1 - IDLE_SHARE)

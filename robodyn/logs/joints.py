@@ -1,5 +1,6 @@
 """What a robot's joints are called, how they move, and what their effort means."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from robodyn.errors import InputError
+from robodyn.errors import InputError, RobodynWarning
 
 JOINT_TYPES = ("revolute", "prismatic")
 EFFORT_UNITS = {  # of a revolute and of a prismatic joint
@@ -61,6 +62,8 @@ class Joints:
         """Actuated revolute joints in SI units, unless told otherwise. One type or unit serves all joints."""
         if names is not None and (isinstance(names, str) or len(names) != count):
             raise InputError(f"{count} joints need a list of {count} joint names, not {names}")
+        if actuated is not None and np.ndim(actuated) != 1:
+            raise InputError(f"actuated must be a list with an entry per joint, not {actuated}")
         types = "revolute" if types is None else types
         types = [types] * count if isinstance(types, str) else types
         if effort_units is None:
@@ -108,8 +111,21 @@ def matching_columns(found: Joints, wanted: Joints, *, compare_effort: bool, oth
             f"the log has no joint {', '.join(name for name in wanted.names if name not in found.names)}, "
             f"which {other} has; its joints are {', '.join(found.names)}"
         )
+    elif moved := [
+        name
+        for name, own in zip(wanted.names, found.names, strict=True)
+        if name in found.names and name != own
+    ]:
+        raise InputError(
+            f"the log has {', '.join(found.names)}, so its {moved[0]} is not where {other} has it"
+        )
+    elif found.named:
+        message = f"{other} has no joint names, so the log's joints are taken in this order: "
+        warnings.warn(message + ", ".join(found.names), RobodynWarning, stacklevel=4)
     found = found.take(columns)
-    differences: list[tuple] = [("type", found.types, wanted.types)]
+    # A planned motion seldom says what its joints are, and then they only default to revolute.
+    stated = compare_effort or "prismatic" in found.types
+    differences: list[tuple] = [("type", found.types, wanted.types)] if stated else []
     if compare_effort:
         if found.effort != wanted.effort:
             raise InputError(f"the log's effort is a {found.effort}, and that of {other} a {wanted.effort}")

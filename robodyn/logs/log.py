@@ -17,7 +17,7 @@ JOINT_SIGNALS = ("q", "qd", "qdd", "tau")
 
 
 class Log:
-    """Joint signals of one robot, a row per sample. Only `q` is required.
+    """Joint signals of one robot, a row per sample in the order of time. Only `q` is required.
 
     Args:
         q, qd, qdd: position, velocity and acceleration, (rows, joints), in rad or m and seconds.
@@ -62,6 +62,8 @@ class Log:
         if np.any(ids % 1):
             raise InputError(f"episode must hold whole numbers, not {ids[ids % 1 != 0][0]}")
         self.episode = ids.astype(np.int64)
+        if not isinstance(preparation, Preparation | None):
+            raise InputError(f"preparation must be a robodyn.Preparation, not a {type(preparation).__name__}")
         self.preparation = preparation or Preparation()
         for joint, name in enumerate(self.joint_names):
             if self.tau is not None and not self.actuated[joint] and self.tau[:, joint].any():
@@ -127,6 +129,10 @@ def _numbers(name: str, values: Any) -> np.ndarray:
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
+        if np.ma.is_masked(values):
+            raise TypeError("some are masked")
+        if np.asarray(values).dtype.kind in "mM":
+            raise TypeError("convert times to seconds, as with (t - t[0]) / np.timedelta64(1, 's')")
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from error

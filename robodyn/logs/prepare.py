@@ -16,6 +16,7 @@ from robodyn.logs.settings import Preparation
 __all__ = ["Preparation", "Prepared", "prepare"]
 
 EDGE_CYCLES = 1.0  # of the cutoff frequency: nearer to an edge, the filter sees only one side
+MUCH_FASTER = 1.5  # cutoffs chosen for like logs differ by less
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
 
 
@@ -34,6 +35,8 @@ def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None
             `preparation` sets goes before them.
         joints: a model's. The columns are put in their order, and another robot's log is refused.
     """
+    if not isinstance(log, Log):
+        raise InputError(f"expected a Log, not a {type(log).__name__}: see robodyn.read_log and robodyn.Log")
     if joints is not None:
         columns = matching_columns(log.joints, joints, compare_effort=log.tau is not None, other="the model")
         log = take_joints(log, columns, joints)
@@ -62,7 +65,12 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
         raise InputError(f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long")
     source, order = (q, 2) if log.qd is None else (log.qd, 1)
     period = sum(piece.t[-1] for piece in pieces) / sum(len(piece.t) - 1 for piece in pieces)
-    cutoff = settings.cutoff or choose_cutoff([(t, source[rows]) for rows, t in pieces], order, period)
+    cutoff = settings.cutoff
+    if cutoff is None or settings.automatic:
+        own = choose_cutoff([(t, source[rows]) for rows, t in pieces], order, period)
+        # The filter for a slow training log would flatten the peaks of a faster motion.
+        cutoff = own if cutoff is None or own > MUCH_FASTER * cutoff else cutoff
+        settings = replace(settings, automatic=True)
     hold = log.joints.effort in ("command", "voltage") if settings.hold is None else settings.hold
     settings = replace(settings, cutoff=cutoff, hold=hold, delay=settings.delay or 0.0)
 

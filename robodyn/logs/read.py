@@ -1,6 +1,7 @@
 """Reading log files of any supported format."""
 
 import warnings
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +43,8 @@ def read_log(*paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX
     """
     if not paths:
         raise InputError("read_log needs at least one file")
+    if not all(isinstance(path, str | PathLike) for path in paths):
+        raise InputError("read_log takes each path as an argument of its own: write read_log(*paths)")
     if not max_gb > 0:
         raise InputError(f"max_gb must be positive, not {max_gb}")
     logs = []

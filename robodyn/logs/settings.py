@@ -1,7 +1,7 @@
 """The settings that turn a raw log into positions, velocities, accelerations and aligned efforts."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -17,12 +17,14 @@ class Preparation:
         hold: whether each effort stays applied until the next row. By default, commands and voltages do.
         delay: seconds from an effort's timestamp until it acts on the joint. By default none.
         gap: a pause of more seconds than this starts a new episode. By default five sample periods.
+        automatic: whether the cutoff was chosen from data, and so gives way to a log that needs a higher one.
     """
 
     cutoff: float | None = None
     hold: bool | None = None
     delay: float | None = None
     gap: float | None = None
+    automatic: bool | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.hold not in (None, True, False):
@@ -41,4 +43,4 @@ class Preparation:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
     def updated(self, other: Self) -> Self:
-        return replace(self, **other.given())
+        return replace(self, **({"automatic": None} if other.cutoff else {}) | other.given())

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
@@ -45,14 +46,12 @@ def fit(
         device: where to fit, and where the model is afterwards.
         progress: whether to show a progress bar on standard error.
     """
-    if not isinstance(log, Log):
-        raise InputError(f"fit needs a Log, not a {type(log).__name__}: see robodyn.read_log and robodyn.Log")
     if urdf is not None and not physics:
         raise InputError("a URDF describes the rigid-body chain, so it cannot go with the physics left out")
     generator, device = seeded(seed), usable_device(device)
-    known = _known_chain(urdf, gravity, log.joints)
     prepared, recipe = prepare(log), Recipe()
-    notes = screen(prepared.log)
+    known, joints = _known_chain(urdf, gravity, log.joints)
+    notes = screen(prepared)
     searching = (GENERATIONS + 1) * GENERATION_STEPS * (physics and known is None)
     with workers(device, searching + recipe.steps, progress) as team:
         problem = set_up(prepared, known, physics, device)
@@ -66,31 +65,38 @@ def fit(
         regions = {}
         for name, (parts, tau) in held_out.items():
             others = problem.calibrate([region for other, region in held_out.items() if other != name])
-            regions[name] = score(others(parts), tau.cpu().double().numpy(), log.joints)
+            regions[name] = score(others(parts), tau.cpu().double().numpy(), joints)
     doubts = poor_coverage(regions)
     _warn(doubts)
     summary = FitSummary(blocks.rows, regions, (*notes, *doubts))
-    model = InverseDynamics(log.joints, prepared.settings, summary, blocks, calibration)
+    model = InverseDynamics(joints, prepared.settings, summary, blocks, calibration)
     if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
         raise FitError("the fit broke down numerically: look for extreme values in the log")
     return model
 
 
-def _known_chain(urdf: PathArg | None, gravity: Sequence[float] | None, joints: Joints) -> Chain | None:
+def _known_chain(
+    urdf: PathArg | None, gravity: Sequence[float] | None, joints: Joints
+) -> tuple[Chain | None, Joints]:
+    """The URDF's chain, if there is one, and the joints with its names if they had none."""
     if urdf is None:
         if gravity is not None:
             raise InputError("gravity is given in a URDF's frame; without a URDF its direction is learned")
-        return None
+        return None, joints
     gravity = (0.0, 0.0, -STANDARD_GRAVITY) if gravity is None else gravity
     names = read_urdf(urdf).names
-    # A log without names of its own can only mean the URDF's joints from base to tip.
-    if joints.named or len(names) != len(joints) or set(names) == set(joints.names):
-        names = joints.names
-    chain = read_urdf(urdf, names, gravity).chain
-    for name, kind, slides in zip(names, joints.types, chain.prismatic, strict=True):
+    if not joints.named and not set(joints.names) <= set(names):
+        if len(names) != len(joints):
+            raise InputError(
+                f"the log has {len(joints)} unnamed joints, and {urdf} has {len(names)} "
+                f"({', '.join(names)}): say which they are with joint_names"
+            )
+        joints = replace(joints, names=names)
+    chain = read_urdf(urdf, joints.names, gravity).chain
+    for name, kind, slides in zip(joints.names, joints.types, chain.prismatic, strict=True):
         if slides != (kind == "prismatic"):
-            raise InputError(f"{name} is {kind} in the log, and not in {urdf}: set the log's joint types")
-    return chain
+            raise InputError(f"{name} is {kind} in the log, and not in {urdf}: pass --joint-types")
+    return chain, joints
 
 
 def _warn(messages: Sequence[str]) -> None:

@@ -3,24 +3,32 @@
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.logs.diagnose import LEAST_TRAVEL
-from robodyn.logs.log import Log, signals_of, unwrapped
+from robodyn.logs.damage import outliers
+from robodyn.logs.diagnose import LEAST_TRAVEL, misreadings
+from robodyn.logs.log import JOINT_SIGNALS, Log, unwrapped
+from robodyn.logs.prepare import Prepared
 from robodyn.models.scales import LARGEST
 
 LEAST_ROWS = 50
 ONE_WAY = 0.02  # the share of a joint's travel below which a direction is as good as missing
 
 
-def screen(log: Log) -> list[str]:
-    """Refuse a prepared log that cannot teach a model, and return warnings about one that teaches little."""
+def screen(prepared: Prepared) -> list[str]:
+    """Refuse a log that cannot teach a model, and return warnings about one that teaches little."""
+    log = prepared.log
     if log.tau is None or log.qd is None:
         raise InputError("the log has no effort (tau), so there is nothing to learn; it can be predicted on")
     if len(log) < LEAST_ROWS:
         raise InputError(f"the log has {len(log)} usable rows, and a fit needs at least {LEAST_ROWS}")
-    for signal, values in signals_of(log).items():
-        if signal != "t" and np.abs(values).max() >= LARGEST:
-            row, joint = np.unravel_index(np.abs(values).argmax(), values.shape)
-            raise InputError(f"{signal} is {values[row, joint]:g} in row {row} of {log.joint_names[joint]}")
+    for signal in JOINT_SIGNALS:
+        values = getattr(log, signal)
+        huge = np.abs(values) >= LARGEST
+        if (absurd := huge | outliers(values, huge)).any():
+            row, joint = np.argwhere(absurd)[0]
+            place = f"in row {prepared.rows[row]} of {log.joint_names[joint]}"
+            raise InputError(
+                f"{signal} is {values[row, joint]:g} {place}: leave out such rows with log.select"
+            )
     travel = np.ptp(unwrapped(log), axis=0)
     still = travel < [LEAST_TRAVEL[kind] for kind in log.joint_types]
     if still.all():
@@ -30,7 +38,12 @@ def screen(log: Log) -> list[str]:
         raise InputError("no joint's effort ever changes in this log: was it recorded?")
 
     forward = np.maximum(log.qd, 0).sum(0) / np.maximum(np.abs(log.qd).sum(0), 1e-300)
-    notes = []
+    notes = misreadings(log)
+    if _shuffled(log, ~still):
+        notes.append(
+            "the rows do not look like a motion in the order of time: shuffled rows make the intervals too "
+            "narrow. If they really are independent samples, give each its own episode"
+        )
     for joint, name in enumerate(log.joint_names):
         if still[joint]:
             unit = "m" if log.joint_types[joint] == "prismatic" else "rad"
@@ -42,3 +55,9 @@ def screen(log: Log) -> list[str]:
         if constant[joint] and log.actuated[joint]:
             notes.append(f"the effort of {name} never changes: if it has no motor, mark it as passive")
     return notes
+
+
+def _shuffled(log: Log, moving: np.ndarray) -> bool:
+    """Whether each row is about as far from the next as from any other."""
+    steps = np.diff(log.q[:, moving], axis=0)[np.diff(log.episode) == 0]
+    return len(steps) > 0 and bool(np.all(np.mean(steps**2, axis=0) > 1.5 * log.q[:, moving].var(axis=0)))

@@ -41,6 +41,8 @@ def write_model(path: PathArg, contents: Contents) -> None:
             "dof": contents.calibration.dof,
         }
     ).encode()
+    if contents.calibration.trust.element_size() < 4:
+        raise InputError("a model cast to half precision has lost too much to be saved")
     arrays = {name: tensor.cpu().numpy() for name, tensor in _tensors(contents).items()}
     with create_versioned(path, "model", FORMAT_VERSION) as file:
         # Fixed-length strings, which HDF5 keeps with the metadata that it checksums.

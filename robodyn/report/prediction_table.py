@@ -8,7 +8,7 @@ import numpy as np
 
 from robodyn.bayes.prediction import Prediction
 from robodyn.errors import InputError
-from robodyn.files import PathArg, atomic_path, create_versioned
+from robodyn.files import PathArg, atomic_path, create_versioned, refuse_other_kind
 from robodyn.logs.joints import Joints
 from robodyn.logs.prepare import Prepared
 
@@ -22,7 +22,7 @@ class PredictionTable:
         self.joints: Joints = prepared.log.joints
         self.level = level
         clock = {} if prepared.log.t is None else {"t": prepared.log.t}
-        self.per_row = {"row": prepared.rows, **clock}
+        self.per_row = {"row": prepared.rows, "episode": prepared.log.episode, **clock}
         self.per_joint = {
             name: getattr(prediction, name) for name in ("mean", "std", "epistemic_std", "aleatoric_std")
         }
@@ -45,7 +45,7 @@ class PredictionTable:
         # The quantity comes first, so that no joint's name can start a formula in a spreadsheet.
         names = [f"{quantity}_{joint}" for quantity in self.per_joint for joint in self.joints.names]
         csv.writer(stream, lineterminator="\n").writerow([*self.per_row, *names])
-        formats = ["%d" if name == "row" else "%.6f" for name in self.per_row] + ["%.7g"] * len(names)
+        formats = ["%.6f" if name == "t" else "%d" for name in self.per_row] + ["%.7g"] * len(names)
         np.savetxt(stream, np.column_stack([*self.per_row.values(), *self.per_joint.values()]), formats, ",")
 
     def save(self, path: PathArg) -> None:
@@ -54,6 +54,7 @@ class PredictionTable:
             with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
                 self.write_csv(stream)
         elif suffix in (".h5", ".hdf5"):
+            refuse_other_kind(path, "prediction")
             with create_versioned(path, "prediction", FORMAT_VERSION) as file:
                 file.attrs.update(self.description)
                 file.update(self.per_row | self.per_joint)

@@ -26,3 +26,9 @@ def test_bad_levels_and_shapes_are_named():
         prediction.interval(95)
     with pytest.raises(InputError, match=r"shape \(3,\)"):
         prediction.log_prob(np.zeros(3))
+
+
+@pytest.mark.parametrize(("predicted", "given"), [((5, 1), (5,)), ((5,), (5, 1)), ((5, 2), (5, 1))])
+def test_a_column_never_broadcasts_against_the_outputs(predicted, given):
+    with pytest.raises(InputError, match="do not fit"):
+        Prediction(*np.ones((3, *predicted)), (np.inf,)).log_prob(np.zeros(given))

@@ -112,7 +112,9 @@ def test_a_seed_fixes_the_model_and_leaves_the_global_generator_alone():
 
 
 def test_constant_columns_are_harmless():
-    x = np.c_[np.linspace(0, 1, 20), np.full(20, 0.1)]
+    line = np.linspace(0, 1, 20)
+    x = np.c_[line, (line + 0.1) - line]  # constant up to rounding
+    assert GBLL(steps=20).fit(x, line).predict([[0.5, 0.1001]]).mean == pytest.approx([0.5], abs=0.01)
     prediction = LDGBLL(steps=20).fit(x, np.full(20, 3.0)).predict(x)
     assert prediction.mean == pytest.approx(np.full(20, 3.0))
     assert np.all(prediction.std < 0.01)
@@ -130,6 +132,8 @@ X, Y = np.arange(8.0).reshape(4, 2) ** 2, np.arange(4.0)
         (lambda: GBLL().fit(X, torch.tensor([0, 1, torch.nan, 3])), r"y\[2\] is nan"),
         (lambda: GBLL(steps=0).fit(X, Y).predict(X.T), r"shape \(rows, 2\)"),
         (lambda: GBLL(activation="relu").fit(X, Y), "choose from tanh, leaky_relu"),
+        (lambda: GBLL(steps=1e3).fit(X, Y), "whole number"),
+        (lambda: LDGBLL(prior_mean=np.zeros(2)).fit(X, Y), "must be a function"),
         (lambda: GBLL(hidden=()).fit(X, Y), "width of each layer"),
         (lambda: GBLL(device="abacus").fit(X, Y), "cannot use the device 'abacus'"),
         (lambda: LDGBLL(kl_weight=-1).fit(X, Y), "kl_weight must be at least 0"),

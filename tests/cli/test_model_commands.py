@@ -68,7 +68,7 @@ def test_joint_names_stay_text(arm, quick):
     run("fit", "odd.h5", "-o", "odd-model.h5", "--no-physics")
     run("evaluate", "odd-model.h5", "odd.h5", "--plot", "plot.svg")
     header = next(csv.reader(run("predict", "odd-model.h5", "odd.h5").stdout.splitlines()))
-    assert header[2:4] == [f"mean_{name}" for name in names]
+    assert header[3:5] == [f"mean_{name}" for name in names]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,10 @@ def test_joint_names_stay_text(arm, quick):
     [
         ("fit log.h5 -o log.h5", "would overwrite the input"),
         ("fit log.h5 -o absent/model.h5", "is missing or read-only"),
+        ("fit log.h5 -o notes.csv", "exists and is not a robodyn model"),
+        ("fit log.h5 -o other.h5", "exists and is not a robodyn model"),
+        ("predict model.h5 log.h5 -o other.h5", "exists and is not a robodyn prediction"),
+        ("convert log.h5 -o model.h5", "exists and is not a robodyn log"),
         ("fit absent.csv -o new.h5", "absent.csv"),
         ("fit log.h5 -o new.h5 --device abacus", "cannot use the device"),
         ("predict log.h5 model.h5", "it is a robodyn log"),
@@ -87,7 +91,9 @@ def test_joint_names_stay_text(arm, quick):
         ("demo -o log.h5/folder", "cannot make the folder"),
     ],
 )
-def test_bad_input_gets_a_message_and_changes_nothing(tmp_path, arguments, message):
+def test_bad_input_gets_a_message_and_changes_nothing(tmp_path, arm, arguments, message):
+    robodyn.Log(**arm()).save("other.h5")
+    (tmp_path / "notes.csv").write_text("t,q1\n0,0\n")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert message in run(*arguments.split(), code=2).stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -121,7 +121,7 @@ def test_later_logs_get_the_stored_settings_unless_they_set_their_own(motion):
     assert prepare(encoders(motion(1000, speed=1.5)), stored).settings == stored
     assert prepare(encoders(motion(1000), preparation=Preparation(9)), stored).settings.cutoff == 9
     with pytest.warns(RobodynWarning, match="too fast for the filter"):
-        prepare(encoders(motion(1000, speed=8)), stored)
+        prepare(encoders(motion(1000, speed=8)), Preparation(stored.cutoff))
 
 
 def test_columns_follow_the_model_by_name(motion):
@@ -181,3 +181,47 @@ def test_long_rests_are_thinned_and_all_else_stays(motion):
     assert rows[rows >= 20_000].tolist() == list(range(20_000, len(qd)))
     assert 0.2 < (len(rows) - 1200) / len(rows) < 0.3 and rows[0] == 0
     assert len(informative_rows(Log(q=qd[19_900:], qd=qd[19_900:]))) == len(qd) - 19_900
+
+
+def test_a_chosen_cutoff_gives_way_to_a_faster_plan_and_a_given_one_does_not(motion):
+    slow = motion(3000, speed=0.3)
+    stored = prepare(Log(t=slow["t"], q=slow["q"].round(3), tau=slow["tau"])).settings
+    move = np.exp(-(((slow["t"] - 15) / 0.2) ** 2))[:, None]  # its sharpest acceleration is -2 / 0.2²
+    plan = Log(t=slow["t"], q=slow["q"] + 0.1 * move)
+    assert stored.cutoff < 2
+    assert (prepare(plan, stored).log.qdd - slow["qdd"]).min() == pytest.approx(-5, rel=0.02)
+    assert prepare(plan, Preparation(cutoff=stored.cutoff)).settings.cutoff == stored.cutoff
+
+
+@pytest.mark.parametrize("rows", [slice(500, 501), slice(0, 100)], ids=["glitch", "fast joint"])
+def test_a_very_high_speed_does_not_make_ordinary_motion_idle(motion, rows):
+    signals = motion(1000)
+    signals["qd"][rows, 0] = 628
+    assert len(informative_rows(Log(**signals))) == 1000
+
+
+def test_a_plan_takes_the_joint_types_of_the_model(motion):
+    wanted = Log(**motion(), joint_types=["prismatic", "revolute", "revolute"]).joints
+    assert prepare(Log(**motion() | {"tau": None}), joints=wanted).log.joint_types == wanted.types
+
+
+def test_matching_names_to_an_unnamed_model_is_said_or_refused(motion):
+    unnamed = Log(**motion()).joints
+    with pytest.warns(RobodynWarning, match="in this order: b, a, c"):
+        prepare(Log(**motion(), joint_names=["b", "a", "c"]), joints=unnamed)
+    with pytest.raises(InputError, match="joint2 is not where the model has it"):
+        prepare(Log(**motion(), joint_names=["joint2", "joint3", "joint4"]), joints=unnamed)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"t": np.arange(200).astype("timedelta64[ms]")}, "convert times to seconds"),
+        ({"t": np.ma.masked_equal(np.arange(200), 7)}, "masked"),
+        ({"actuated": True}, "an entry per joint"),
+        ({"preparation": {"cutoff": 5}}, "robodyn.Preparation"),
+    ],
+)
+def test_values_that_would_be_misread_are_refused(motion, change, message):
+    with pytest.raises(InputError, match=message):
+        Log(**motion() | change)

@@ -181,7 +181,7 @@ WAM = SimulatedRobot("wam").urdf
             {},
             "at most 24 joints",
         ),
-        (lambda s: {}, {"urdf": WAM}, "no moving joint joint1, joint2; it has base_yaw"),
+        (lambda s: {}, {"urdf": WAM}, "2 unnamed joints, and .* has 4 .base_yaw"),
         (
             lambda s: {"joint_names": ["elbow", "base_yaw"], "joint_types": "prismatic"},
             {"urdf": WAM},
@@ -189,8 +189,13 @@ WAM = SimulatedRobot("wam").urdf
         ),
         (lambda s: {}, {"urdf": WAM, "physics": False}, "physics left out"),
         (lambda s: {}, {"gravity": (0, 0, 9.81)}, "without a URDF"),
-        (lambda s: {}, {"urdf": WAM, "gravity": (0, 9.81)}, "three finite numbers"),
+        (
+            lambda s: {"joint_names": ["elbow", "base_yaw"]},
+            {"urdf": WAM, "gravity": (0, 9.81)},
+            "three finite numbers",
+        ),
         (lambda s: {}, {"device": "cuda:99"}, "cannot use the device 'cuda:99'"),
+        (lambda s: {"tau": np.where(s["t"][:, None] == 2, 9999, s["tau"])}, {}, "tau is 9999 in row 50"),
         (lambda s: {}, {"seed": -1}, "seed must be"),
     ],
 )
@@ -201,6 +206,7 @@ def test_what_cannot_be_fitted_is_refused_with_its_cause(arm, change, options, m
 
 def test_one_way_motion_and_a_dead_effort_are_warned_of(arm):
     signals = arm()
+    signals["t"] = None
     signals["qd"][:, 0], signals["tau"][:, 1] = np.abs(signals["qd"][:, 0]), 0
     with pytest.warns(RobodynWarning) as caught:
         model = robodyn.fit(Log(**signals), physics=False)
@@ -213,6 +219,29 @@ def test_a_region_that_the_rest_of_the_log_cannot_predict_is_warned_of(arm):
     signals = arm()
     signals["tau"][signals["q"][:, 0] > np.quantile(signals["q"][:, 0], 0.8), 1] += 30  # leaning on a wall
     signals["tau"][:, 1] -= arm(noise=0)["tau"][:, 1]
-    signals["q"][:, 1] = signals["q"][:, 0]
+    signals["q"][:, 1], signals["t"] = signals["q"][:, 0], None
     with pytest.warns(RobodynWarning, match=r"held-out region 'poses at one end'.* of joint2's efforts"):
         robodyn.fit(Log(**signals), physics=False)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda s: {name: np.degrees(s[name]) for name in ("q", "qd", "qdd")}, "looks like degrees"),
+        (lambda s: {"t": 1000 * s["t"]}, "if the clock is in ms"),
+        (
+            lambda s: {name: np.random.default_rng(0).permutation(s[name]) for name in s} | {"t": None},
+            "shuffled",
+        ),
+    ],
+)
+def test_arrays_in_wrong_units_or_out_of_order_are_warned_of(arm, change, message):
+    with pytest.raises(RobodynWarning, match=message):  # warnings are errors in this module
+        robodyn.fit(Log(**arm() | change(arm())))
+
+
+def test_an_unnamed_log_takes_the_names_of_its_urdf():
+    robot, rng = SimulatedRobot("wam"), np.random.default_rng(0)
+    log = robot.record(random_waves(robot.mechanism.position_limits, 0.6, 0.5, rng), 20, rng)
+    model = robodyn.fit(Log(t=log.t, q=log.q, qd=log.qd, tau=log.tau), urdf=robot.urdf)
+    assert model.joints.names == robot.mechanism.names

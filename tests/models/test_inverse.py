@@ -91,6 +91,8 @@ def test_a_log_is_matched_by_name_and_its_derivatives_are_computed(model, arm):
 def test_a_log_of_another_robot_is_refused_or_at_least_doubted(model, arm):
     with pytest.raises(InputError, match="no joint shoulder"):
         model.evaluate(Log(**arm(), joint_names=["hip", "elbow"]))
+    with pytest.raises(InputError, match="expected a Log, not a str"):
+        model.evaluate("run.csv")
     with pytest.raises(InputError, match="no effort"):
         model.evaluate(Log(**arm() | {"tau": None}))
     with pytest.warns(RobodynWarning, match="another robot"):
