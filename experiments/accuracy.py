@@ -71,19 +71,22 @@ def coverages(scores: Scores, model: str, tasks: Sequence[str]) -> list[str]:
 
 
 def print_tables(scores: Scores, group: Sequence[str]) -> None:
-    tasks = [
-        task for task in group if all((model, task) in scores for model in ("robodyn", *baselines.PEERS))
-    ]
-    if not tasks:
-        return
-    header, rows = ["LL gain", "RMSE ratio", "Coverage", "Worst joint"], []
+    tasks = [task for task in group if ("robodyn", task) in scores]
+    rows = []
     for task in tasks:
-        own = scores["robodyn", task]
+        likelihood, rmse = scores["robodyn", task].T[:2]
+        spread = f" ± {likelihood.std(ddof=1):.2f}" if len(likelihood) > 1 else ""
+        figures = [f"{likelihood.mean():.2f}{spread}", f"{rmse.mean():.3g}"]
+        rows.append([f"`{task}`", *figures, *coverages(scores, "robodyn", [task])])
+    own_header = ["Task", "LL", "RMSE", "Coverage", "Worst joint"]
+    if not tasks or any((peer, task) not in scores for peer in baselines.PEERS for task in tasks):
+        print_table(own_header, rows)
+        return
+    for task, row in zip(tasks, rows, strict=True):
         peer = max(baselines.PEERS, key=lambda name: scores[name, task][:, 0].mean())
-        row = [f"`{task}`", f"{own[:, 0].mean():.2f} ± {own[:, 0].std():.2f}", f"{own[:, 1].mean():.3g}"]
-        compared = [*against_peers(scores, "robodyn", [task]), *coverages(scores, "robodyn", [task])]
-        rows.append([*row, *compared, f"{peer} ({scores[peer, task][:, 2].mean():.0%})"])
-    print_table(["Task", "LL", "RMSE", *header, "Best peer in LL (its coverage)"], rows)
+        row += [*against_peers(scores, "robodyn", [task]), f"{peer} ({scores[peer, task][:, 2].mean():.0%})"]
+    print_table([*own_header, "LL gain", "RMSE ratio", "Best peer in LL (coverage)"], rows)
+    header = ["LL gain", "RMSE ratio", "Coverage", "Worst joint"]
     for title, models in (("Model", ["robodyn", *baselines.BASELINES]), ("Without", ablations.NAMES)):
         complete = [model for model in models if all((model, task) in scores for task in tasks)]
         rows = [
