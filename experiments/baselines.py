@@ -45,7 +45,8 @@ class JointGP(gpytorch.models.ExactGP):
         stationary = (kernels.RBFKernel if smooth else kernels.MaternKernel)(ard_num_dims=inputs)
         self.kernel = kernels.ScaleKernel(stationary.initialize(lengthscale=3.0))
         if not smooth:
-            self.kernel += kernels.LinearKernel()
+            # Not LinearKernel, whose low-rank form GPyTorch adds to a dense matrix several times slower.
+            self.kernel += kernels.ScaleKernel(kernels.PolynomialKernel(power=1))
         self.likelihood.initialize(noise=0.05)
 
     def forward(self, x: Tensor) -> gpytorch.distributions.MultivariateNormal:
@@ -126,6 +127,7 @@ def predict(name: str, split: Split, seed: int, device: str) -> robodyn.Predicti
     y = split.train.tau[:, driven]
     arrays = ((values - like.mean(0)) / like.std(0) for values, like in ((x, x), (y, y), (query, x)))
     torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # they make kernel matrices and saturated networks very slow
     moments = BASELINES[name](
         *(torch.tensor(values, dtype=torch.float32, device=device) for values in arrays)
     )
