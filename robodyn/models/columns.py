@@ -6,13 +6,13 @@ from torch import Tensor
 from robodyn.models.scales import Rows, Scales
 from robodyn.models.structure import Structure
 from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
-from robodyn.rigid.dynamics import regressor
+from robodyn.rigid.dynamics import MOMENT_ORDERS, regressor
 
 TYPICAL_LEVER = 0.2  # m; only sets the width of the priors
 FRICTION_WIDTHS = (0.01, 0.05, 0.25, 1.0)  # speeds at which friction saturates, relative to the typical one
 REVERSAL_WIDTHS = (0.1, 0.5)
 RIPPLE_ORDERS = (1, 2, 4)  # per turn
-OFFSET, VISCOUS, ROTOR = 0, 1, 2
+VISCOUS = 1  # between the offset and the rotor inertia
 FRICTION = slice(3, 3 + len(FRICTION_WIDTHS))
 DRIVE_COLUMNS = FRICTION.stop + len(REVERSAL_WIDTHS) + 2 * len(RIPPLE_ORDERS)
 
@@ -25,7 +25,7 @@ def inertial_scale(structure: Structure, scales: Scales) -> Tensor:
         for joint, parent in enumerate(structure.parents):
             if parent >= 0:  # a vertical axis carries weight that its effort does not show
                 mass[parent] = torch.maximum(mass[parent], mass[joint])
-    return torch.outer(mass, TYPICAL_LEVER ** mass.new_tensor([0, 1, 1, 1, 2, 2, 2, 2, 2, 2])).flatten()
+    return torch.outer(mass, TYPICAL_LEVER ** mass.new_tensor(MOMENT_ORDERS)).flatten()
 
 
 def chain_columns(chain: Chain, gain: Tensor, scale: Tensor, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:

@@ -22,7 +22,6 @@ from robodyn.rigid.dynamics import LINK_PARAMETERS, torques
 RIGHT_ANGLE = math.pi / 2
 EFFECTIVE_ROWS = 80  # what the log weighs against the priors: neighbouring samples are not independent
 DIFFERENCE_STEP = 2e-3  # rad or m
-LEAST_NOISE = 1e-3  # relative to the joint's typical effort
 CACHED_ROWS = 20_000  # chains × rows that are differentiated at once
 GAIN = 4  # a table's columns are twist, angle, length, offset and log gain
 
@@ -140,7 +139,7 @@ class KinematicSearch:
             moments, shared, EFFECTIVE_ROWS / batch.size / noise, precision
         ).weights
         error = joint_regression.squared_error(moments, joint_regression.per_joint(weights, shared, joints))
-        noise = error / batch.size + (LEAST_NOISE * self.scales.effort).square()
+        noise = self.scales.noise(error / batch.size)
         cost = (EFFECTIVE_ROWS * noise.log().sum(1) + weights.square().sum(1)) / 2
         return _Population(table, columns, weights, noise, cost + self._prior(table, tidy)[0].sum((1, 2)))
 

@@ -16,9 +16,8 @@ from robodyn.models.columns import (
 from robodyn.models.scales import Scales
 from robodyn.models.structure import Structure
 from robodyn.rigid.chain import Chain
-from robodyn.rigid.dynamics import LINK_PARAMETERS
+from robodyn.rigid.dynamics import LINK_PARAMETERS, MOMENT_ORDERS
 
-LEAST_NOISE = 1e-3  # relative to the joint's typical effort
 PRIOR_ROUNDS = 10
 PINNED = 1e6  # a prior precision that holds a weight at zero
 HYPERPRIOR_COUNT, HYPERPRIOR_VARIANCE = 1.0, 2e-2  # where a weight's prior rests if the log says nothing
@@ -87,7 +86,7 @@ class PhysicsBlock(nn.Module):
         moment and one for its inertia.
         """
         device = moments.device
-        kind = torch.tensor([0, 1, 1, 1, 2, 2, 2, 2, 2, 2], device=device)
+        kind = torch.tensor(MOMENT_ORDERS, device=device)
         links = 3 * torch.arange(self.shared // LINK_PARAMETERS, device=device)[:, None] + kind
         group = torch.cat(
             [links.flatten(), self.shared + torch.arange(self.joints * DRIVE_COLUMNS, device=device)]
@@ -106,5 +105,5 @@ class PhysicsBlock(nn.Module):
                 pinned |= weights[viscous] < 0
                 self.precision[viscous[pinned]] = PINNED
             error = joint_regression.squared_error(moments, self.weights.double()) / rows
-            self.noise.copy_(error + (LEAST_NOISE * scales.effort).square())
+            self.noise.copy_(scales.noise(error))
         self.condition(scales, moments)

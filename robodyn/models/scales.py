@@ -10,6 +10,7 @@ from torch import Tensor, nn
 # A joint that hardly moves is not scaled up until its sensor noise looks like motion.
 LEAST_SPREAD, LEAST_SPEED, LEAST_ACCELERATION = 0.01, 0.02, 0.05  # rad or m, and seconds
 LARGEST = 1e7  # no robot's signal is larger, and powers of one that is would overflow float32
+LEAST_NOISE = 1e-3  # relative to the joint's typical effort
 CHUNK_ROWS = 1024
 FREE_RANGE = 1.5 * math.pi  # a revolute joint that covers more may wrap around
 
@@ -87,6 +88,10 @@ class Scales(nn.Module):
         unbounded = torch.tensor(free, device=q.device)
         self.lowest = torch.where(unbounded, -LARGEST, q.amin(0))
         self.highest = torch.where(unbounded, LARGEST, q.amax(0))
+
+    def noise(self, squared_error: Tensor) -> Tensor:
+        """The noise variance for a mean squared error (..., joints), above zero even for exact data."""
+        return squared_error + (LEAST_NOISE * self.effort).square()
 
     def overreach(self, q: Tensor) -> Tensor:
         """The signed distance outside the logged positions, as a share of their range."""

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from robodyn.rigid.chain import Chain
 
-LINK_PARAMETERS = 10
+MOMENT_ORDERS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2)  # the power of length in each inertial parameter
+LINK_PARAMETERS = len(MOMENT_ORDERS)
 
 
 class _Link(NamedTuple):
