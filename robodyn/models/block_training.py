@@ -94,14 +94,13 @@ def set_kinematics(blocks: Blocks, chain: Chain, gain: Tensor, rows: int) -> Non
 def train_physics(blocks: Blocks, rows: Rows, tempered: bool) -> list[tuple[Residual, Tensor, Tensor]]:
     """Fit the physics block's priors. Returns each residual with its inputs and targets."""
     physics, scales, sample = blocks.physics, blocks.scales, rows.at_most(TRAINING_ROWS)
-    columns = [physics.columns(scales, *part.state) for part in sample.chunks()]
-    each = [moments_of(c, part.tau.T[:, None]) for c, part in zip(columns, sample.chunks(), strict=True)]
+    each = [moments_of(physics.columns(scales, *part.state), part.tau.T[:, None]) for part in sample.chunks()]
     moments = blocks.physics_moments() + torch.stack(each).sum(0) * (rows.size / sample.size)
 
     def residual_with(effective: Tensor) -> Tensor:
         physics.row_weight.copy_(effective / rows.size)
         physics.learn_prior(scales, moments, rows.size)
-        return sample.tau - torch.cat([physics.mean(c) for c in columns])
+        return sample.tau - physics.mean(scales, *sample.state)
 
     physics.noise.copy_((0.1 * scales.effort).square())
     residual = residual_with(torch.full_like(physics.noise, rows.size))
@@ -109,7 +108,7 @@ def train_physics(blocks: Blocks, rows: Rows, tempered: bool) -> list[tuple[Resi
         residual = residual_with(effective_rows(residual))
     targets = (residual / physics.noise.sqrt())[:, blocks.structure.driven]
     return [
-        (block, block.inputs(scales, *sample.state), block.targets(targets)) for block in blocks.residuals
+        (block, block.inputs(scales, *sample.state).mT, block.targets(targets)) for block in blocks.residuals
     ]
 
 

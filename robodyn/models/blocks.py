@@ -1,10 +1,12 @@
 """The physics block and both residuals together, before calibration."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
+from robodyn.models.heads import Head
 from robodyn.models.joint_regression import moments_of, squared_error
 from robodyn.models.physics import PhysicsBlock
 from robodyn.models.residual import JointResidual, Residual, RobotResidual
@@ -43,32 +45,67 @@ class Blocks(nn.Module):
         self.joint, self.robot = JointResidual(structure), RobotResidual(structure)
         size = self.physics.size + sum(residual.layer.network.size for residual in self.residuals) + 1
         self.moments, self.rows = torch.zeros(structure.joints, size, size, dtype=torch.float64), 0
+        self.register_load_state_dict_post_hook(_fold_loaded)
 
     @property
     def residuals(self) -> tuple[Residual, Residual]:
         return self.joint, self.robot
 
+    @property
+    def heads(self) -> list[Head]:
+        """Each joint's for the physics, and then the residuals'."""
+        return [*cast(Iterator[Head], self.physics.heads), self.joint.head, self.robot.head]
+
     def forward(self, q: Tensor, qd: Tensor, qdd: Tensor) -> Parts:
-        scales, columns = self.scales, self.physics.columns(self.scales, q, qd, qdd)
-        outputs = zip(*(residual(scales, q, qd, qdd) for residual in self.residuals), strict=True)
-        mean, strangeness = (self._all_joints(torch.stack(pair, -1), 1) for pair in outputs)
+        """In three steps, so that exported code can put its own loops in place of the heads."""
+        q, qd, qdd = map(_rows_contiguous, (q, qd, qdd))
+        outputs = [head(x) for head, x in zip(self.heads, self.head_inputs(q, qd, qdd), strict=True)]
+        return self.parts(outputs, q, qd, qdd)
+
+    def head_inputs(self, q: Tensor, qd: Tensor, qdd: Tensor) -> Iterator[Tensor]:
+        """One at a time, so that each can reuse the memory of the one before."""
+        yield from self.physics.head_inputs(self.scales, q, qd, qdd)
+        yield self.joint.inputs(self.scales, q, qd, qdd)
+        yield self.robot.inputs(self.scales, q, qd, qdd)[None]
+
+    def parts(self, head_outputs: Sequence[Tensor], q: Tensor, qd: Tensor, qdd: Tensor) -> Parts:
+        scales, (*physics, joint, robot) = self.scales, head_outputs
+        mean, variance = torch.cat(physics).unbind(1)
         return Parts(
-            self.physics.mean(columns),
-            self.physics.variance(columns),
+            mean.T,
+            variance.T,
             self.physics.noise.expand_as(q),
             self.physics.static_friction.expand_as(q),
-            mean * self.physics.noise.sqrt()[:, None],
-            strangeness,
+            *self._residual_parts(joint, robot),
             qd / scales.speed,
             qdd / scales.acceleration,
             scales.overreach(q),
         )
 
+    def means(self, q: Tensor, qd: Tensor, qdd: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Only `physics`, `residual` and `strangeness` of the parts, which is all that the mean needs."""
+        q, qd, qdd = map(_rows_contiguous, (q, qd, qdd))
+        joint = self.joint.head(self.joint.inputs(self.scales, q, qd, qdd))
+        robot = self.robot.head(self.robot.inputs(self.scales, q, qd, qdd)[None])
+        return self.physics.mean(self.scales, q, qd, qdd), *self._residual_parts(joint, robot)
+
+    def _residual_parts(self, joint: Tensor, robot: Tensor) -> tuple[Tensor, Tensor]:
+        pairs = (joint[:, 0], robot[0, :-1]), (joint[:, 1], robot[0, -1].expand_as(joint[:, 1]))
+        mean, strangeness = (self._all_joints(torch.stack(pair), 1).permute(2, 1, 0) for pair in pairs)
+        return mean * self.physics.noise.sqrt()[:, None], strangeness
+
+    @torch.no_grad()
+    def fold(self) -> None:
+        """Bring the heads, which predict, up to date with the posteriors."""
+        self.physics.fold(self.scales)
+        for residual in self.residuals:
+            residual.fold()
+
     def moments_of(self, rows: Rows) -> Tensor:
         """The moments of any number of rows, in one pass."""
         total = torch.zeros_like(self.moments, device=rows.q.device)
         for part in rows.chunks():
-            features = (r.layer.network(r.inputs(self.scales, *part.state)).mT for r in self.residuals)
+            features = (r.layer.network(r.inputs(self.scales, *part.state).mT).mT for r in self.residuals)
             per_joint = (self._all_joints(f.expand(len(self.structure.driven), -1, -1), 0) for f in features)
             total += moments_of(
                 self.physics.columns(self.scales, *part.state), *per_joint, part.tau.T[:, None]
@@ -98,6 +135,7 @@ class Blocks(nn.Module):
             block = slice(start, start := start + residual.layer.network.size)
             sums = moments[driven, block, block], cross[driven, block], squares[driven]
             residual.condition(residual.statistics(*sums, self.rows))
+        self.fold()
 
     def _all_joints(self, values: Tensor, dim: int) -> Tensor:
         """Values for the actuated joints along `dim`, with zeros put in for the passive ones."""
@@ -105,3 +143,12 @@ class Blocks(nn.Module):
             return values
         given, zero = iter(values.unbind(dim)), torch.zeros_like(values.select(dim, 0))
         return torch.stack([next(given) if driven else zero for driven in self.structure.actuated], dim)
+
+
+def _rows_contiguous(signal: Tensor) -> Tensor:
+    """The same (rows, joints), laid out joint by joint. Results inherit that, and vectorise over the rows."""
+    return signal.T.contiguous().T
+
+
+def _fold_loaded(blocks: Blocks, _missing: object) -> None:
+    blocks.to(blocks.physics.weights).fold()  # `assign=True` may have changed the type

@@ -63,26 +63,32 @@ class Calibration(nn.Module):
         self.dof = tuple(dof.tolist())  # on the host, where quantiles are computed
 
     def forward(self, parts: Parts) -> Prediction:
-        mean, variances = _moments(parts, self.trust, self.fading, self.coefficients)
-        aleatoric, epistemic = (
-            v.sum(-1).sqrt() for v in variances.split([len(ALEATORIC), len(EPISTEMIC)], -1)
-        )
-        return Prediction(mean, epistemic, aleatoric, self.dof)
+        mean, aleatoric, epistemic = _moments(parts, self.trust, self.fading, self.coefficients)
+        return Prediction(mean, epistemic.sqrt(), aleatoric.sqrt(), self.dof)
+
+    def mean(self, physics: Tensor, residual: Tensor, strangeness: Tensor) -> Tensor:
+        """The prediction's mean, from these three of the parts."""
+        return physics + _blend(residual, _shares(strangeness, self.trust, self.fading))
+
+    def terms(self, parts: Parts) -> tuple[Tensor, Tensor]:
+        """The mean (rows, joints), and the variance from each of TERMS (rows, joints, terms)."""
+        mean, terms = _terms(parts, self.trust, self.fading)
+        return mean, torch.stack(terms).permute(1, 2, 0) * self.coefficients
 
     def fit(self, held_out: Sequence[tuple[Parts, Tensor]], counted: Sequence[int]) -> None:
         """Maximise the posterior, given parts and true efforts of rows that their blocks never saw."""
         parts = Parts(*map(torch.cat, zip(*(parts for parts, _ in held_out), strict=True)))
         tau = torch.cat([tau for _, tau in held_out])
         stride = math.ceil(len(tau) / FITTED_ROWS)
-        parts, tau = Parts(*(part[::stride].contiguous() for part in parts)), tau[::stride]
+        parts, tau = Parts(*(_rows_last(part[::stride]) for part in parts)), _rows_last(tau[::stride])
         draws = tau.new_zeros(1 + tau.shape[1], len(_PRIOR), requires_grad=True)
         optimiser = torch.optim.LBFGS([draws], max_iter=40, line_search_fn="strong_wolfe")
 
         def loss() -> Tensor:
             optimiser.zero_grad()
             trust, fading, coefficients, dof = _settings(draws)
-            mean, variances = _moments(parts, trust, fading, coefficients)
-            scale = (variances.sum(-1) * (1 - 2 / dof)).sqrt()
+            mean, aleatoric, epistemic = _moments(parts, trust, fading, coefficients)
+            scale = ((aleatoric + epistemic) * (1 - 2 / dof)).sqrt()
             log_prob = torch.distributions.StudentT(dof, mean, scale, validate_args=False).log_prob(tau)
             value = draws.square().sum() / (2 * EVIDENCE) - log_prob.mean(0)[list(counted)].sum()
             value.backward()
@@ -111,33 +117,62 @@ def _settings(draws: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return values[:, :2].contiguous(), values[:, 2:4].exp(), coefficients, LEAST_DOF + values[:, -1].exp()
 
 
-def _moments(parts: Parts, trust: Tensor, fading: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean (rows, joints), and the variance from each of TERMS (rows, joints, terms)."""
+def _moments(
+    parts: Parts, trust: Tensor, fading: Tensor, coefficients: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, the aleatoric variance and the epistemic variance, each (rows, joints)."""
+    (mean, terms), weights = _terms(parts, trust, fading), coefficients.unbind(-1)
+    aleatoric = epistemic = torch.zeros_like(mean)
+    for term, values, weight in zip(TERMS, terms, weights, strict=True):
+        if term in ALEATORIC:
+            aleatoric = torch.addcmul(aleatoric, values, weight)
+        else:
+            epistemic = torch.addcmul(epistemic, values, weight)
+    return mean, aleatoric, epistemic
+
+
+def _shares(strangeness: Tensor, trust: Tensor, fading: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights of the physics alone, of the joint's residual and of the robot's. They add up to 1."""
+    joint, robot = ((trust[:, i] - fading[:, i] * (strangeness[..., i] + 0.5).log()).exp() for i in range(2))
+    robot = robot * _below(strangeness[..., 1], HOPELESS)
+    alone = (1 + joint + robot).reciprocal()
+    return alone, joint * alone, robot * alone
+
+
+def _blend(residual: Tensor, shares: tuple[Tensor, Tensor, Tensor]) -> Tensor:
+    return torch.addcmul(shares[1] * residual[..., 0], shares[2], residual[..., 1])
+
+
+def _terms(parts: Parts, trust: Tensor, fading: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The mean, and each of TERMS before its coefficient: (rows, joints)."""
     joint_strangeness, robot_strangeness = parts.strangeness.unbind(-1)
-    within_reach = torch.stack([torch.ones_like(robot_strangeness), _below(robot_strangeness, HOPELESS)], -1)
-    odds = (trust - fading * (parts.strangeness + 0.5).log()).exp() * within_reach
-    total = 1 + odds.sum(-1)
-    shares = odds / total[..., None]
-    blend = (shares * parts.residual).sum(-1)
-    disagreement = (shares * (parts.residual - blend[..., None]).square()).sum(-1) + blend.square() / total
+    shares = _shares(parts.strangeness, trust, fading)
+    blend = _blend(parts.residual, shares)
+    disagreement = shares[0] * blend.square()
+    for share, residual in zip(shares[1:], parts.residual.unbind(-1), strict=True):
+        disagreement = torch.addcmul(disagreement, share, (residual - blend).square())
     noise, squared_acceleration = parts.noise, parts.acceleration.square()
     logged_pose = 1 / (1 + (parts.overreach / NEW_POSE).square().sum(-1, keepdim=True))
     caution = NEW_POSE_FACTOR + (1 - NEW_POSE_FACTOR) * logged_pose
     terms = [
         noise,
-        parts.static_friction.square() * _below(parts.speed, REST_SPEED),
-        noise * _below(parts.speed, REVERSAL_SPEED),
-        noise * squared_acceleration,
-        noise * squared_acceleration.mean(-1, keepdim=True),
-        caution * parts.physics_variance,
-        noise * joint_strangeness,
-        noise * (robot_strangeness + 1e-6).sqrt(),
-        caution * noise * (1 - _below(robot_strangeness, FAR)),
+        _below(parts.speed, REST_SPEED) * parts.static_friction * parts.static_friction,
+        _below(parts.speed, REVERSAL_SPEED) * noise,
+        squared_acceleration * noise,
+        (squared_acceleration.T.mean(0) * noise.T).T,
+        parts.physics_variance * caution,
+        joint_strangeness * noise,
+        (robot_strangeness + 1e-6).sqrt() * noise,
+        (1 - _below(robot_strangeness, FAR)) * caution * noise,
         disagreement,
     ]
-    return parts.physics + blend, torch.stack(terms, -1) * coefficients
+    return parts.physics + blend, terms
 
 
 def _below(values: Tensor, threshold: float) -> Tensor:
     """A smooth step from 1 at zero, through 1/2 at ± the threshold, to 0."""
-    return 1 / (1 + (values / threshold).square())
+    return (1 + (values / threshold).square()).reciprocal()
+
+
+def _rows_last(values: Tensor) -> Tensor:
+    return values.transpose(0, -1).contiguous().transpose(0, -1)

@@ -3,15 +3,13 @@
 import torch
 from torch import Tensor
 
-from robodyn.models.scales import Rows, Scales
+from robodyn.models.scales import FRICTION_WIDTHS, REVERSAL_WIDTHS, RIPPLE_ORDERS, Rows, Scales
 from robodyn.models.structure import Structure
 from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
-from robodyn.rigid.dynamics import MOMENT_ORDERS, regressor
+from robodyn.rigid.dynamics import regressor
+from robodyn.rigid.spatial import MOMENT_ORDERS
 
 TYPICAL_LEVER = 0.2  # m; only sets the width of the priors
-FRICTION_WIDTHS = (0.01, 0.05, 0.25, 1.0)  # speeds at which friction saturates, relative to the typical one
-REVERSAL_WIDTHS = (0.1, 0.5)
-RIPPLE_ORDERS = (1, 2, 4)  # per turn
 VISCOUS = 1  # between the offset and the rotor inertia
 FRICTION = slice(3, 3 + len(FRICTION_WIDTHS))
 DRIVE_COLUMNS = FRICTION.stop + len(REVERSAL_WIDTHS) + 2 * len(RIPPLE_ORDERS)
@@ -35,17 +33,24 @@ def chain_columns(chain: Chain, gain: Tensor, scale: Tensor, q: Tensor, qd: Tens
 
 def drive_columns(scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
     """(joints, DRIVE_COLUMNS, rows), for weights in units of the joint's typical effort."""
+    return drive_shapes(scales, q, qd, qdd) * scales.effort[:, None, None]
+
+
+def drive_shapes(scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+    """The drive columns before they get the effort's unit."""
     q = q.clamp(scales.lowest, scales.highest)  # waves that fit inside the logged range go astray outside
     angle, speed, acceleration = (
-        signal.T.contiguous() for signal in (q - scales.centre, qd / scales.speed, qdd / scales.acceleration)
+        signal.T.contiguous()[:, None]
+        for signal in (q - scales.centre, qd / scales.speed, qdd / scales.acceleration)
     )
-    columns = [(scales.load / scales.effort)[:, None].expand_as(speed), speed, acceleration]
-    columns += [(speed / width).tanh() for width in FRICTION_WIDTHS]
+    friction, turning = (speed / scales.friction_widths).tanh().split(len(FRICTION_WIDTHS), 1)
     # Friction lags behind a reversal, and the acceleration tells which way the joint came from.
-    columns += [(1 - (speed / width).tanh().square()) * acceleration.tanh() for width in REVERSAL_WIDTHS]
+    reversal = (1 - turning.square()) * acceleration.tanh()
     # Cables, springs, gears and torque sensors add effort that depends on the joint's own position.
-    columns += [wave(order * angle) for order in RIPPLE_ORDERS for wave in (torch.sin, torch.cos)]
-    return torch.stack(columns, 1) * scales.effort[:, None, None]
+    phases = angle * scales.ripple_orders
+    ripple = torch.stack([phases.sin(), phases.cos()], 2).flatten(1, 2)
+    offset = (scales.load / scales.effort)[:, None, None].expand_as(speed)
+    return torch.cat([offset, speed, acceleration, friction, reversal, ripple], 1)
 
 
 def anchors(

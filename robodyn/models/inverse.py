@@ -1,12 +1,13 @@
 """The fitted inverse dynamics model."""
 
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from robodyn.bayes.arrays import as_tensor, usable_device
-from robodyn.bayes.prediction import Array, Prediction, on_host
+from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.files import PathArg
 from robodyn.logs.joints import Joints
@@ -20,7 +21,7 @@ from robodyn.models.metrics import Metrics, score
 from robodyn.models.scales import LARGEST
 from robodyn.models.summary import FitSummary
 
-CPU_ROWS, DEVICE_ROWS = 2048, 131_072  # predicted at once: within the cache, and within memory
+CPU_ROWS, DEVICE_ROWS = 4096, 131_072  # predicted at once: within the cache, and within memory
 
 
 class InverseDynamics(nn.Module):
@@ -55,29 +56,39 @@ class InverseDynamics(nn.Module):
                 tensor, the results are differentiable tensors of the model's type, on its device. Tensors
                 are not checked for NaN, which would wait for the device: a row with one comes out as NaN.
         """
-        given = {"q": q, "qd": qd, "qdd": qdd}
-        state = [as_tensor(name, values, self._calibration.trust, LARGEST) for name, values in given.items()]
+        mean, epistemic, aleatoric = self._computed((q, qd, qdd), self._moments)
+        return Prediction(mean, epistemic, aleatoric, self._calibration.dof)
+
+    predict = forward
+
+    def predict_mean(self, q: Array, qd: Array, qdd: Array) -> Array:
+        """`predict(q, qd, qdd).mean`, without the work for the error bars."""
+        return self._computed((q, qd, qdd), self._mean)[0]
+
+    def _moments(self, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
+        prediction = self._calibration(self._blocks(q, qd, qdd))
+        return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
+
+    def _mean(self, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
+        return [self._calibration.mean(*self._blocks.means(q, qd, qdd))]
+
+    def _computed(
+        self, given: tuple[Array, Array, Array], compute: Callable[..., list[Tensor]]
+    ) -> list[Array]:
+        """What `compute` gives for rows of tensors, in the shape and kind of the given arrays."""
+        named = zip(("q", "qd", "qdd"), given, strict=True)
+        state = [as_tensor(name, values, self._calibration.trust, LARGEST) for name, values in named]
         shape, count = state[0].shape, len(self.joints)
         if shape[-1:] != (count,) or any(signal.shape != shape for signal in state):
             shapes = ", ".join(str(tuple(signal.shape)) for signal in state)
             raise InputError(f"q, qd and qdd must have one shape, (..., {count} joints), and have {shapes}")
-        chunks = (
-            signal.reshape(-1, count).split(CPU_ROWS if signal.is_cpu else DEVICE_ROWS) for signal in state
-        )
-        parts = [self._calibration(self._blocks(*chunk)) for chunk in zip(*chunks, strict=True)]
-        prediction = Prediction(
-            torch.cat([part.mean for part in parts]).reshape(shape),
-            torch.cat([part.epistemic_std for part in parts]).reshape(shape),
-            torch.cat([part.aleatoric_std for part in parts]).reshape(shape),
-            self._calibration.dof,
-        )
-        return (
-            prediction
-            if any(isinstance(values, Tensor) for values in given.values())
-            else on_host(prediction)
-        )
-
-    predict = forward
+        state = [signal.reshape(-1, count) for signal in state]
+        chunks = (signal.split(CPU_ROWS if signal.is_cpu else DEVICE_ROWS) for signal in state)
+        parts = [compute(*chunk) for chunk in zip(*chunks, strict=True)]
+        results = [torch.cat(pieces).contiguous().view(shape) for pieces in zip(*parts, strict=True)]
+        if any(isinstance(values, Tensor) for values in given):
+            return results
+        return [result.detach().cpu().double().numpy() for result in results]
 
     def prepare(self, log: Log) -> Log:
         """The log with the model's joint order, and missing derivatives computed as they were for the fit."""

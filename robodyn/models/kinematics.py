@@ -17,7 +17,8 @@ from robodyn.models.columns import FRICTION, anchors, chain_columns, drive_colum
 from robodyn.models.scales import Rows, Scales
 from robodyn.models.structure import Structure
 from robodyn.rigid.chain import Chain
-from robodyn.rigid.dynamics import LINK_PARAMETERS, torques
+from robodyn.rigid.dynamics import torques
+from robodyn.rigid.spatial import LINK_PARAMETERS
 
 RIGHT_ANGLE = math.pi / 2
 EFFECTIVE_ROWS = 80  # what the log weighs against the priors: neighbouring samples are not independent

@@ -1,5 +1,7 @@
 """The physics block: a Bayesian last layer whose features are the chain's regressor and the drives' terms."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -8,15 +10,18 @@ from robodyn.models import joint_regression
 from robodyn.models.columns import (
     DRIVE_COLUMNS,
     FRICTION,
-    FRICTION_WIDTHS,
     VISCOUS,
     chain_columns,
     drive_columns,
+    drive_shapes,
 )
-from robodyn.models.scales import Scales
+from robodyn.models.heads import Head
+from robodyn.models.scales import FRICTION_WIDTHS, Scales
 from robodyn.models.structure import Structure
+from robodyn.rigid.base_parameters import BASE_PARAMETERS, base_massive, base_wrenches, regrouping
 from robodyn.rigid.chain import Chain
-from robodyn.rigid.dynamics import LINK_PARAMETERS, MOMENT_ORDERS
+from robodyn.rigid.dynamics import regressor_blocks, torques
+from robodyn.rigid.spatial import LINK_PARAMETERS, MOMENT_ORDERS
 
 PRIOR_ROUNDS = 10
 PINNED = 1e6  # a prior precision that holds a weight at zero
@@ -35,6 +40,7 @@ class PhysicsBlock(nn.Module):
     weights: Tensor  # posterior mean, (joints, p)
     spread: Tensor  # transposed Cholesky factor of each joint's posterior covariance, (joints, p, p)
     static_friction: Tensor  # (joints,)
+    base_wrenches: Tensor
 
     def __init__(self, structure: Structure) -> None:
         super().__init__()
@@ -49,6 +55,13 @@ class PhysicsBlock(nn.Module):
         self.register_buffer("precision", torch.ones(self.shared + joints * DRIVE_COLUMNS))
         self.register_buffer("weights", torch.zeros(joints, self.size))
         self.register_buffer("spread", torch.zeros(joints, self.size, self.size))
+        chain, links = self.chain, range(joints)
+        # A joint feels only the links that it carries.
+        self._carried = [[link for link in links if chain and joint in chain.path(link)] for joint in links]
+        self.heads = nn.ModuleList(
+            Head(1, BASE_PARAMETERS * len(c) + DRIVE_COLUMNS, 1) for c in self._carried
+        )
+        self.register_buffer("base_wrenches", base_wrenches(chain) if chain else None, persistent=False)
 
     def columns(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
         """(joints, p, rows)."""
@@ -57,13 +70,33 @@ class PhysicsBlock(nn.Module):
             return drive
         return torch.cat([chain_columns(self.chain, self.gain, self.inertial_scale, q, qd, qdd), drive], 1)
 
-    def mean(self, columns: Tensor) -> Tensor:
-        """(rows, joints)."""
-        return (self.weights[:, None] @ columns)[:, 0].T
+    def head_inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Iterator[Tensor]:
+        """For each joint's head, as few columns (1, inputs, rows) as give the same predictions."""
+        blocks = {}
+        if self.chain is not None:
+            tables = list(zip(self.base_wrenches.unbind(), base_massive(self.chain), strict=True))
+            blocks = regressor_blocks(self.chain, tables, q, qd, qdd)
+        for joint, drive in enumerate(drive_shapes(scales, q, qd, qdd).unbind()):
+            yield torch.cat([*(blocks.pop((joint, link)) for link in self._carried[joint]), drive])[None]
 
-    def variance(self, columns: Tensor) -> Tensor:
-        """The posterior variance of the mean, (rows, joints)."""
-        return (self.spread @ columns).square().sum(1).T
+    def fold(self, scales: Scales) -> None:
+        """Put the posterior into the heads."""
+        rigid = regrouping(self.chain) * self.inertial_scale if self.chain else None
+        drive = torch.eye(DRIVE_COLUMNS).to(self.weights.double())
+        for joint, head in enumerate(self.heads):
+            assert isinstance(head, Head)
+            blocks = [] if rigid is None else [self.gain[joint] * rigid[self._carried[joint]].flatten(0, 1)]
+            widen = nn.functional.pad(torch.block_diag(*blocks, scales.effort[joint] * drive).T, (0, 1))
+            head.set_readout(self.weights[joint, None].double() @ widen, self.spread[joint].double() @ widen)
+
+    def mean(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        """(rows, joints), without building the regressor."""
+        weights = self.weights[:, None, self.shared :] * scales.effort[:, None, None]
+        drive = (weights @ drive_shapes(scales, q, qd, qdd))[:, 0].T
+        if self.chain is None:
+            return drive
+        inertial = (self.weights[0, : self.shared] * self.inertial_scale).view(-1, LINK_PARAMETERS)
+        return torch.addcmul(drive, torques(self.chain, inertial, q, qd, qdd), self.gain)
 
     def condition(self, scales: Scales, moments: Tensor) -> joint_regression.Solution:
         """Set the posterior from the moments (joints, p + 1, p + 1) of the columns and the effort."""

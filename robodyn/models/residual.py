@@ -6,12 +6,15 @@ one that sees everything, and is more exact where the log is dense. Passive join
 could explain their zero torque by cancelling the physics.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from robodyn.bayes.features import FeatureNetwork
 from robodyn.bayes.last_layer import BayesianLastLayer
 from robodyn.bayes.posterior import Statistics
+from robodyn.models.heads import Head
 from robodyn.models.scales import Scales
 from robodyn.models.structure import Structure
 
@@ -27,9 +30,13 @@ class Residual(nn.Module):
     def __init__(self, structure: Structure, layer: BayesianLastLayer) -> None:
         super().__init__()
         self.structure, self.layer = structure, layer
-        self.register_buffer("typical_leverage", torch.ones(layer.network.batch_shape))
+        network = layer.network
+        self.register_buffer("typical_leverage", torch.ones(network.batch_shape))
+        sizes = math.prod(network.batch_shape), network.inputs, layer.mean.shape[-1]
+        self.head = Head(*sizes, network.hidden, network.activation)
 
     def inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        """(..., inputs, rows), with the network's batch in front."""
         raise NotImplementedError
 
     def targets(self, residual: Tensor) -> Tensor:
@@ -40,11 +47,15 @@ class Residual(nn.Module):
         """The layer's statistics from each actuated joint's: (driven, m, m), (driven, m), (driven,)."""
         raise NotImplementedError
 
-    def forward(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean, and the epistemic variance relative to that of the training rows: (rows, driven)."""
-        mean, leverage = self.layer(self.inputs(scales, q, qd, qdd))
-        strangeness = (leverage / self.typical_leverage[..., None, None]).expand_as(mean)
-        return mean.movedim(-2, 0).flatten(1), strangeness.movedim(-2, 0).flatten(1)
+    def fold(self) -> None:
+        """Put the layer into the head, whose variance is the strangeness."""
+        network = self.layer.network
+        for dense, weight, bias in zip(self.head.dense, network.weights, network.biases, strict=False):
+            dense.weight.copy_(weight.mT)
+            dense.bias.copy_(bias.mT)
+        self.head.set_readout(
+            self.layer.mean.mT, self.layer.spread.mT / self.typical_leverage.sqrt()[..., None, None]
+        )
 
     def condition(self, data: Statistics) -> None:
         self.layer.condition(data)
@@ -58,17 +69,16 @@ class JointResidual(Residual):
         super().__init__(structure, BayesianLastLayer(network, outputs=1))
 
     def inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
-        """(driven, rows, 8)."""
         speed, acceleration = (qd / scales.speed).T, (qdd / scales.acceleration).T
-        motion = torch.stack([SPEED_GAIN * speed, acceleration], -1)
-        direction = torch.stack([(speed / CREEP).asinh() / 2, (speed / CREEP).tanh()], -1)
+        motion, creep = torch.stack([SPEED_GAIN * speed, acceleration], 1).unbind(), speed / CREEP
+        direction = torch.stack([_asinh(creep) / 2, creep.tanh()], 1).unbind()
         parents, absent = self.structure.parents, torch.zeros_like(motion[0])
-        members = []
+        signals = []
         for joint in self.structure.driven:
             before = motion[parents[joint]] if parents[joint] >= 0 else absent
             after = motion[parents.index(joint)] if joint in parents else absent
-            members.append(torch.cat([motion[joint], direction[joint], before, after], -1))
-        return torch.stack(members)
+            signals += [motion[joint], direction[joint], before, after]
+        return torch.cat(signals).unflatten(0, (len(self.structure.driven), 8))
 
     def targets(self, residual: Tensor) -> Tensor:
         return residual.T[..., None].contiguous()
@@ -83,13 +93,17 @@ class RobotResidual(Residual):
         super().__init__(structure, BayesianLastLayer(network, outputs=len(structure.driven)))
 
     def inputs(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
-        """(rows, inputs)."""
-        return torch.cat(
-            [scales.pose(q, self.structure.free), qd / scales.speed, qdd / scales.acceleration], -1
-        )
+        signals = scales.pose(q, self.structure.free), qd / scales.speed, qdd / scales.acceleration
+        return torch.cat([signal.T for signal in signals])
 
     def targets(self, residual: Tensor) -> Tensor:
         return residual
 
     def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: int) -> Statistics:
         return Statistics(gram[0], cross.T, squares, rows)
+
+
+def _asinh(x: Tensor) -> Tensor:
+    # Several times faster on the CPU than torch.asinh, which is not vectorised.
+    sign = (x.detach().sign() + 0.5).sign()  # 1 at zero, where the slope must survive
+    return sign * (sign * x + (x * x + 1).sqrt()).log()

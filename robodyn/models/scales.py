@@ -13,6 +13,9 @@ LARGEST = 1e7  # no robot's signal is larger, and powers of one that is would ov
 LEAST_NOISE = 1e-3  # relative to the joint's typical effort
 CHUNK_ROWS = 1024
 FREE_RANGE = 1.5 * math.pi  # a revolute joint that covers more may wrap around
+FRICTION_WIDTHS = (0.01, 0.05, 0.25, 1.0)  # speeds at which friction saturates, relative to the typical one
+REVERSAL_WIDTHS = (0.1, 0.5)
+RIPPLE_ORDERS = (1, 2, 4)  # per turn
 
 
 class Rows(NamedTuple):
@@ -67,11 +70,16 @@ class Scales(nn.Module):
     acceleration: Tensor
     effort: Tensor  # standard deviation
     load: Tensor  # root mean square of the effort
+    friction_widths: Tensor  # these two are constants, kept here to be on the device
+    ripple_orders: Tensor
 
     def __init__(self, joints: int) -> None:
         super().__init__()
         for name in ("centre", "spread", "lowest", "highest", "speed", "acceleration", "effort", "load"):
             self.register_buffer(name, torch.ones(joints))
+        constants = {"friction_widths": FRICTION_WIDTHS + REVERSAL_WIDTHS, "ripple_orders": RIPPLE_ORDERS}
+        for name, values in constants.items():
+            self.register_buffer(name, torch.Tensor(values)[:, None], persistent=False)
 
     def measure(self, rows: Rows, actuated: Sequence[bool], free: Sequence[bool]) -> None:
         self.bound(rows.q, free)
@@ -99,10 +107,13 @@ class Scales(nn.Module):
 
     def pose(self, q: Tensor, free: Sequence[bool]) -> Tensor:
         """Standardised positions, with a sine and a cosine in place of each free joint's."""
+        offsets = q - self.centre
+        if not any(free):
+            return offsets / self.spread
         columns = []
-        for offset, spread, turns in zip((q - self.centre).unbind(-1), self.spread, free, strict=True):
+        for offset, spread, turns in zip(offsets.unbind(-1), self.spread, free, strict=True):
             columns += [2**0.5 * offset.sin(), 2**0.5 * offset.cos()] if turns else [offset / spread]
-        return torch.stack(columns, -1)
+        return torch.stack(columns).T
 
 
 def _rms(signal: Tensor) -> Tensor:

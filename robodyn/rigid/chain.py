@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from robodyn.rigid.spatial import CROSS, SKEW, SLIDE, TURN, WRENCHES
 
 STANDARD_GRAVITY = 9.81  # m/s²
 
@@ -24,6 +27,12 @@ class Chain(nn.Module):
     rotation: Tensor
     translation: Tensor
     gravity: Tensor
+    # Constant tables, which are buffers so that they are on the chain's device.
+    axes: Tensor  # (joints, 6): the motion that a unit rate of each joint gives its link
+    generators: Tensor  # (joints, 6, 6): takes a motion v to v × axis
+    turning: Tensor  # (joints, 6): 1 for the entries of a motion that turn with the joint
+    skew: Tensor
+    wrenches: Tensor
 
     def __init__(
         self,
@@ -40,6 +49,16 @@ class Chain(nn.Module):
         self.prismatic = tuple(prismatic)
         self.parents = tuple(range(-1, len(prismatic) - 1) if parents is None else parents)
         self.order = tuple(sorted(range(len(self)), key=lambda joint: len(self.path(joint))))
+        driven = [SLIDE if slides else TURN for slides in prismatic]
+        tables = {
+            "axes": np.eye(6)[driven],
+            "generators": -CROSS[driven],
+            "turning": np.outer(np.logical_not(prismatic), [1.0, 1, 0, 1, 1, 0]),
+            "skew": SKEW,
+            "wrenches": WRENCHES,
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, rotation.new_tensor(table).contiguous(), persistent=False)
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -47,6 +66,12 @@ class Chain(nn.Module):
     def path(self, joint: int) -> list[int]:
         """The joints from the base up to and including `joint`."""
         return [] if joint < 0 else [*self.path(self.parents[joint]), joint]
+
+    def placements(self) -> Tensor:
+        """(..., joints, 6, 6): takes a motion from each parent's frame to the joint's at q = 0."""
+        turn = self.rotation.mT
+        shift = -turn @ (self.translation @ self.skew.flatten(1)).unflatten(-1, (3, 3))
+        return torch.cat([torch.cat([turn, torch.zeros_like(turn)], -1), torch.cat([shift, turn], -1)], -2)
 
     @classmethod
     def from_dh(cls, table: Tensor, prismatic: Sequence[bool]) -> "Chain":

@@ -1,143 +1,115 @@
 """Newton-Euler dynamics of a chain, batched and differentiable.
 
-States are (rows, joints) in rad or m, and efforts are in N m or N. A link's ten inertial parameters are
-its mass, its first moment (x, y, z) and its inertia (xx, yy, zz, xy, xz, yz) about its joint's origin, in
-its joint's frame. Inside this module vectors are (..., 3, rows): with the rows last, every operation runs
-over contiguous memory.
+States are (rows, joints) in rad or m, and efforts are in N m or N; `spatial` has the other conventions.
+Inside this module the rows come last, so that every operation runs over contiguous memory.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from robodyn.rigid.chain import Chain
-
-MOMENT_ORDERS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2)  # the power of length in each inertial parameter
-LINK_PARAMETERS = len(MOMENT_ORDERS)
+from robodyn.rigid.spatial import LINK_PARAMETERS, MASSIVE, SLIDE, TURN
 
 
-class _Link(NamedTuple):
-    """Where a link is on its parent, and how it moves, in its own frame."""
+class _Joint(NamedTuple):
+    """Takes a motion u from the parent's frame to the link's: kept · (X u) + swept · (J X u)."""
 
-    rotation: Tensor  # (..., 3, 3), the fixed part
-    turn: tuple[Tensor, Tensor] | None  # cosine and sine of a revolute joint's angle
-    origin: Tensor  # in the parent's frame
-    spin: Tensor  # angular velocity
-    spin_rate: Tensor  # angular acceleration
-    acceleration: Tensor  # of the origin, less gravity
+    straight: Tensor  # X, (..., 6, 6)
+    turned: Tensor  # J X
+    kept: Tensor  # (6, rows): the cosine where the joint's turn changes an entry, and 1 elsewhere
+    swept: Tensor  # (rows,): the sine, or how far the joint slid
+
+    def motion_to_link(self, motion: Tensor) -> Tensor:
+        return (self.straight @ motion).mul(self.kept).addcmul_(self.turned @ motion, self.swept)
+
+    def wrench_to_parent(self, wrench: Tensor) -> Tensor:
+        return self.straight.mT @ (wrench * self.kept) + self.turned.mT @ (wrench * self.swept)
 
 
 def torques(chain: Chain, inertial: Tensor, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
     """Joint efforts (..., rows, joints) for the inertial parameters (..., joints, 10)."""
-    links = _links(chain, q, qd, qdd)
-    wrenches = {joint: _wrench(link, inertial[..., joint, :]) for joint, link in links.items()}
-    for joint in reversed(chain.order):
-        if (parent := chain.parents[joint]) >= 0:
-            force, moment = (_to_parent(links[joint], vector) for vector in wrenches[joint])
-            moment = moment + _cross(links[joint].origin, force)
-            wrenches[parent] = wrenches[parent][0] + force, wrenches[parent][1] + moment
-    efforts = [wrenches[j][0 if slides else 1][..., 2, :] for j, slides in enumerate(chain.prismatic)]
+    joints = _joints(chain, q)
+    tables = (inertial @ chain.wrenches.flatten(1)).unflatten(-1, (6, -1)).unbind(-3)
+    wrenches = {link: tables[link] @ terms for link, terms in _outward(chain, joints, qd, qdd)}
+    for link in reversed(chain.order):
+        if (parent := chain.parents[link]) >= 0:
+            wrenches[parent] = wrenches[parent] + joints[link].wrench_to_parent(wrenches[link])
+    efforts = [wrenches[j][..., SLIDE if slides else TURN, :] for j, slides in enumerate(chain.prismatic)]
     return torch.stack(efforts, -2).mT
 
 
 def regressor(chain: Chain, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
     """Y (..., joints, 10 × joints, rows), such that joint j's effort is `inertial.flatten() @ Y[j]`."""
-    links = _links(chain, q, qd, qdd)
-    batch, rows = chain.rotation.shape[:-3], len(q)
-    matrix = q.new_zeros(*batch, len(chain), len(chain), LINK_PARAMETERS, rows)
-    # For each link, the motion that a unit rate of each joint before it gives it: (path, ..., 3, rows).
-    none, z_axis = q.new_zeros(1, *batch, 3, rows), _z_axis(q).expand(1, *batch, 3, rows)
-    unit_motions = {-1: (none[:0], none[:0])}
-    for joint in chain.order:
-        link = links[joint]
-        angular, linear = unit_motions[chain.parents[joint]]
-        linear = linear + _cross(angular, link.origin)
-        own_angular, own_linear = (none, z_axis) if chain.prismatic[joint] else (z_axis, none)
-        angular = torch.cat([_to_link(link.rotation, link.turn, angular), own_angular])
-        linear = torch.cat([_to_link(link.rotation, link.turn, linear), own_linear])
-        unit_motions[joint] = angular, linear
-        for before, power in zip(chain.path(joint), _power(link, angular, linear), strict=True):
-            matrix[..., before, joint, :, :] = power
+    matrix = q.new_zeros(*chain.rotation.shape[:-3], len(chain), len(chain), LINK_PARAMETERS, len(q))
+    tables = [(chain.wrenches.transpose(0, 1), MASSIVE)] * len(chain)
+    for (joint, link), columns in regressor_blocks(chain, tables, q, qd, qdd).items():
+        matrix[..., joint, link, :, :] = columns
     return matrix.flatten(-3, -2)
 
 
-def _links(chain: Chain, q: Tensor, qd: Tensor, qdd: Tensor) -> dict[int, _Link]:
-    """The outward pass. Gravity enters as an upward acceleration of the base."""
-    q, qd, qdd = (signal.T.contiguous() for signal in (q, qd, qdd))
-    z_axis, still = _z_axis(q), q.new_zeros(3, q.shape[1])
-    links: dict[int, _Link] = {}
-    for joint in chain.order:
-        parent = chain.parents[joint]
-        spin, spin_rate, acceleration = (
-            links[parent][3:] if parent >= 0 else (still, still, still - chain.gravity[:, None])
-        )
-        rotation, origin = chain.rotation[..., joint, :, :], chain.translation[..., joint, :, None]
-        turn = None
-        if chain.prismatic[joint]:
-            origin = origin + rotation[..., 2:] * q[joint]
-        else:
-            turn = q[joint].cos(), q[joint].sin()
-        acceleration = acceleration + _cross(spin_rate, origin) + _cross(spin, _cross(spin, origin))
-        spin, spin_rate, acceleration = (_to_link(rotation, turn, v) for v in (spin, spin_rate, acceleration))
-        rate = z_axis * qd[joint]
-        if chain.prismatic[joint]:
-            acceleration = acceleration + 2 * _cross(spin, rate) + z_axis * qdd[joint]
-        else:
-            spin, spin_rate = spin + rate, spin_rate + _cross(spin, rate) + z_axis * qdd[joint]
-        links[joint] = _Link(rotation, turn, origin, spin, spin_rate, acceleration)
-    return links
+def regressor_blocks(
+    chain: Chain, tables: list[tuple[Tensor, int]], q: Tensor, qd: Tensor, qdd: Tensor
+) -> dict[tuple[int, int], Tensor]:
+    """The regressor without its zeros: columns (..., p, rows) for each joint and each link that it carries.
+
+    Args:
+        tables: for each link, the wrenches (6, p, 24) of its p parameters, and how many of those, from the
+            first on, give a force as well as a moment.
+    """
+    joints, blocks = _joints(chain, q), {}
+    axes = chain.axes[:, None, :, None].expand(-1, -1, -1, len(q))
+    axes = axes.reshape(len(chain), 1, *[1] * (chain.rotation.ndim - 3), 6, len(q))
+    # The motion that a unit rate of each joint on the way from the base gives a link: (path, ..., 6, rows).
+    unit_motions: dict[int, Tensor] = {}
+    for link, terms in _outward(chain, joints, qd, qdd):
+        (table, massive), parent = tables[link], chain.parents[link]
+        wrench = (table.flatten(0, 1) @ terms).unflatten(-2, table.shape[:2])
+        blocks[link, link] = wrench[..., SLIDE if chain.prismatic[link] else TURN, :, :].clone()
+        own = axes[link].expand(1, *terms.shape[:-2], -1, -1)
+        if parent < 0:
+            unit_motions[link] = own
+            continue
+        carried = joints[link].motion_to_link(unit_motions[parent])
+        motion, moment = carried.unsqueeze(-2).unbind(-3), wrench[..., :3, :, :].unbind(-3)
+        power = (motion[0] * moment[0]).addcmul_(motion[1], moment[1]).addcmul_(motion[2], moment[2])
+        forced = power[..., :massive, :]
+        for linear, force in zip(motion[3:], wrench[..., 3:, :massive, :].unbind(-3), strict=True):
+            forced.addcmul_(linear, force)
+        blocks |= {
+            (joint, link): each for joint, each in zip(chain.path(parent), power.unbind(), strict=True)
+        }
+        if link in chain.parents:
+            unit_motions[link] = torch.cat([carried, own])
+        if chain.parents.count(parent) == 1:
+            del unit_motions[parent]  # fresh memory costs more than the arithmetic
+    return blocks
 
 
-def _wrench(link: _Link, parameters: Tensor) -> tuple[Tensor, Tensor]:
-    """The force on a link and the moment about its origin."""
-    mass, first_moment = parameters[..., :1, None], parameters[..., 1:4, None]
-    xx, yy, zz, xy, xz, yz = parameters[..., 4:].unbind(-1)
-    inertia = torch.stack([xx, xy, xz, xy, yy, yz, xz, yz, zz], -1).unflatten(-1, (3, 3))
-    swing = _cross(link.spin_rate, first_moment) + _cross(link.spin, _cross(link.spin, first_moment))
-    euler = inertia @ link.spin_rate + _cross(link.spin, inertia @ link.spin)
-    return mass * link.acceleration + swing, euler + _cross(first_moment, link.acceleration)
+def _joints(chain: Chain, q: Tensor) -> list[_Joint]:
+    q, straight, turning = q.T.contiguous(), chain.placements(), chain.turning[..., None]
+    kept = torch.addcmul(1 - turning, turning, q.cos()[:, None])
+    swept = torch.addcmul(q * chain.axes[:, SLIDE, None], q.sin(), chain.axes[:, TURN, None])
+    each = straight.unbind(-3), (chain.generators @ straight).unbind(-3), kept.unbind(), swept.unbind()
+    return [_Joint(*parts) for parts in zip(*each, strict=True)]
 
 
-def _power(link: _Link, angular: Tensor, linear: Tensor) -> Tensor:
-    """The power of a link's wrench along the given motions, per inertial parameter: (..., 10, rows)."""
-    mass = (linear * link.acceleration).sum(-2, keepdim=True)
-    first_moment = (
-        _cross(linear, link.spin_rate)
-        + _cross(link.spin, _cross(link.spin, linear))
-        + _cross(link.acceleration, angular)
+def _outward(chain: Chain, joints: list[_Joint], qd: Tensor, qdd: Tensor) -> Iterator[tuple[int, Tensor]]:
+    """Each link, after its parent, with the terms (..., 24, rows) that its wrench is linear in."""
+    rates = torch.stack([qd.T, qdd.T], 1)
+    speeds, generators = rates[:, 0].unbind(), chain.generators.unbind()
+    batch = [1] * (chain.rotation.ndim - 3)
+    driven = (
+        (chain.axes[:, None, :, None] * rates[:, :, None]).view(len(chain), 2, *batch, 6, len(qd)).unbind()
     )
-    inertia = _bilinear(angular, link.spin_rate) + _bilinear(_cross(angular, link.spin), link.spin)
-    return torch.cat([mass, first_moment, inertia], -2)
-
-
-def _bilinear(a: Tensor, b: Tensor) -> Tensor:
-    """aᵀ I b per entry of a symmetric I."""
-    (ax, ay, az), (bx, by, bz) = a.unbind(-2), b.unbind(-2)
-    return torch.stack(
-        [ax * bx, ay * by, az * bz, ax * by + ay * bx, ax * bz + az * bx, ay * bz + az * by], -2
-    )
-
-
-def _cross(a: Tensor, b: Tensor) -> Tensor:
-    # Several times faster on the CPU than torch.linalg.cross, which is not vectorised.
-    (ax, ay, az), (bx, by, bz) = a.unbind(-2), b.unbind(-2)
-    return torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], -2)
-
-
-def _to_link(rotation: Tensor, turn: tuple[Tensor, Tensor] | None, vector: Tensor) -> Tensor:
-    vector = rotation.mT @ vector
-    return vector if turn is None else _about_z(vector, turn[0], -turn[1])
-
-
-def _to_parent(link: _Link, vector: Tensor) -> Tensor:
-    return link.rotation @ (vector if link.turn is None else _about_z(vector, *link.turn))
-
-
-def _about_z(vector: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    x, y, z = vector.unbind(-2)
-    return torch.stack([cos * x - sin * y, sin * x + cos * y, z], -2)
-
-
-def _z_axis(like: Tensor) -> Tensor:
-    return torch.eye(3, dtype=like.dtype, device=like.device)[:, 2:]
+    # Each link's velocity and acceleration. Gravity enters as an upward acceleration of the base.
+    motions = {-1: torch.nn.functional.pad(-chain.gravity, (9, 0)).view(2, *batch, 6, 1)}
+    for link in chain.order:
+        carried = joints[link].motion_to_link(motions[chain.parents[link]]).add_(driven[link])
+        velocity, acceleration = carried.unbind()
+        acceleration = torch.addcmul(acceleration, generators[link] @ velocity, speeds[link])
+        motions[link] = torch.stack([velocity, acceleration])
+        products = (velocity[..., :3, None, :] * velocity.unsqueeze(-3)).flatten(-3, -2)
+        yield link, torch.cat([acceleration, products], -2)

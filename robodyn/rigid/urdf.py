@@ -26,7 +26,7 @@ class Mechanism:
 
     names: tuple[str, ...]
     chain: Chain
-    inertial: Tensor  # (joints, 10), as in `robodyn.rigid.dynamics`
+    inertial: Tensor  # (joints, 10), as in `robodyn.rigid.spatial`
     position_limits: np.ndarray  # (joints, 2), infinite where the file has none
     effort_limits: np.ndarray  # (joints,), likewise
 

@@ -25,7 +25,7 @@ def test_the_stored_moments_are_enough_to_take_in_new_rows(model, arm):
     assert (parts.physics - model._blocks(*both.state).physics).abs().mean() > 0.5
     targets = (both.tau - parts.physics) / parts.noise.sqrt()
     for number, residual in enumerate(blocks.residuals):
-        features = residual.layer.network(residual.inputs(blocks.scales, *both.state))
+        features = residual.layer.network(residual.inputs(blocks.scales, *both.state).mT)
         direct = residual.layer.posterior(Statistics.of(features, residual.targets(targets)))
         expected = (features.double() @ direct.mean).movedim(-2, 0).flatten(1) * parts.noise.sqrt()
         np.testing.assert_allclose(parts.residual[..., number], expected, atol=1e-3)
