@@ -1,11 +1,13 @@
-"""Smooth joint motions with exact derivatives."""
+"""Smooth joint motions with exact derivatives, and random commands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 Motion = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]  # seconds -> q, qd, qdd
 WAVES = 4
+EASING = 1.0  # s, over which an eased motion gathers speed
+MEMORY = 0.7  # the correlation of one random command with the next
 
 
 def random_waves(limits: np.ndarray, reach: float, hertz: float, rng: np.random.Generator) -> Motion:
@@ -28,3 +30,22 @@ def random_waves(limits: np.ndarray, reach: float, hertz: float, rng: np.random.
         return limits.mean(1) + sine.sum(1), (omega * cosine).sum(1), -(omega**2 * sine).sum(1)
 
     return motion
+
+
+def eased(motion: Motion) -> Motion:
+    """The motion on a clock that starts at rest, so that its start asks for no jump in velocity."""
+
+    def gentle(t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        fading = np.exp(-t / EASING)[:, None]
+        q, qd, qdd = motion(t - EASING * (1 - fading[:, 0]))
+        return q, qd * (1 - fading), qdd * (1 - fading) ** 2 + qd * fading / EASING
+
+    return gentle
+
+
+def wandering(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Endless random commands within the bounds. They move a robot further than white noise would."""
+    level = np.zeros(np.shape(low))
+    while True:
+        level = MEMORY * level + (1 - MEMORY**2) ** 0.5 * rng.standard_normal(level.shape)
+        yield np.clip((high + low) / 2 + (high - low) / 4 * level, low, high)

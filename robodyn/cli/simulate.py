@@ -1,0 +1,56 @@
+"""`robodyn simulate`: a log of a simulated robot."""
+
+import json
+
+import click
+
+from robodyn.cli.model_options import json_option, require_writable, seed_option
+from robodyn.errors import InputError
+
+LONGEST = 3600  # s
+
+payload_option = click.option(
+    "--payload", type=click.FloatRange(0), default=0.0, help="In kg, at the tool of one of robodyn's robots."
+)
+
+
+@click.command()
+@click.argument("environment")
+@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The log file to write.")
+@click.option("--seconds", type=click.FloatRange(1, LONGEST), default=60, show_default=True)
+@click.option(
+    "--hertz",
+    type=click.FloatRange(0.01, 5),
+    default=0.3,
+    show_default=True,
+    help="The highest frequency of the waves that robodyn's robots follow.",
+)
+@payload_option
+@seed_option
+@json_option
+def simulate(
+    environment: str, output: str, seconds: float, hertz: float, payload: float, seed: int, as_json: bool
+) -> None:
+    """Move a simulated robot at random, and write its log.
+
+    ENVIRONMENT is QuanserCartpoleSwingUp, WAMTrack, SarcosStandInTrack, or the id of a MuJoCo robot with a
+    fixed base, such as Reacher-v5.
+    """
+    import math
+
+    from robodyn.files import refuse_other_kind
+    from robodyn.sim.environment import make_environment
+    from robodyn.sim.exploration import explore
+
+    if math.isnan(seconds + hertz):
+        raise InputError("--seconds and --hertz must be numbers")
+    refuse_other_kind(output, "log")
+    require_writable(output)
+    with make_environment(environment, payload) as env:
+        log = explore(env, seconds, hertz, seed)
+    log.save(output)
+    facts = {"rows": len(log), "episodes": len(set(log.episode.tolist())), "joint_names": log.joint_names}
+    if as_json:
+        click.echo(json.dumps({"simulated": True, "output": output} | facts))
+    else:
+        click.echo(f"Wrote {output}: {len(log):,} simulated rows of {', '.join(log.joint_names)}")

@@ -1,0 +1,99 @@
+"""Link poses, the mass matrix and the bias efforts of a chain, in few operations.
+
+Forward dynamics calls these once per time step, often on a single row, so the number of operations counts
+for more than their size. Everything is therefore a 4 × 4 matrix in the base frame, and all links are
+handled at once: with a link's pose T and pseudo-inertia J, its kinetic energy is tr(Ṫ J Ṫᵀ) / 2.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from robodyn.rigid.chain import Chain
+
+
+class Bodies(nn.Module):
+    """A chain with inertial parameters (joints, 10), as in `robodyn.rigid.dynamics`.
+
+    States are (..., joints), in rad or m and seconds.
+    """
+
+    placement: Tensor  # (joints, 4, 4), each joint's frame at q = 0 in its parent's
+    twist: Tensor  # (joints, 4, 4), the derivative of a joint's own motion by its position
+    pseudo_inertia: Tensor  # (joints, 4, 4), ∫ [r, 1][r, 1]ᵀ dm
+    lift: Tensor  # (4, 4), gravity as an upward acceleration of the base
+    moves: Tensor  # (links, joints), 1 where the joint moves the link
+    slides: Tensor
+
+    def __init__(self, chain: Chain, inertial: Tensor) -> None:
+        super().__init__()
+        self.parents, self.order = chain.parents, chain.order
+        placement, twist = inertial.new_zeros(2, len(chain), 4, 4).unbind()
+        placement[:, :3, :3], placement[:, :3, 3], placement[:, 3, 3] = chain.rotation, chain.translation, 1
+        moves, lift = inertial.new_zeros(len(chain), len(chain)), inertial.new_zeros(4, 4)
+        lift[:3, 3] = -chain.gravity
+        for joint, slides in enumerate(chain.prismatic):
+            moves[joint, chain.path(joint)] = 1
+            if slides:
+                twist[joint, 2, 3] = 1
+            else:
+                twist[joint, 0, 1], twist[joint, 1, 0] = -1, 1
+        constants = {"placement": placement, "twist": twist, "lift": lift, "moves": moves}
+        constants |= {"pseudo_inertia": _pseudo_inertia(inertial), "slides": twist[:, 2, 3] > 0}
+        for name, value in constants.items():
+            self.register_buffer(name, value.clone())
+
+    def poses(self, q: Tensor) -> Tensor:
+        """Each link's frame in the base frame, (..., joints, 4, 4)."""
+        # Rodrigues' formula. A sliding joint's twist squares to zero.
+        first, second = torch.where(self.slides, q, q.sin())[..., None, None], (1 - q.cos())[..., None, None]
+        turned = self.placement @ self.twist
+        poses = list((self.placement + first * turned + second * (turned @ self.twist)).unbind(-3))
+        for joint in self.order:
+            if (parent := self.parents[joint]) >= 0:
+                poses[joint] = poses[parent] @ poses[joint]
+        return torch.stack(poses, -3)
+
+    def forward(self, q: Tensor, qd: Tensor) -> tuple[Tensor, Tensor]:
+        """M (..., joints, joints) and b (..., joints), such that the effort is M q̈ + b."""
+        poses = self.poses(q)
+        twists = poses @ self.twist @ _inverse(poses)
+        inertias = poses @ self.pseudo_inertia @ poses.mT
+        rates = twists * qd[..., None, None]
+        velocities = _sum_over(self.moves, rates)
+        accelerations = _sum_over(self.moves, velocities @ rates - rates @ velocities) + self.lift
+        wrenches = (accelerations + velocities @ velocities) @ inertias
+        bias = (twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1))
+        momenta = twists @ _sum_over(self.moves.T, inertias)
+        half = self.moves * (momenta.flatten(-2) @ twists.flatten(-2).mT)
+        return half + half.mT - torch.diag_embed(half.diagonal(dim1=-2, dim2=-1)), bias
+
+
+def point_mass(mass: float, position: Tensor) -> Tensor:
+    """The ten inertial parameters of a mass in kg at a position (3,) in m."""
+    x, y, z = position.tolist()
+    moments = [1, x, y, z, y * y + z * z, x * x + z * z, x * x + y * y, -x * y, -x * z, -y * z]
+    return mass * position.new_tensor(moments)
+
+
+def solve_definite(matrix: Tensor, vector: Tensor) -> Tensor:
+    """matrix⁻¹ vector for positive-definite matrices (..., n, n), with no check to wait for the device."""
+    root = torch.linalg.cholesky_ex(matrix).L
+    half = torch.linalg.solve_triangular(root, vector[..., None], upper=False)
+    return torch.linalg.solve_triangular(root.mT, half, upper=True)[..., 0]
+
+
+def _pseudo_inertia(inertial: Tensor) -> Tensor:
+    mass, x, y, z, xx, yy, zz, xy, xz, yz = inertial.unbind(-1)
+    half = (xx + yy + zz) / 2
+    rows = [[half - xx, -xy, -xz, x], [-xy, half - yy, -yz, y], [-xz, -yz, half - zz, z], [x, y, z, mass]]
+    return torch.stack([torch.stack(row, -1) for row in rows], -2)
+
+
+def _inverse(poses: Tensor) -> Tensor:
+    back = poses[..., :3, :3].mT
+    return torch.cat([torch.cat([back, -back @ poses[..., :3, 3:]], -1), poses[..., 3:, :]], -2)
+
+
+def _sum_over(mask: Tensor, matrices: Tensor) -> Tensor:
+    """For each row of the mask, the sum of the joints' matrices (..., joints, 4, 4) that it marks."""
+    return (mask @ matrices.flatten(-2)).unflatten(-1, (4, 4))
