@@ -1,0 +1,163 @@
+"""`robodyn learn`: model-based reinforcement learning on a Gymnasium environment."""
+
+import json
+import sys
+import warnings
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from robodyn.cli.model_options import device_option, json_option, progress_option, seed_option
+from robodyn.cli.simulate import payload_option
+from robodyn.errors import InputError, RobodynWarning
+
+if TYPE_CHECKING:
+    from robodyn.control.agent import Agent
+
+FILES = {
+    "checkpoint": "checkpoint.h5",
+    "dynamics": "dynamics.h5",
+    "curve": "learning-curve.png",
+    "gif": "last-episode.gif",
+}
+
+
+def _count(name: str, default: int, meaning: str) -> Any:
+    return click.option(name, type=click.IntRange(1), default=default, show_default=True, help=meaning)
+
+
+@click.command()
+@click.argument("environment")
+@click.option(
+    "-o", "--output", type=click.Path(file_okay=False), help="A folder [robodyn-learn/ENVIRONMENT]."
+)
+@_count("--episodes", 10, "In all, counting those of a run that is resumed.")
+@click.option(
+    "--cost",
+    metavar="MODULE:FUNCTION",
+    help="Of tensors of next states and actions. By default it is built in for robodyn's robots, and for "
+    "others learned from the rewards, which 'rewards' asks for on any.",
+)
+@click.option("--planner", type=click.Choice(["mppi", "cem"]), default="mppi", show_default=True)
+@click.option(
+    "--risk",
+    type=click.Choice(["mean", "cvar", "penalty", "bonus"]),
+    default="mean",
+    show_default=True,
+    help="Plan for the mean cost or its worst quarter, or avoid or seek what the model does not know.",
+)
+@_count("--horizon", 20, "Steps in a plan.")
+@_count("--samples", 128, "Plans tried in each iteration.")
+@_count("--particles", 5, "Posterior samples that each plan is tried on.")
+@_count("--random-steps", 50, "Episodes are random until they have this many steps together.")
+@_count("--max-steps", 1000, "End an episode that has not ended by then.")
+@payload_option
+@click.option("--gif/--no-gif", default=True, help="Draw the last episode.")
+@seed_option
+@device_option
+@progress_option
+@json_option
+def learn(
+    environment: str,
+    output: str | None,
+    episodes: int,
+    cost: str | None,
+    payload: float,
+    gif: bool,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Learn a task in a few episodes, by planning with a learned model. Run it again to resume.
+
+    ENVIRONMENT is QuanserCartpoleSwingUp, WAMReach, WAMTrack, SarcosStandInReach, SarcosStandInTrack, or the
+    id of any Gymnasium environment with continuous actions.
+    """
+    from robodyn.control import loop
+    from robodyn.files import refuse_other_kind
+    from robodyn.report.learning_curve import plot_learning_curve
+    from robodyn.sim.environment import make_environment
+
+    function: Any = cost if cost in (None, "rewards") else _imported(cost)
+    with make_environment(environment, payload) as env:
+        name = env.spec.id if env.spec else environment
+        folder = Path(output) if output else Path("robodyn-learn", name.rpartition("/")[2])
+        paths = {role: str(folder / file) for role, file in FILES.items()}
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
+        refuse_other_kind(paths["dynamics"], "dynamics")
+        if Path(paths["checkpoint"]).exists():
+            click.echo(f"Resuming from {paths['checkpoint']}", err=True)
+
+        def plot(agent: "Agent") -> None:
+            plot_learning_curve(paths["curve"], agent.episodes, name)
+
+        def report(agent: "Agent") -> None:
+            last = agent.episodes[-1]
+            kind = "planned" if last.planned else "random"
+            line = f"return {agent.returns[-1]:.1f} in {len(last.actions)} {kind} steps"
+            click.echo(f"Episode {len(agent.episodes)}: {line}", err=as_json)
+            plot(agent)
+
+        agent = loop.learn(
+            env, episodes, cost=function, checkpoint=paths["checkpoint"], after_episode=report, **settings
+        )
+    plot(agent)
+    if agent.fitted_rows:
+        agent.dynamics.save(paths["dynamics"])
+    else:
+        del paths["dynamics"]
+    if not (gif and _animate(paths["gif"], environment, payload, agent)):
+        del paths["gif"]
+    if as_json:
+        click.echo(json.dumps({"environment": name, "files": paths, "episodes": _episode_facts(agent)}))
+    else:
+        click.echo(f"\nWrote {', '.join(paths.values())}")
+
+
+def _imported(reference: Any) -> Any:
+    module, _, function = reference.partition(":")
+    if not module or not function:
+        raise InputError(
+            f"--cost must be 'rewards' or MODULE:FUNCTION, such as costs:reach, not {reference!r}"
+        )
+    sys.path.insert(0, str(Path.cwd()))  # as `python -m` would
+    try:
+        return attrgetter(function)(import_module(module))
+    except Exception as error:
+        raise InputError(f"cannot load the cost {reference}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(Path.cwd()))
+
+
+def _animate(path: str, environment: str, payload: float, agent: "Agent") -> bool:
+    """Replay the last episode. An environment that cannot draw costs only the picture."""
+    from robodyn.control.agent import episode_seeds
+    from robodyn.report.animation import write_replay
+    from robodyn.sim.environment import make_environment
+
+    seed = episode_seeds(agent.settings.seed, len(agent.episodes) - 1).reset
+    try:
+        with make_environment(environment, payload, "rgb_array") as env:
+            write_replay(path, env, seed, agent.episodes[-1].actions)
+    except Exception as error:
+        warnings.warn(f"there is no GIF, because drawing failed: {error}", RobodynWarning, stacklevel=1)
+        return False
+    return True
+
+
+def _episode_facts(agent: "Agent") -> list[dict]:
+    return [
+        {
+            "return": total,
+            "steps": len(episode.actions),
+            "planned": episode.planned,
+            "planning_seconds": round(episode.planning_seconds, 2),
+            "fitting_seconds": round(episode.fitting_seconds, 2),
+        }
+        for episode, total in zip(agent.episodes, agent.returns, strict=True)
+    ]

@@ -1,0 +1,21 @@
+"""Planners, the learning loop and excitation design. See docs/control.md."""
+
+from robodyn.control.acceleration import AccelerationProblem
+from robodyn.control.cem import CEM
+from robodyn.control.loop import learn
+from robodyn.control.mppi import MPPI
+from robodyn.control.problem import ForwardProblem
+from robodyn.control.risk import CVaR, Epistemic, Mean
+from robodyn.control.tracking import ComputedTorque
+
+__all__ = [
+    "CEM",
+    "MPPI",
+    "AccelerationProblem",
+    "CVaR",
+    "ComputedTorque",
+    "Epistemic",
+    "ForwardProblem",
+    "Mean",
+    "learn",
+]

@@ -1,0 +1,54 @@
+"""Model predictive path integral control (Williams et al., 2017)."""
+
+import torch
+from torch import Tensor
+
+from robodyn.control.planner import Planner, require_positive
+from robodyn.control.problem import Problem
+
+FINEST = 0.03  # the smallest perturbations, relative to the largest
+
+
+class MPPI(Planner):
+    """Moves the plan to the mean of its perturbed copies, weighted by exp(-cost / temperature).
+
+    Args:
+        horizon: steps in a plan.
+        samples: copies per iteration. The first is the plan itself.
+        noise: the largest standard deviation, as a share of half the action's range. The copies span all
+            sizes from a thirtieth of it, so that one setting both finds a swing and holds a balance.
+        correlation: of the noise from one step to the next.
+        temperature: relative to the gap between the best cost and the median, so the cost's unit is free.
+    """
+
+    sizes: Tensor  # of each copy's perturbation, (samples, 1, 1)
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        horizon: int = 20,
+        samples: int = 128,
+        iterations: int = 1,
+        noise: float = 0.7,
+        correlation: float = 0.7,
+        temperature: float = 0.1,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(problem, horizon, samples, iterations, correlation, seed)
+        require_positive(noise=noise, temperature=temperature)
+        sizes = noise * FINEST ** torch.linspace(1, 0, samples).square() * (torch.arange(samples) > 0)
+        self.register_buffer("sizes", sizes[:, None, None].to(self.centre))
+        self.temperature = temperature
+
+    def _improve(self, state: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        plan = self.centre
+        for perturbation in noise:
+            plans = (plan + self.sizes * perturbation).clamp(-1, 1)
+            costs = self._costs(state, plans)
+            excess, finite = costs - costs.min(), costs.isfinite()
+            rank = (finite.sum(0, keepdim=True) // 2).clamp_max(len(costs) - 1)
+            gap = excess.sort().values.gather(0, rank)
+            weights = (-excess / (self.temperature * gap + 1e-20)).softmax(0)
+            plan = (weights[:, None, None] * plans).sum(0)
+        return plan, finite.any()

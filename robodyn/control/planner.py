@@ -1,0 +1,135 @@
+"""Receding-horizon planning by sampling: what MPPI and CEM share."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from robodyn.bayes.arrays import as_tensor, seeded
+from robodyn.bayes.prediction import Array
+from robodyn.control.problem import Problem
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.models.forward.dynamics import require_counts
+
+MOST_STEPS = 20_000_000  # samples × horizon × particles, which is gigabytes of states
+
+
+class Planner(nn.Module):
+    """`planner(state)` improves the plan, and returns its first action. The rest starts the next call.
+
+    Plans and noise are in units where the action's bounds are -1 and 1. All state is in buffers that are
+    changed in place, and no step reads a value back, so that a step can be replayed as a CUDA graph.
+
+    Attributes:
+        diverged: a boolean tensor: no plan had a finite cost in the last step, so the old plan went on.
+    """
+
+    centre: Tensor  # the warm start, (horizon, actions)
+    smoothing: Tensor  # (horizon, horizon), turns white noise into correlated noise of the same variance
+    perturbations: Tensor  # standard normal, (iterations, samples, horizon, actions)
+    draws: Tensor  # standard normal, for the problem
+    diverged: Tensor
+
+    def __init__(
+        self, problem: Problem, horizon: int, samples: int, iterations: int, correlation: float, seed: int
+    ) -> None:
+        super().__init__()
+        require_counts(horizon=horizon, samples=samples, iterations=iterations)
+        if not isinstance(problem, Problem):
+            raise InputError(f"a planner needs a ForwardProblem or an AccelerationProblem, not {problem!r}")
+        if not 0 <= correlation < 1:
+            raise InputError(f"correlation must be at least 0 and under 1, not {correlation}")
+        if max(horizon, samples * max(problem.draw_shape[0], iterations)) * horizon > MOST_STEPS:
+            raise InputError(f"a plan may simulate {MOST_STEPS:,} steps: lower the samples or the horizon")
+        self.problem, like = problem, problem.low
+        lag = (torch.arange(horizon)[:, None] - torch.arange(horizon)).abs()
+        self.register_buffer("smoothing", torch.linalg.cholesky(correlation ** lag.double()).to(like))
+        self.register_buffer("centre", like.new_zeros(horizon, len(like)))
+        self.register_buffer("perturbations", like.new_zeros(iterations, samples, horizon, len(like)))
+        self.register_buffer("draws", like.new_zeros(problem.draw_shape))
+        self.register_buffer("diverged", like.new_zeros((), dtype=torch.bool))
+        self._graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
+        self.reset(seed)
+
+    def reset(self, seed: int | None = None) -> None:
+        """Forget the plan, as at the start of an episode. A seed also restarts the random numbers."""
+        self.centre.zero_()
+        if seed is not None:
+            self._generator = seeded(seed)
+
+    @property
+    def plan(self) -> Tensor:
+        """The actions (horizon, actions) that are to follow the one last returned."""
+        return self._actions(self.centre)
+
+    @torch.no_grad()
+    def forward(self, state: Array) -> Array:
+        """The action (actions,) for a state (state size,). It is always finite and within the bounds."""
+        given, size = as_tensor("state", state, self.centre), self.problem.state_size
+        if given.ndim != 1 or size not in (None, len(given)):
+            raise InputError(f"the state must have shape ({size or 'size'},), and has {tuple(given.shape)}")
+        self._draw()
+        if self._graph is None:
+            action = self.step(given)
+        else:
+            graph, captured_state, captured_action = self._graph
+            captured_state.copy_(given)
+            graph.replay()
+            action = captured_action.clone()
+        if isinstance(state, Tensor):
+            return action
+        if self.diverged:
+            warnings.warn("no plan has a finite cost, so the old plan goes on", RobodynWarning, stacklevel=4)
+        return action.cpu().numpy()
+
+    def step(self, state: Tensor) -> Tensor:
+        """`forward` for the present random numbers: tensor operations only, which can be compiled."""
+        plan, sound = self._improve(state, self.smoothing @ self.perturbations)
+        self.diverged.copy_(~(sound & plan.isfinite().all()))
+        plan = torch.where(self.diverged, self.centre, plan)
+        self.centre.copy_(torch.cat([plan[1:], plan[-1:]]))
+        return self._actions(plan[0])
+
+    @torch.no_grad()
+    def capture(self, state: Tensor) -> None:
+        """Record `step` as a CUDA graph, which later calls replay. `state` is an example."""
+        if not self.centre.is_cuda:
+            raise InputError(
+                f"a CUDA graph needs the planner on a CUDA device, and it is on {self.centre.device}"
+            )
+        state, kept = as_tensor("state", state, self.centre).clone(), self.centre.clone()
+        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(self.centre.device)
+        side.wait_stream(torch.cuda.current_stream(self.centre.device))
+        with torch.cuda.stream(side):  # libraries set themselves up on first use, which cannot be recorded
+            self.step(state)
+        torch.cuda.current_stream(self.centre.device).wait_stream(side)
+        with torch.cuda.graph(graph, stream=side):
+            action = self.step(state)
+        self.centre.copy_(kept)
+        self._graph = graph, state, action
+
+    def _improve(self, state: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """A better plan than `centre`, and whether any cost was finite. `noise` is like `perturbations`."""
+        raise NotImplementedError
+
+    def _costs(self, state: Tensor, plans: Tensor) -> Tensor:
+        """(plans,), infinite for a plan that diverged."""
+        costs = self.problem(state, self._actions(plans), self.draws).to(plans.dtype)
+        return costs.nan_to_num(torch.inf, torch.inf, torch.inf)
+
+    def _actions(self, plans: Tensor) -> Tensor:
+        low, high = self.problem.low, self.problem.high
+        return ((high + low) / 2 + (high - low) / 2 * plans).clamp(low, high)
+
+    def _draw(self) -> None:
+        device = self.centre.device
+        if self._generator.device != device and device.type != "meta":
+            self._generator = torch.Generator(device).manual_seed(self._generator.initial_seed())
+        self.perturbations.normal_(generator=self._generator)
+        self.draws.normal_(generator=self._generator)
+
+
+def require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < torch.inf:
+            raise InputError(f"{name} must be a positive number, not {value!r}")

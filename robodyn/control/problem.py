@@ -1,0 +1,109 @@
+"""What a planner minimises, and the usual case: a cost summed along rollouts of forward dynamics."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from robodyn.bayes.arrays import as_tensor
+from robodyn.bayes.prediction import Array
+from robodyn.control.risk import Mean, Risk
+from robodyn.errors import InputError
+from robodyn.models.forward.dynamics import ForwardDynamics, require_counts, unroll
+
+Cost = Callable[[Tensor, Tensor], Tensor]  # next states (rows, size) and actions (rows, size) -> (rows,)
+
+
+class Problem(nn.Module):
+    """Bounds on the actions, and the cost of plans. It has the type and device of `like`.
+
+    Attributes:
+        state_size: None if any will do.
+        draw_shape: of the standard normal numbers that `forward` needs.
+    """
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(
+        self,
+        low: Array,
+        high: Array,
+        like: Tensor,
+        state_size: int | None,
+        draw_shape: tuple[int, ...] = (0,),
+    ) -> None:
+        super().__init__()
+        low, high = (
+            as_tensor(name, bound.cpu().numpy() if isinstance(bound, Tensor) else bound, torch.zeros(()))
+            for name, bound in (("low", low), ("high", high))
+        )
+        if low.ndim != 1 or low.shape != high.shape or not (low <= high).all():
+            raise InputError(
+                f"low and high must each have an entry per action, in order: {low.tolist()}, {high.tolist()}"
+            )
+        self.register_buffer("low", low.to(like))
+        self.register_buffer("high", high.to(like))
+        self.state_size, self.draw_shape = state_size, draw_shape
+
+    def forward(self, state: Tensor, plans: Tensor, draws: Tensor) -> Tensor:
+        """The cost (plans,) of each plan (plans, horizon, action size) from one state (state size,)."""
+        raise NotImplementedError
+
+
+class ForwardProblem(Problem):
+    """Find actions between `low` and `high` (action size,) whose rollouts cost little.
+
+    Args:
+        dynamics: a forward model, or any function of states (rows, size) and actions (rows, size).
+        cost: of each next state (rows, size) and the action (rows, size) that led to it; returns (rows,).
+        particles: posterior samples. All plans meet the same ones, so their costs differ by merit alone.
+        risk: `Mean()`, `CVaR(share)`, `Epistemic(weight)`, or a function of costs (particles, plans).
+    """
+
+    def __init__(
+        self,
+        dynamics: ForwardDynamics | Callable[[Tensor, Tensor], Tensor],
+        cost: Cost,
+        low: Array,
+        high: Array,
+        *,
+        particles: int = 5,
+        risk: Risk = Mean(),  # noqa: B008 (it is immutable)
+    ) -> None:
+        require_counts(particles=particles)
+        if not all(map(callable, (dynamics, cost, risk))):
+            raise InputError("dynamics, cost and risk must be callable")
+        if isinstance(dynamics, ForwardDynamics):
+            super().__init__(low, high, dynamics.anchor, dynamics.state_size, (particles, dynamics.draw_size))
+            if len(self.low) != dynamics.action_size:
+                raise InputError(
+                    f"the model has {dynamics.action_size} actions, and the bounds {len(self.low)}"
+                )
+        else:
+            super().__init__(low, high, torch.zeros(()), None, (1, 0))
+        self.dynamics, self.cost, self.risk = dynamics, cost, risk
+
+    def forward(self, state: Tensor, plans: Tensor, draws: Tensor) -> Tensor:
+        step = self.dynamics.sample(draws) if isinstance(self.dynamics, ForwardDynamics) else self._known_step
+        states = unroll(step, state.expand(len(draws), len(plans), -1), plans)
+        return self.risk(total_cost(self.cost, states, plans.expand(len(draws), -1, -1, -1)))
+
+    def _known_step(self, state: Tensor, action: Tensor) -> Tensor:
+        following = self.dynamics(state[0], action[0])
+        if following.shape != state.shape[1:]:
+            shapes = f"{tuple(state.shape[1:])}, and returned {tuple(following.shape)}"
+            raise InputError(f"the dynamics must return the shape of its states, {shapes}")
+        return following[None]
+
+
+def total_cost(cost: Cost, states: Tensor, actions: Tensor) -> Tensor:
+    """The sum over the horizon of states and actions (..., horizon, size), in one call of `cost`."""
+    costs, rows = cost(states.flatten(0, -2), actions.flatten(0, -2)), states[..., 0].numel()
+    if not isinstance(costs, Tensor) or costs.shape not in ((rows,), (rows, 1)):
+        found = f"shape {tuple(costs.shape)}" if isinstance(costs, Tensor) else f"a {type(costs).__name__}"
+        raise InputError(
+            f"the cost must return a tensor with an entry per row, ({rows},), and returned {found}"
+        )
+    # A cost that saturates or ignores some entries would hide that a rollout has diverged.
+    return costs.reshape(states.shape[:-1]).sum(-1) + 0 * states[..., -1, :].sum(-1)

@@ -1,0 +1,37 @@
+"""An episode as a GIF."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+from PIL import Image
+
+from robodyn.files import PathArg, atomic_path
+
+MOST_FRAMES, MOST_FPS, LARGEST = 300, 25, 320  # the last in pixels
+
+
+def write_replay(path: PathArg, env: gymnasium.Env, seed: int, actions: np.ndarray) -> None:
+    """Take the actions (steps, size) again from a seeded reset, and play them back in real time.
+
+    The environment must render "rgb_array", and repeat itself for a seed, as Gymnasium asks.
+    """
+    fps, space = env.metadata.get("render_fps") or MOST_FPS, env.action_space
+    stride = math.ceil(max(fps / MOST_FPS, len(actions) / MOST_FRAMES))
+    env.reset(seed=seed)
+    frames = [_frame(env.render())]
+    for step, action in enumerate(actions, 1):
+        env.step(action.astype(space.dtype).reshape(space.shape))
+        if step % stride == 0:
+            frames.append(_frame(env.render()))
+    with atomic_path(path) as scratch:
+        frames[0].save(
+            scratch, "GIF", save_all=True, append_images=frames[1:], duration=1000 * stride / fps, loop=0
+        )
+
+
+def _frame(pixels: Any) -> Image.Image:
+    picture = Image.fromarray(pixels)
+    picture.thumbnail((LARGEST, LARGEST))
+    return picture.quantize(64, Image.Quantize.FASTOCTREE)

@@ -1,0 +1,28 @@
+"""Each episode's return over the steps taken so far."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from robodyn.control.agent import Episode
+from robodyn.files import PathArg, atomic_path
+from robodyn.report.torque_plot import LINE
+
+
+@rc_context({"text.parse_math": False})
+def plot_learning_curve(path: PathArg, episodes: Sequence[Episode], title: str) -> None:
+    steps = np.cumsum([len(episode.actions) for episode in episodes])
+    returns = np.array([episode.rewards.sum() for episode in episodes])
+    planned = np.array([episode.planned for episode in episodes])
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    panel = figure.subplots()
+    panel.plot(steps, returns, color=LINE, lw=1)
+    for chosen, fill, label in ((~planned, "white", "random episode"), (planned, LINE, "planned episode")):
+        panel.plot(steps[chosen], returns[chosen], "o", color=LINE, markerfacecolor=fill, label=label)
+    panel.set(title=title, xlabel="steps in the environment", ylabel="return", xlim=(0, None))
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.legend(frameon=False, loc="lower right")
+    with atomic_path(path) as scratch:
+        figure.savefig(scratch, dpi=110)
