@@ -12,17 +12,19 @@ from robodyn.bayes.arrays import as_tensor, seeded, usable_device
 from robodyn.bayes.derivative import DerivativePrior, derivative_distribution
 from robodyn.bayes.features import FeatureNetwork
 from robodyn.bayes.last_layer import STREAM_ROWS, BayesianLastLayer
+from robodyn.bayes.linalg import whiten
 from robodyn.bayes.posterior import InverseGamma, Posterior
 from robodyn.bayes.prediction import Array, Prediction, on_host
+from robodyn.bayes.selection import select
 from robodyn.bayes.training import Training
-from robodyn.bayes.validation import train_with_validation
+from robodyn.bayes.validation import USES, train_with_validation
 from robodyn.errors import InputError
 
 NOISE_PRIOR = InverseGamma(shape=1.0, scale=0.01)  # worth two rows, in standardised units
 
 
 @dataclass(frozen=True)
-class _Fitted:
+class Fitted:
     layer: BayesianLastLayer
     belief: Posterior
     x_mean: Tensor
@@ -41,19 +43,26 @@ class GBLL:
         hidden: the width of each layer.
         activation: "tanh", "leaky_relu" or "silu".
         steps: of Adam.
+        weight_decay: decoupled, on the network's weights.
         batch_size: data with more rows are trained on in minibatches. The posterior is exact either way.
         effective_rows: data with more rows weigh only this much against the priors while training.
-        validation_share: of the rows, held out in blocks to choose the best step; the posterior then sees
-            them too. With 0, or if that is under 10 rows, training runs to the end on all rows.
+        validation_share: of the rows, held out in blocks while the features are trained; the posterior then
+            sees them too. With 0, or if that is under 10 rows, training runs to the end on all rows.
+        validate: what those rows decide. "step" keeps the features of the best step. "noise" keeps the
+            last ones, and raises the noise variance to what their errors show.
+        warm_start: whether a further `fit` goes on from the features of the one before.
     """
 
     hidden: Sequence[int] = (50, 50)
     activation: str = "tanh"
     steps: int = 1000
     learning_rate: float = 3e-3
+    weight_decay: float = 0.0
     batch_size: int = 1024
     effective_rows: int = 2500
     validation_share: float = 0.15
+    validate: str = "step"
+    warm_start: bool = False
     seed: int = 0
     device: str | torch.device = "cpu"
 
@@ -73,20 +82,19 @@ class GBLL:
         x_mean, x_scale, y_mean, y_scale = *_mean_and_scale(x), *_mean_and_scale(y)
         x, y = ((x - x_mean) / x_scale).float(), ((y - y_mean) / y_scale).float()
 
-        generator, network = seeded(self.seed), FeatureNetwork(x.shape[1], self.hidden, self.activation)
-        network.randomise(generator)
-        layer = BayesianLastLayer(network, y.shape[1], self._noise_prior).to(x)
+        generator = seeded(self.seed)
+        layer = self._first_layer(x.shape[1], y.shape[1], generator).to(x)
         training = Training(
             steps=self.steps,
             learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
             batch_size=self.batch_size,
             effective_rows=self.effective_rows,
             derivative_prior=self._derivative_prior(x_mean, x_scale, y_scale),
         )
-        train_with_validation(layer, x, y, training, generator, self.validation_share)
-        belief = layer.condition(layer.statistics(x, y))
+        belief = train_with_validation(layer, x, y, training, generator, self.validation_share, self.validate)
         log_evidence = (belief.log_evidence - len(x) * y_scale.log()).sum().item()
-        self._fitted = _Fitted(layer, belief, x_mean, x_scale, y_mean, y_scale, flat, log_evidence)
+        self._fitted = Fitted(layer, belief, x_mean, x_scale, y_mean, y_scale, flat, log_evidence)
         return self
 
     def predict(self, x: Array) -> Prediction:
@@ -116,10 +124,41 @@ class GBLL:
             return mean, covariance
         return mean.cpu().numpy(), covariance.cpu().numpy()
 
+    @torch.no_grad()
+    def select(self, pool: Array, count: int = 1) -> tuple[Array, Array]:
+        """The `count` rows of a pool (rows, inputs) whose targets would together teach the last layer most.
+
+        Returns their indices, best first, and the information that each adds to those before it, in nats.
+        """
+        fitted, x = self._state(), self._standardised(_detached(pool))
+        if not isinstance(count, Integral) or not 0 <= count <= len(x):
+            raise InputError(
+                f"count must be a whole number from 0 to the pool's {len(x)} rows, not {count!r}"
+            )
+        white = whiten(fitted.belief.root, fitted.layer.network(x).double().T).T
+        if not white.square().sum().isfinite():
+            raise InputError("the pool holds values too large to be inputs of this model")
+        indices, gains = select(white, count)
+        gains = gains * len(fitted.y_mean)  # the outputs share their features, so each learns as much
+        return (indices, gains) if isinstance(pool, Tensor) else (indices.cpu().numpy(), gains.cpu().numpy())
+
     @property
     def log_marginal_likelihood(self) -> float:
         """Of all the training targets in their own units, given the learned features and prior."""
         return self._state().log_evidence
+
+    def _first_layer(self, inputs: int, outputs: int, generator: torch.Generator) -> BayesianLastLayer:
+        network = FeatureNetwork(inputs, self.hidden, self.activation)
+        network.randomise(generator)
+        layer = BayesianLastLayer(network, outputs, self._noise_prior)
+        if self.warm_start and hasattr(self, "_fitted"):
+            try:
+                layer.load_state_dict(self._fitted.layer.state_dict())
+            except RuntimeError as error:
+                raise InputError(
+                    "a warm start needs the inputs, outputs and layers of the last fit"
+                ) from error
+        return layer
 
     def _derivative_prior(self, x_mean: Tensor, x_scale: Tensor, y_scale: Tensor) -> DerivativePrior | None:
         return None
@@ -133,7 +172,9 @@ class GBLL:
             raise InputError(f"hidden must list the width of each layer, such as (50, 50), not {self.hidden}")
         if not 0 <= self.validation_share < 1:
             raise InputError(f"validation_share must be at least 0 and under 1, not {self.validation_share}")
-        self._require(steps=0, learning_rate=0.0, batch_size=2, effective_rows=2)
+        if self.validate not in USES:
+            raise InputError(f"unknown validate {self.validate!r}: choose from {', '.join(USES)}")
+        self._require(steps=0, learning_rate=0.0, weight_decay=0.0, batch_size=2, effective_rows=2)
 
     def _require(self, **least: float) -> None:
         for name, bound in least.items():
@@ -142,7 +183,7 @@ class GBLL:
                 kind = "a whole number" if whole else "a number"
                 raise InputError(f"{name} must be at least {bound:g} and {kind}, not {value!r}")
 
-    def _state(self) -> _Fitted:
+    def _state(self) -> Fitted:
         if not hasattr(self, "_fitted"):
             raise InputError(f"this {type(self).__name__} is not fitted yet: call fit(x, y) first")
         return self._fitted
@@ -224,6 +265,13 @@ class LDTBLL(LDGBLL):
     """An LDGBLL that predicts a Student-t. Its KL term uses the Gaussian with the gradient's moments."""
 
     _noise_prior = NOISE_PRIOR
+
+
+def fitted_state(regressor: GBLL) -> Fitted:
+    """What the last `fit` learned, for the adapters."""
+    if not isinstance(regressor, GBLL):
+        raise InputError(f"expected a fitted GBLL, TBLL, LDGBLL or LDTBLL, not a {type(regressor).__name__}")
+    return regressor._state()
 
 
 def _mean_and_scale(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -66,6 +66,33 @@ def test_validation_keeps_a_large_network_from_learning_the_noise():
     assert unchecked.log_prob(y[200:]).mean() < -3
 
 
+def test_held_out_rows_can_set_the_noise_instead():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(700, 10))
+    y = rng.normal(x[:, 0], 1)
+    p = GBLL(steps=100, validate="noise").fit(x[:200], y[:200]).predict(x[200:])
+    assert np.mean(((y[200:] - p.mean) / p.std) ** 2) == pytest.approx(1, abs=0.4)
+
+
+def test_a_warm_start_goes_on_from_the_last_features():
+    x, y = surface(100)
+    regressor = GBLL(hidden=(8,), steps=50, learning_rate=0.03, validation_share=0, warm_start=True)
+    trained = regressor.fit(x, y).log_marginal_likelihood
+    regressor.steps = 0
+    assert regressor.fit(x, y).log_marginal_likelihood == trained
+    with pytest.raises(InputError, match="warm start"):
+        regressor.fit(x, y[:, 0])
+    regressor.warm_start = False
+    assert regressor.fit(x, y).log_marginal_likelihood < trained - 50
+
+
+def test_weight_decay_straightens_the_function():
+    x, y = gap(0)
+    settings = {"hidden": (8,), "steps": 40, "learning_rate": 0.03, "validation_share": 0}
+    free, decayed = (GBLL(**settings, weight_decay=decay).fit(x, y) for decay in (0, 30))
+    assert decayed.predict_derivative(x)[0].std() < free.predict_derivative(x)[0].std() / 3
+
+
 def test_a_prior_mean_in_the_data_units_steers_the_slope_away_from_the_data():
     x = np.linspace(-10, 10, 12)[:, None]
     y = np.random.default_rng(0).normal(0, 5, 12)
@@ -134,6 +161,7 @@ X, Y = np.arange(8.0).reshape(4, 2) ** 2, np.arange(4.0)
         (lambda: GBLL(activation="relu").fit(X, Y), "choose from tanh, leaky_relu"),
         (lambda: GBLL(steps=1e3).fit(X, Y), "whole number"),
         (lambda: LDGBLL(prior_mean=np.zeros(2)).fit(X, Y), "must be a function"),
+        (lambda: GBLL(validate="both").fit(X, Y), "choose from step, noise"),
         (lambda: GBLL(hidden=()).fit(X, Y), "width of each layer"),
         (lambda: GBLL(device="abacus").fit(X, Y), "cannot use the device 'abacus'"),
         (lambda: LDGBLL(kl_weight=-1).fit(X, Y), "kl_weight must be at least 0"),
