@@ -7,7 +7,17 @@ import pytest
 
 import robodyn
 
-LAYERS = [{"errors"}, {"files"}, {"logs", "bayes", "rigid"}, {"models", "sim"}, {"report"}, {"cli"}]
+LAYERS = [
+    {"errors"},
+    {"files"},
+    {"logs", "bayes", "rigid", "native"},
+    {"models", "sim"},
+    {"deploy"},
+    {"risk"},
+    {"control"},
+    {"adapters", "report"},
+    {"cli"},
+]
 PACKAGE = Path(robodyn.__file__).parent
 
 

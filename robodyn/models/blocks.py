@@ -36,6 +36,7 @@ class Blocks(nn.Module):
             features, the robot's features and the effort. The cross terms let the residuals follow when
             new rows move the physics. It is no buffer, so that casting the model leaves it in float64.
         rows: the number of rows in that sum.
+        folds: how often the heads have changed, so that copies of them can tell when they are stale.
     """
 
     def __init__(self, structure: Structure) -> None:
@@ -45,6 +46,7 @@ class Blocks(nn.Module):
         self.joint, self.robot = JointResidual(structure), RobotResidual(structure)
         size = self.physics.size + sum(residual.layer.network.size for residual in self.residuals) + 1
         self.moments, self.rows = torch.zeros(structure.joints, size, size, dtype=torch.float64), 0
+        self.folds = 0
         self.register_load_state_dict_post_hook(_fold_loaded)
 
     @property
@@ -100,6 +102,7 @@ class Blocks(nn.Module):
         self.physics.fold(self.scales)
         for residual in self.residuals:
             residual.fold()
+        self.folds += 1
 
     def moments_of(self, rows: Rows) -> Tensor:
         """The moments of any number of rows, in one pass."""

@@ -46,7 +46,7 @@ class Head(nn.Module):
         for layer in self.layers:
             hidden = _IN_PLACE[self.activation](layer(hidden))
         product = self.readout(torch.cat([hidden, x], 1) if self.layers else x)
-        variance = product[:, self.outputs :].square_().sum(1, keepdim=True)
+        variance = product[:, self.outputs :].square().sum(1, keepdim=True)
         return torch.cat([product[:, : self.outputs], variance], 1)
 
     @property

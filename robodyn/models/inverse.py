@@ -1,8 +1,8 @@
 """The fitted inverse dynamics model."""
 
 import warnings
-from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,9 +17,12 @@ from robodyn.logs.settings import Preparation
 from robodyn.models import storage
 from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
+from robodyn.models.kernel import runner
+from robodyn.models.kernel.source import kernel_weights
 from robodyn.models.metrics import Metrics, score
 from robodyn.models.scales import LARGEST
 from robodyn.models.summary import FitSummary
+from robodyn.native.compiler import LANES
 
 CPU_ROWS, DEVICE_ROWS = 4096, 131_072  # predicted at once: within the cache, and within memory
 
@@ -43,6 +46,7 @@ class InverseDynamics(nn.Module):
         super().__init__()
         self.joints, self.summary = joints, summary
         self._preparation, self._blocks, self._calibration = preparation, blocks, calibration
+        self._packed = -1, np.empty(0)  # the kernel's weights, and the fold that they are from
         self.requires_grad_(False)
 
     def __repr__(self) -> str:
@@ -56,39 +60,47 @@ class InverseDynamics(nn.Module):
                 tensor, the results are differentiable tensors of the model's type, on its device. Tensors
                 are not checked for NaN, which would wait for the device: a row with one comes out as NaN.
         """
-        mean, epistemic, aleatoric = self._computed((q, qd, qdd), self._moments)
+        mean, epistemic, aleatoric = self._results((q, qd, qdd), mean_only=False)
         return Prediction(mean, epistemic, aleatoric, self._calibration.dof)
 
     predict = forward
 
     def predict_mean(self, q: Array, qd: Array, qdd: Array) -> Array:
-        """`predict(q, qd, qdd).mean`, without the work for the error bars."""
-        return self._computed((q, qd, qdd), self._mean)[0]
+        """`predict(q, qd, qdd).mean`. With gradients or on a GPU, it saves the work for the error bars."""
+        return self._results((q, qd, qdd), mean_only=True)[0]
 
-    def _moments(self, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
-        prediction = self._calibration(self._blocks(q, qd, qdd))
-        return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
-
-    def _mean(self, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
-        return [self._calibration.mean(*self._blocks.means(q, qd, qdd))]
-
-    def _computed(
-        self, given: tuple[Array, Array, Array], compute: Callable[..., list[Tensor]]
-    ) -> list[Array]:
-        """What `compute` gives for rows of tensors, in the shape and kind of the given arrays."""
-        named = zip(("q", "qd", "qdd"), given, strict=True)
-        state = [as_tensor(name, values, self._calibration.trust, LARGEST) for name, values in named]
+    def _results(self, given: tuple[Array, Array, Array], mean_only: bool) -> list[Array]:
+        """The mean, epistemic std and aleatoric std, in the shape and kind of the given arrays."""
+        named, like = zip(("q", "qd", "qdd"), given, strict=True), self._calibration.trust
+        state = [as_tensor(name, values, like, LARGEST) for name, values in named]
         shape, count = state[0].shape, len(self.joints)
         if shape[-1:] != (count,) or any(signal.shape != shape for signal in state):
             shapes = ", ".join(str(tuple(signal.shape)) for signal in state)
             raise InputError(f"q, qd and qdd must have one shape, (..., {count} joints), and have {shapes}")
         state = [signal.reshape(-1, count) for signal in state]
-        chunks = (signal.split(CPU_ROWS if signal.is_cpu else DEVICE_ROWS) for signal in state)
-        parts = [compute(*chunk) for chunk in zip(*chunks, strict=True)]
-        results = [torch.cat(pieces).contiguous().view(shape) for pieces in zip(*parts, strict=True)]
+        if runner.can_predict(self._blocks.structure, state):
+            results = self._with_kernel(*state)
+        else:
+            chunks = (signal.split(CPU_ROWS if signal.is_cpu else DEVICE_ROWS) for signal in state)
+            parts = [self._with_torch(q, qd, qdd, mean_only) for q, qd, qdd in zip(*chunks, strict=True)]
+            results = [torch.cat(pieces).contiguous() for pieces in zip(*parts, strict=True)]
         if any(isinstance(values, Tensor) for values in given):
-            return results
-        return [result.detach().cpu().double().numpy() for result in results]
+            return [result.view(shape) for result in results]
+        return [result.view(shape).detach().cpu().double().numpy() for result in results]
+
+    def _with_torch(self, q: Tensor, qd: Tensor, qdd: Tensor, mean_only: bool) -> list[Tensor]:
+        if mean_only:
+            return [self._calibration.mean(*self._blocks.means(q, qd, qdd))]
+        prediction = self._calibration(self._blocks(q, qd, qdd))
+        return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
+
+    def _with_kernel(self, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
+        folds, weights = self._packed
+        if folds != self._blocks.folds:
+            weights = kernel_weights(self._blocks, self._calibration, LANES)
+            self._packed = self._blocks.folds, weights
+        mean, _, epistemic, aleatoric = runner.predict_rows(self._blocks.structure, weights, q, qd, qdd)
+        return [mean, epistemic, aleatoric]
 
     def prepare(self, log: Log) -> Log:
         """The log with the model's joint order, and missing derivatives computed as they were for the fit."""
@@ -109,6 +121,13 @@ class InverseDynamics(nn.Module):
         """Write a model file. An existing file is replaced only by a complete one."""
         contents = self.joints, self._preparation, self.summary, self._blocks, self._calibration
         storage.write_model(path, storage.Contents(*contents))
+
+
+def internals(model: InverseDynamics) -> tuple[Blocks, Calibration]:
+    """For the layers above. It also refuses what is no model, such as a file's name."""
+    if not isinstance(model, InverseDynamics):
+        raise InputError(f"expected a model, not a {type(model).__name__}: see robodyn.fit and robodyn.load")
+    return model._blocks, model._calibration
 
 
 def prepared_for(model: InverseDynamics, log: Log) -> Prepared:

@@ -23,7 +23,7 @@ class _Joint(NamedTuple):
     swept: Tensor  # (rows,): the sine, or how far the joint slid
 
     def motion_to_link(self, motion: Tensor) -> Tensor:
-        return (self.straight @ motion).mul(self.kept).addcmul_(self.turned @ motion, self.swept)
+        return torch.addcmul((self.straight @ motion) * self.kept, self.turned @ motion, self.swept)
 
     def wrench_to_parent(self, wrench: Tensor) -> Tensor:
         return self.straight.mT @ (wrench * self.kept) + self.turned.mT @ (wrench * self.swept)
@@ -43,7 +43,7 @@ def torques(chain: Chain, inertial: Tensor, q: Tensor, qd: Tensor, qdd: Tensor) 
 
 def regressor(chain: Chain, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
     """Y (..., joints, 10 × joints, rows), such that joint j's effort is `inertial.flatten() @ Y[j]`."""
-    matrix = q.new_zeros(*chain.rotation.shape[:-3], len(chain), len(chain), LINK_PARAMETERS, len(q))
+    matrix = q.new_zeros(*chain.rotation.shape[:-3], len(chain), len(chain), LINK_PARAMETERS, q.shape[0])
     tables = [(chain.wrenches.transpose(0, 1), MASSIVE)] * len(chain)
     for (joint, link), columns in regressor_blocks(chain, tables, q, qd, qdd).items():
         matrix[..., joint, link, :, :] = columns
@@ -60,8 +60,8 @@ def regressor_blocks(
             first on, give a force as well as a moment.
     """
     joints, blocks = _joints(chain, q), {}
-    axes = chain.axes[:, None, :, None].expand(-1, -1, -1, len(q))
-    axes = axes.reshape(len(chain), 1, *[1] * (chain.rotation.ndim - 3), 6, len(q))
+    axes = chain.axes[:, None, :, None].expand(-1, -1, -1, q.shape[0])
+    axes = axes.reshape(len(chain), 1, *[1] * (chain.rotation.ndim - 3), 6, q.shape[0])
     # The motion that a unit rate of each joint on the way from the base gives a link: (path, ..., 6, rows).
     unit_motions: dict[int, Tensor] = {}
     for link, terms in _outward(chain, joints, qd, qdd):
@@ -73,11 +73,9 @@ def regressor_blocks(
             unit_motions[link] = own
             continue
         carried = joints[link].motion_to_link(unit_motions[parent])
-        motion, moment = carried.unsqueeze(-2).unbind(-3), wrench[..., :3, :, :].unbind(-3)
-        power = (motion[0] * moment[0]).addcmul_(motion[1], moment[1]).addcmul_(motion[2], moment[2])
-        forced = power[..., :massive, :]
-        for linear, force in zip(motion[3:], wrench[..., 3:, :massive, :].unbind(-3), strict=True):
-            forced.addcmul_(linear, force)
+        angular, linear = carried[..., :3, None, :], carried[..., 3:, None, :]
+        power = _dot(angular, wrench[..., :3, :, :])
+        power[..., :massive, :].add_(_dot(linear, wrench[..., 3:, :massive, :]))
         blocks |= {
             (joint, link): each for joint, each in zip(chain.path(parent), power.unbind(), strict=True)
         }
@@ -86,6 +84,12 @@ def regressor_blocks(
         if chain.parents.count(parent) == 1:
             del unit_motions[parent]  # fresh memory costs more than the arithmetic
     return blocks
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    """Over the third axis from the end, without the large product that `sum` would need."""
+    (ax, ay, az), (bx, by, bz) = a.unbind(-3), b.unbind(-3)
+    return torch.addcmul(torch.addcmul(ax * bx, ay, by), az, bz)
 
 
 def _joints(chain: Chain, q: Tensor) -> list[_Joint]:
@@ -102,12 +106,14 @@ def _outward(chain: Chain, joints: list[_Joint], qd: Tensor, qdd: Tensor) -> Ite
     speeds, generators = rates[:, 0].unbind(), chain.generators.unbind()
     batch = [1] * (chain.rotation.ndim - 3)
     driven = (
-        (chain.axes[:, None, :, None] * rates[:, :, None]).view(len(chain), 2, *batch, 6, len(qd)).unbind()
+        (chain.axes[:, None, :, None] * rates[:, :, None])
+        .view(len(chain), 2, *batch, 6, qd.shape[0])
+        .unbind()
     )
     # Each link's velocity and acceleration. Gravity enters as an upward acceleration of the base.
     motions = {-1: torch.nn.functional.pad(-chain.gravity, (9, 0)).view(2, *batch, 6, 1)}
     for link in chain.order:
-        carried = joints[link].motion_to_link(motions[chain.parents[link]]).add_(driven[link])
+        carried = joints[link].motion_to_link(motions[chain.parents[link]]) + driven[link]
         velocity, acceleration = carried.unbind()
         acceleration = torch.addcmul(acceleration, generators[link] @ velocity, speeds[link])
         motions[link] = torch.stack([velocity, acceleration])

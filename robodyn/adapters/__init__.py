@@ -1,0 +1,1 @@
+"""robodyn models in other libraries. Each module needs its library installed."""

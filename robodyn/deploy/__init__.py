@@ -1,0 +1,1 @@
+"""The model outside torch: compiled for a control loop, and exported."""

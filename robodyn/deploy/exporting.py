@@ -1,0 +1,22 @@
+"""`robodyn.export`: a model for programs that have no torch."""
+
+from pathlib import Path
+
+from robodyn.deploy.c_export import write_c
+from robodyn.deploy.casadi_export import write_casadi
+from robodyn.deploy.onnx_export import write_onnx
+from robodyn.errors import InputError
+from robodyn.files import PathArg
+from robodyn.models.inverse import InverseDynamics
+
+WRITERS = {".c": write_c, ".onnx": write_onnx, ".casadi": write_casadi}
+
+
+def export(model: InverseDynamics, path: PathArg) -> list[Path]:
+    """Write the model as C (with a header beside it), ONNX or a CasADi function, as the suffix says.
+
+    Returns the files written.
+    """
+    if (suffix := Path(path).suffix.lower()) not in WRITERS:
+        raise InputError(f"an export's name must end in {', '.join(WRITERS)}, and {path} does not")
+    return WRITERS[suffix](model, Path(path))

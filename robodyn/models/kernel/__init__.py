@@ -1,0 +1,1 @@
+"""The inverse model as C: what `predict` runs on the CPU, and what is exported."""

@@ -1,0 +1,96 @@
+import copy
+import json
+import subprocess
+from dataclasses import replace
+
+import casadi
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import robodyn
+from robodyn import InputError
+
+PROGRAM = """
+#include <stdio.h>
+#include "my-arm.h"
+int main(void) {
+    float state[3][MY_ARM_JOINTS];
+    my_arm_prediction prediction;
+    fputs(my_arm_joint_names[1], stderr);
+    while (fread(state, sizeof state, 1, stdin)) {
+        if (my_arm_predict(state[0], state[1], state[2], &prediction)) return 3;
+        fwrite(&prediction, sizeof prediction, 1, stdout);
+    }
+    return 0;
+}
+"""
+NASTY = '*/ "); exit(9); //\n\\ ??/ épaule {0} %s'
+
+
+def test_the_c_file_compiles_strictly_allocates_nothing_and_matches_torch(model, state, expected, tmp_path):
+    named = copy.copy(model)
+    named.joints = replace(model.joints, names=("shoulder", NASTY))
+    robodyn.export(named, tmp_path / "my-arm.c")
+    (tmp_path / "main.c").write_text(PROGRAM)
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-fsanitize=address,undefined"]
+    subprocess.run(
+        ["cc", *flags, "-fno-sanitize-recover", "my-arm.c", "main.c", "-lm"], cwd=tmp_path, check=True
+    )
+
+    def run(samples):
+        return subprocess.run(
+            [tmp_path / "a.out"], input=samples.swapaxes(0, 1).tobytes(), capture_output=True
+        )
+
+    result = run(state)
+    assert (result.returncode, result.stderr.decode()) == (0, NASTY)
+    found = np.frombuffer(result.stdout, np.float32).reshape(-1, 4, 2).swapaxes(0, 1)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+    assert run(state * np.float32([1, np.nan])).returncode == 3
+    assert "alloc" not in (tmp_path / "my-arm.c").read_text()
+
+
+def test_a_c_export_replaces_only_an_earlier_export(model, tmp_path):
+    for _ in range(2):
+        robodyn.export(model, tmp_path / "arm.c")
+    (tmp_path / "controller.h").write_text("mine")
+    with pytest.raises(InputError, match=r"controller\.h exists and is not an export"):
+        robodyn.export(model, tmp_path / "controller.c")
+    assert {path.name for path in tmp_path.iterdir()} == {"arm.c", "arm.h", "controller.h"}
+    assert (tmp_path / "controller.h").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [('a"b.c', "start it with a letter"), ("arm.pt", r"end in \.c")]
+)
+def test_unusable_names_are_refused(model, tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        robodyn.export(model, tmp_path / name)
+
+
+def test_the_onnx_file_matches_torch_for_any_number_of_rows(model, state, expected, tmp_path):
+    (path,) = robodyn.export(model, tmp_path / "arm.onnx")
+    session = onnxruntime.InferenceSession(path)
+    for rows in (1, state.shape[1]):
+        found = session.run(None, dict(zip(("q", "qd", "qdd"), state[:, :rows], strict=True)))
+        np.testing.assert_allclose(found, expected[:, :rows], rtol=1e-3, atol=1e-3)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["joint_names"]) == ["shoulder", "elbow"]
+    assert b".py" not in path.read_bytes()
+
+
+def test_the_casadi_function_and_its_jacobians_match_torch(model, state, expected, tmp_path):
+    function = casadi.Function.load(str(robodyn.export(model, tmp_path / "arm.casadi")[0]))
+    found = function(*(signal.T.astype(float) for signal in state))
+    np.testing.assert_allclose(np.array(found).mT, expected, rtol=1e-5, atol=1e-6)
+
+    names, precise = function.name_in(), copy.deepcopy(model).double()
+    slopes = function.factory("slopes", names, [f"jac:{of}:{by}" for of in ("mean", "std") for by in names])
+    for sample in state[:, [5, 30]].astype(float).swapaxes(0, 1):
+        by_torch = torch.autograd.functional.jacobian(
+            lambda x: torch.stack([precise(*x).mean, precise(*x).std]), torch.tensor(sample)
+        )
+        np.testing.assert_allclose(
+            np.array(slopes(*sample)), by_torch.transpose(1, 2).flatten(0, 1), rtol=1e-4, atol=1e-5
+        )
