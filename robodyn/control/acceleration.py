@@ -29,6 +29,7 @@ class AccelerationProblem(Problem):
 
     effort_limits: Tensor
     margin: Tensor  # standard deviations between the mean effort and its limit, (joints,)
+    typical_rank = 0.1  # near a limit, most perturbed plans pass it
 
     def __init__(
         self,
@@ -62,6 +63,14 @@ class AccelerationProblem(Problem):
         effort = self._halfway(q, qd, plans, -self.dt / 2)
         excess = ((effort.mean.abs() + self.margin * effort.std) / self.effort_limits - 1).relu()
         return total_cost(self.cost, torch.cat([q, qd], -1), plans) + self.penalty * excess.sum((1, 2))
+
+    def shape_noise(self, noise: Tensor) -> Tensor:
+        """With little net change in velocity, which would send the rest of the plan far astray."""
+        return noise - (1 - 1 / len(noise)) * noise.mean(0)
+
+    def extension(self, state: Tensor, plan: Tensor) -> Tensor:
+        """Brake, by half of the velocity that the plan ends with."""
+        return -(state.chunk(2)[1] / self.dt + plan.sum(0)) / 2
 
     def effort(self, state: Array, acceleration: Array) -> Prediction:
         """What a step (..., joints) from a state (..., 2 × joints) takes, halfway through. Send its mean."""

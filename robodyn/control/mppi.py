@@ -3,10 +3,8 @@
 import torch
 from torch import Tensor
 
-from robodyn.control.planner import Planner, require_positive
+from robodyn.control.planner import FINEST, Planner, require_positive
 from robodyn.control.problem import Problem
-
-FINEST = 0.03  # the smallest perturbations, relative to the largest
 
 
 class MPPI(Planner):
@@ -18,7 +16,7 @@ class MPPI(Planner):
         noise: the largest standard deviation, as a share of half the action's range. The copies span all
             sizes from a thirtieth of it, so that one setting both finds a swing and holds a balance.
         correlation: of the noise from one step to the next.
-        temperature: relative to the gap between the best cost and the median, so the cost's unit is free.
+        temperature: relative to the gap between the best cost and a typical one, so the cost's unit is free.
     """
 
     sizes: Tensor  # of each copy's perturbation, (samples, 1, 1)
@@ -47,7 +45,7 @@ class MPPI(Planner):
             plans = (plan + self.sizes * perturbation).clamp(-1, 1)
             costs = self._costs(state, plans)
             excess, finite = costs - costs.min(), costs.isfinite()
-            rank = (finite.sum(0, keepdim=True) // 2).clamp_max(len(costs) - 1)
+            rank = (finite.sum(0, keepdim=True) * self.problem.typical_rank).long()
             gap = excess.sort().values.gather(0, rank)
             weights = (-excess / (self.temperature * gap + 1e-20)).softmax(0)
             plan = (weights[:, None, None] * plans).sum(0)

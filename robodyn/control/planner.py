@@ -11,6 +11,7 @@ from robodyn.control.problem import Problem
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.models.forward.dynamics import require_counts
 
+FINEST = 0.03  # the smallest perturbations, relative to the largest
 MOST_STEPS = 20_000_000  # samples × horizon × particles, which is gigabytes of states
 
 
@@ -25,7 +26,7 @@ class Planner(nn.Module):
     """
 
     centre: Tensor  # the warm start, (horizon, actions)
-    smoothing: Tensor  # (horizon, horizon), turns white noise into correlated noise of the same variance
+    smoothing: Tensor  # (horizon, horizon), turns white noise into correlated noise
     perturbations: Tensor  # standard normal, (iterations, samples, horizon, actions)
     draws: Tensor  # standard normal, for the problem
     diverged: Tensor
@@ -43,7 +44,8 @@ class Planner(nn.Module):
             raise InputError(f"a plan may simulate {MOST_STEPS:,} steps: lower the samples or the horizon")
         self.problem, like = problem, problem.low
         lag = (torch.arange(horizon)[:, None] - torch.arange(horizon)).abs()
-        self.register_buffer("smoothing", torch.linalg.cholesky(correlation ** lag.double()).to(like))
+        smoothing = problem.shape_noise(torch.linalg.cholesky(correlation ** lag.double()))
+        self.register_buffer("smoothing", smoothing.to(like))
         self.register_buffer("centre", like.new_zeros(horizon, len(like)))
         self.register_buffer("perturbations", like.new_zeros(iterations, samples, horizon, len(like)))
         self.register_buffer("draws", like.new_zeros(problem.draw_shape))
@@ -87,8 +89,10 @@ class Planner(nn.Module):
         plan, sound = self._improve(state, self.smoothing @ self.perturbations)
         self.diverged.copy_(~(sound & plan.isfinite().all()))
         plan = torch.where(self.diverged, self.centre, plan)
-        self.centre.copy_(torch.cat([plan[1:], plan[-1:]]))
-        return self._actions(plan[0])
+        actions, low, high = self._actions(plan), self.problem.low, self.problem.high
+        last = (2 * self.problem.extension(state, actions) - high - low) / (high - low)
+        self.centre.copy_(torch.cat([plan[1:], last.nan_to_num().clamp(-1, 1)[None]]))
+        return actions[0]
 
     @torch.no_grad()
     def capture(self, state: Tensor) -> None:

@@ -20,10 +20,12 @@ class Problem(nn.Module):
     Attributes:
         state_size: None if any will do.
         draw_shape: of the standard normal numbers that `forward` needs.
+        typical_rank: the quantile of sampled costs that shows their scale, and not yet that of a penalty.
     """
 
     low: Tensor
     high: Tensor
+    typical_rank = 0.5
 
     def __init__(
         self,
@@ -49,6 +51,14 @@ class Problem(nn.Module):
     def forward(self, state: Tensor, plans: Tensor, draws: Tensor) -> Tensor:
         """The cost (plans,) of each plan (plans, horizon, action size) from one state (state size,)."""
         raise NotImplementedError
+
+    def shape_noise(self, noise: Tensor) -> Tensor:
+        """Perturbations (horizon, count) of an action, made likelier to improve a plan. It must be linear."""
+        return noise
+
+    def extension(self, state: Tensor, plan: Tensor) -> Tensor:
+        """A guess at the action that is to follow a plan (horizon, action size) from this state."""
+        return plan[-1]
 
 
 class ForwardProblem(Problem):

@@ -53,19 +53,28 @@ class Bodies(nn.Module):
                 poses[joint] = poses[parent] @ poses[joint]
         return torch.stack(poses, -3)
 
+    def mass_matrix(self, q: Tensor) -> Tensor:
+        """M, (..., joints, joints)."""
+        return self._mass(*self._in_base_frame(q))
+
     def forward(self, q: Tensor, qd: Tensor) -> tuple[Tensor, Tensor]:
-        """M (..., joints, joints) and b (..., joints), such that the effort is M q̈ + b."""
-        poses = self.poses(q)
-        twists = poses @ self.twist @ _inverse(poses)
-        inertias = poses @ self.pseudo_inertia @ poses.mT
+        """M, and b (..., joints) such that the effort is M q̈ + b."""
+        twists, inertias = self._in_base_frame(q)
         rates = twists * qd[..., None, None]
         velocities = _sum_over(self.moves, rates)
         accelerations = _sum_over(self.moves, velocities @ rates - rates @ velocities) + self.lift
         wrenches = (accelerations + velocities @ velocities) @ inertias
-        bias = (twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1))
+        return self._mass(twists, inertias), (twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1))
+
+    def _in_base_frame(self, q: Tensor) -> tuple[Tensor, Tensor]:
+        """Each joint's twist and each link's pseudo-inertia."""
+        poses = self.poses(q)
+        return poses @ self.twist @ _inverse(poses), poses @ self.pseudo_inertia @ poses.mT
+
+    def _mass(self, twists: Tensor, inertias: Tensor) -> Tensor:
         momenta = twists @ _sum_over(self.moves.T, inertias)
         half = self.moves * (momenta.flatten(-2) @ twists.flatten(-2).mT)
-        return half + half.mT - torch.diag_embed(half.diagonal(dim1=-2, dim2=-1)), bias
+        return half + half.mT - torch.diag_embed(half.diagonal(dim1=-2, dim2=-1))
 
 
 def point_mass(mass: float, position: Tensor) -> Tensor:
@@ -73,13 +82,6 @@ def point_mass(mass: float, position: Tensor) -> Tensor:
     x, y, z = position.tolist()
     moments = [1, x, y, z, y * y + z * z, x * x + z * z, x * x + y * y, -x * y, -x * z, -y * z]
     return mass * position.new_tensor(moments)
-
-
-def solve_definite(matrix: Tensor, vector: Tensor) -> Tensor:
-    """matrix⁻¹ vector for positive-definite matrices (..., n, n), with no check to wait for the device."""
-    root = torch.linalg.cholesky_ex(matrix).L
-    half = torch.linalg.solve_triangular(root, vector[..., None], upper=False)
-    return torch.linalg.solve_triangular(root.mT, half, upper=True)[..., 0]
 
 
 def _pseudo_inertia(inertial: Tensor) -> Tensor:

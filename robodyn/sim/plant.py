@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from robodyn.rigid.bodies import Bodies, solve_definite
+from robodyn.rigid.bodies import Bodies
+from robodyn.rigid.definite import solve_definite
 from robodyn.rigid.urdf import Mechanism
 
 SUBSTEP = 0.005  # s; control periods and delays are multiples of it
@@ -29,11 +30,14 @@ class Drives(nn.Module):
         for name, values in settings.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
 
+    def dry_friction(self, qd: Tensor) -> Tensor:
+        """Its size while sliding, which falls with speed (the Stribeck effect)."""
+        return self.coulomb.lerp(self.breakaway, (-(qd / self.stribeck_speed).square()).exp())
+
     def damping(self, qd: Tensor) -> Tensor:
-        """Friction over velocity, which is positive."""
+        """All friction over velocity, which is positive."""
         speed = qd.abs().clamp_min(1e-9)
-        sticking = (self.breakaway - self.coulomb) * (-(speed / self.stribeck_speed).square()).exp()
-        return (self.coulomb + sticking) * (speed / self.presliding_speed).tanh() / speed + self.viscous
+        return self.dry_friction(qd) * (speed / self.presliding_speed).tanh() / speed + self.viscous
 
     def ripple(self, q: Tensor) -> Tensor:
         return self.cogging * (self.cogging_order * q).sin()
@@ -91,11 +95,19 @@ class Plant(nn.Module):
     def _advance(self, q: Tensor, qd: Tensor, command: Tensor) -> tuple[Tensor, Tensor]:
         """A leapfrog step. Friction and stops are far too stiff for it, so they act on the new velocity."""
         effort = self.motor.force(command, qd @ self.driven.T) if self.motor else command
-        q = q + SUBSTEP / 2 * qd
+        drives, q = self.drives, q + SUBSTEP / 2 * qd
         mass, bias = self.bodies(q, qd)
         depth = q - q.clamp(self.lowest, self.highest)
-        damping = self.drives.damping(qd) + STOP_DAMPING * self.stop_stiffness * (depth != 0)
-        net = effort @ self.driven - bias - self.drives.ripple(q) - self.stop_stiffness * depth - damping * qd
-        mass = mass + torch.diag_embed(self.drives.rotor_inertia + SUBSTEP * damping)
-        qd = qd + SUBSTEP * solve_definite(mass, net)
+        net = effort @ self.driven - bias - drives.ripple(q) - self.stop_stiffness * depth
+        mass = mass + torch.diag_embed(drives.rotor_inertia)
+
+        # Friction becomes a damper, sized for the velocity that each joint is about to have: its forecast
+        # without its own friction, less what dry friction can take away in this step.
+        friction, mobility = drives.damping(qd) * qd, SUBSTEP / mass.diagonal(dim1=-2, dim2=-1)
+        free = qd + SUBSTEP * solve_definite(mass, (net - friction)[..., None])[..., 0] + mobility * friction
+        expected = (free.abs() - mobility * drives.dry_friction(qd)).relu() / (1 + mobility * drives.viscous)
+        damping = drives.damping(expected) + STOP_DAMPING * self.stop_stiffness * (depth != 0)
+
+        mass = mass + torch.diag_embed(SUBSTEP * damping)
+        qd = qd + SUBSTEP * solve_definite(mass, (net - damping * qd)[..., None])[..., 0]
         return q + SUBSTEP / 2 * qd, qd

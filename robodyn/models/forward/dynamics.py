@@ -43,14 +43,14 @@ class ForwardDynamics(nn.Module):
     def forward(self, state: Array, action: Array) -> Array:
         """The mean next state."""
         states, actions, shape = self._rows(state, action)
-        return _as_given(self._mean(states, actions).reshape(shape), state, action)
+        return as_given(self._mean(states, actions).reshape(shape), state, action)
 
     def predict(self, state: Array, action: Array) -> Prediction:
         """The distribution of the next state."""
         states, actions, shape = self._rows(state, action)
         flat = self._predict(states, actions)
         arrays = flat.mean, flat.epistemic_std, flat.aleatoric_std
-        mean, epistemic, aleatoric = (_as_given(array.reshape(shape), state, action) for array in arrays)
+        mean, epistemic, aleatoric = (as_given(array.reshape(shape), state, action) for array in arrays)
         prediction = Prediction(mean, epistemic, aleatoric, flat.dof)
         return prediction if isinstance(mean, Tensor) else on_host(prediction)
 
@@ -76,7 +76,7 @@ class ForwardDynamics(nn.Module):
         states = unroll(step, start.expand(particles, -1, -1), plans, shocks)
         diverged = (~(states.abs() < LARGEST)).any(-1, keepdim=True).cumsum(-2) > 0
         states = states.masked_fill(diverged, torch.nan).reshape(particles, *shape[:-1], horizon, shape[-1])
-        return _as_given(states, state, actions)
+        return as_given(states, state, actions)
 
     def sample(self, draws: Tensor) -> Step:
         """The posterior samples that belong to standard normal draws (particles, draw_size)."""
@@ -124,7 +124,7 @@ def require_counts(**counts: int) -> None:
             raise InputError(f"{name} must be a whole number of at least 1, not {count!r}")
 
 
-def _as_given(result: Tensor, *given: Array) -> Array:
+def as_given(result: Tensor, *given: Array) -> Array:
     """Of the first tensor's type, because a planner goes on computing with it. Without one, in NumPy."""
     for values in given:
         if isinstance(values, Tensor):

@@ -19,11 +19,13 @@ TRAINING = Training(
     warm_start_steps=1200,
     steps=100,
     learning_rate=2e-3,
+    weight_decay=0.15,
     batch_size=512,
     effective_rows=2500,
     derivative_prior=DerivativePrior(weight=0.1),  # simulators have little noise, so more costs accuracy
 )
 EXACT = 1e-3  # an output that the trend explains up to this share of its spread needs no features
+LEAST_NOISE = 0.01  # of the scaled targets, so that an exact output's interval covers the rounding
 HELD_OUT_SHARE, BLOCKS = 0.1, 10  # in unbroken runs, because neighbouring transitions are alike
 
 
@@ -66,7 +68,7 @@ class Regression(nn.Module):
 
     def noise(self) -> Tensor:
         """The aleatoric standard deviation, (outputs,)."""
-        return self.layer.noise.sqrt() * self.y_scale * self.widening
+        return self.layer.noise.sqrt().clamp_min(LEAST_NOISE) * self.y_scale * self.widening
 
     @torch.no_grad()
     def update(self, x: Tensor, y: Tensor) -> None:
@@ -123,7 +125,7 @@ class Regression(nn.Module):
         ridge = (1e-7 if len(x) >= 3 * design.shape[1] else 1.0) * len(x)
         trend = torch.linalg.solve(design.T @ design + ridge * identity(design.shape[1], x), design.T @ y)
         left = y - design @ trend
-        size, least = left.square().mean(0).sqrt(), EXACT * torch.where(y.std(0) > 0, y.std(0), EXACT)
+        size, least = left.square().mean(0).sqrt(), EXACT * torch.where(y.std(0) > 0, y.std(0), 1.0)
         self.trend[-len(trend) :] = trend
         self.y_scale.copy_(size.maximum(least))
         return left / self.y_scale, size > least

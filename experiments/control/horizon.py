@@ -1,0 +1,94 @@
+"""Error and coverage against the horizon, on held-out swing-ups of a real cartpole."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from results import FOLDER, SEEDS, kept, table
+
+import robodyn
+from robodyn.logs.log import episode_slices
+from robodyn.models.forward.solved import forward_model
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tasks import cartpole, raw_cartpole
+
+DT, HORIZONS = 0.02, (1, 5, 10, 25, 50)
+TRAINING_RUNS = 30  # of the 40, in the order of their recording
+PARTICLES = 39  # a 40th draw from the same distribution lies between the outermost with a chance of 95%
+STRIDE = 25  # rows between the starts of predictions
+
+
+def recordings() -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each run's states x, θ, ẋ, θ̇, and its commands: row k's holds until row k + 1."""
+    log, raw = cartpole(), raw_cartpole()
+    runs = zip(episode_slices(log.episode), episode_slices(raw.episode), strict=True)
+    return [(np.c_[log.q[a, 0], np.unwrap(log.q[a, 1]), log.qd[a]], raw.tau[b, :1][3:-3]) for a, b in runs]
+
+
+def observed(states: np.ndarray, previous: np.ndarray) -> np.ndarray:
+    return np.c_[states[:, 0], np.cos(states[:, 1]), np.sin(states[:, 1]), states[:, 2:], previous]
+
+
+def positions(
+    method: str, seed: int, start: np.ndarray, previous: np.ndarray, commands: np.ndarray
+) -> np.ndarray:
+    """x and θ, (particles, starts, horizon, 2)."""
+    if method == "constant velocity":
+        return (start[:, None, :2] + start[:, None, 2:] * DT * np.arange(1, HORIZONS[-1] + 1)[:, None])[None]
+    if method == "forward_model":
+        path, log = FOLDER / f"real-cartpole-{seed}.h5", cartpole()
+        if not path.exists():
+            FOLDER.mkdir(parents=True, exist_ok=True)
+            robodyn.fit(log.select(log.episode < TRAINING_RUNS), seed).save(path)
+        start = np.c_[start[:, 0], np.angle(np.exp(1j * start[:, 1])), start[:, 2:]]
+        return forward_model(robodyn.load(path), DT).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
+    runs = [(observed(states[1:], u[:-1]), u[1:]) for states, u in recordings()[:TRAINING_RUNS]]
+    transitions = map(np.concatenate, zip(*((s[:-1], u[:-1], s[1:]) for s, u in runs), strict=True))
+    futures = robodyn.fit_forward(*transitions, seed).rollout(
+        observed(start, previous), commands, PARTICLES, seed=seed
+    )
+    return np.stack([futures[..., 0], np.arctan2(futures[..., 2], futures[..., 1])], -1)
+
+
+def score(method: str, seed: int) -> dict:
+    last = HORIZONS[-1]
+    windows = [
+        (states[row], u[row - 1], u[row : row + last], states[row + 1 : row + 1 + last, :2])
+        for states, u in recordings()[TRAINING_RUNS:]
+        for row in range(1, len(states) - last, STRIDE)
+    ]
+    start, previous, commands, truth = map(np.array, zip(*windows, strict=True))
+    errors = positions(method, seed, start, previous, commands) - truth
+    errors[..., 1] = np.unwrap(np.angle(np.exp(1j * errors[..., 1])), axis=-1)
+    errors = errors[:, :, np.array(HORIZONS) - 1]
+    return {
+        "starts": len(start),
+        "diverged": float(np.isnan(errors[:, :, -1, 0]).mean()),
+        "median": np.median(np.abs(np.nanmedian(errors, 0)), 0).tolist(),
+        "rmse": np.sqrt(np.square(np.nanmedian(errors, 0)).mean(0)).tolist(),
+        "coverage": ((np.nanmin(errors, 0) <= 0) & (np.nanmax(errors, 0) >= 0)).mean(0).tolist(),
+    }
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    rows = []
+    for method in ("forward_model", "fit_forward", "constant velocity"):
+        found = [kept(f"horizon-{method}-{seed}", partial(score, method, seed)) for seed in SEEDS]
+        print(
+            f"{method}: {found[0]['starts']} starts, {np.mean([f['diverged'] for f in found]):.1%} diverged"
+        )
+        mean = {key: np.mean([f[key] for f in found], 0).T for key in ("median", "rmse", "coverage")}
+        for joint, (name, unit) in enumerate((("cart, mm", 1000), ("pole, °", 180 / np.pi))):
+            figures = zip(*(values[joint] for values in mean.values()), strict=True)
+            cells = [f"{unit * a:.2f} / {unit * b:.2f}" + (f" ({c:.0%})" if c else "") for a, b, c in figures]
+            rows.append([name, method, *cells])
+    print("\nMedian error / RMSE (coverage of the 95% band)\n")
+    table(["Joint", "Model", *(f"{steps * DT:g} s" for steps in HORIZONS)], sorted(rows))
+
+
+if __name__ == "__main__":
+    main()

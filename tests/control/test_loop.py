@@ -1,0 +1,113 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+from robodyn import InputError
+from robodyn.control import learn
+from robodyn.models.forward import regression
+
+SMALL = {"horizon": 5, "samples": 32, "particles": 3, "random_steps": 30}
+RELEASED = Path(__file__).parent / "released" / "simulated-checkpoint-v1.h5"
+
+
+class Drift(gymnasium.Env):
+    """A point that a current carries away from the origin."""
+
+    observation_space, action_space = gymnasium.spaces.Box(-99, 99, (1,)), gymnasium.spaces.Box(-1, 1, (1,))
+    steps_until_interrupt = np.inf
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.steps = self.np_random.uniform(0.5, 1, 1), 0
+        return self.x, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.steps, self.steps_until_interrupt = self.steps + 1, self.steps_until_interrupt - 1
+        if self.steps_until_interrupt < 0:
+            raise KeyboardInterrupt
+        self.x = self.x + 0.1 * np.sin(self.x) + 0.4 * action
+        return self.x, -(self.x[0] ** 2), False, self.steps == 15, {}
+
+
+def squared(state, action):
+    return state[:, 0] ** 2
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(regression, "TRAINING", replace(regression.TRAINING, warm_start_steps=60, steps=3))
+
+
+@pytest.mark.parametrize("options", [{"cost": squared, "planner": "cem", "risk": "cvar"}, {}])
+def test_it_learns_with_a_given_cost_or_from_the_rewards(options):
+    agent = learn(Drift(), 5, **SMALL, **options)
+    assert [episode.planned for episode in agent.episodes] == [False, False, True, True, True]
+    assert max(agent.returns[:2]) < -3
+    assert agent.returns[-1] > -0.8
+    assert agent.planner(np.array([1.0]))[0] < 0
+
+
+def test_between_refits_the_last_layer_takes_every_transition_once():
+    seen = []
+
+    def note(agent):
+        constant = agent.dynamics.change.size - 1
+        seen.append((agent.fitted_rows, int(agent.dynamics.change.moments[constant, constant])))
+
+    learn(Drift(), 14, cost=squared, after_episode=note, **SMALL | {"random_steps": 165})
+    assert seen[-4:] == [(0, 0), (165, 180), (165, 195), (195, 210)]
+
+
+def test_an_interrupted_run_resumes_exactly(tmp_path):
+    env, path = Drift(), tmp_path / "checkpoint.h5"
+    env.steps_until_interrupt = 57
+    with pytest.raises(KeyboardInterrupt):
+        learn(env, 5, checkpoint=path, **SMALL)
+    env.steps_until_interrupt = 30
+    resumed, unbroken = learn(env, 5, checkpoint=path, **SMALL), learn(Drift(), 5, **SMALL)
+    for pair in zip(resumed.episodes, unbroken.episodes, strict=True):
+        np.testing.assert_array_equal(*(episode.actions for episode in pair))
+
+
+def test_the_released_checkpoint_resumes_and_guards_its_run(tmp_path):
+    path = shutil.copy(RELEASED, tmp_path)
+    with pytest.raises(InputError, match="the seed 0, not 1"):
+        learn(Drift(), 4, cost=squared, checkpoint=path, seed=1, **SMALL)
+    with pytest.raises(InputError, match="the cost squared, not rewards"):
+        learn(Drift(), 4, checkpoint=path, **SMALL)
+    assert Path(path).read_bytes() == RELEASED.read_bytes()
+    agent = learn(Drift(), 4, cost=squared, checkpoint=path, **SMALL)
+    assert agent.returns[:3] == pytest.approx([-56.3685, -16.3741, -0.3696], abs=1e-3)
+    assert agent.returns[3] > -0.8
+
+
+def test_bad_input_is_refused_before_the_robot_moves(tmp_path):
+    env = Drift()
+    env.steps_until_interrupt = 0
+    (tmp_path / "notes.txt").write_text("mine")
+    for options, cause in (
+        ({"env": "CartPole-v1"}, "continuous actions.*Discrete"),
+        ({"env": "Pendulun-v1"}, "try Pendulum-v1"),
+        ({"cost": lambda state, action: state[:, 7]}, "the cost fails.*IndexError"),
+        ({"cost": lambda state, action: 0.0}, "returned a float"),
+        ({"device": "cuda:99"}, "cannot use the device"),
+        ({"planner": "ilqr"}, "choose from mppi, cem"),
+        ({"horizons": 3}, "unknown setting"),
+        ({"checkpoint": tmp_path / "missing" / "run.h5"}, "cannot write"),
+        ({"checkpoint": tmp_path / "notes.txt"}, "not a robodyn checkpoint"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            learn(**{"env": env} | options)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.gpu
+def test_it_learns_on_the_gpu():
+    agent = learn(Drift(), 5, device="cuda", **SMALL)
+    assert agent.planner.plan.is_cuda
+    assert agent.returns[-1] > -0.8

@@ -1,0 +1,123 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from robodyn import InputError, RobodynWarning
+from robodyn.models import joint_regression
+from robodyn.models.forward.effort_error import EffortError
+from robodyn.models.forward.solved import forward_model
+
+DT = 0.04
+
+
+@pytest.fixture(scope="module")
+def dynamics(model):
+    return forward_model(model, DT)
+
+
+@pytest.fixture(scope="module")
+def steps(arm):
+    """States of the simulated arm on a new motion, and the mean torque between each two."""
+    signals = arm(rows=300, hertz=0.5, seed=3, noise=0)
+    return np.c_[signals["q"], signals["qd"]], (signals["tau"][1:] + signals["tau"][:-1]) / 2
+
+
+def test_a_step_and_a_rollout_follow_the_true_arm(dynamics, steps):
+    states, torques = steps
+    error, change = dynamics(states[:-1], torques) - states[1:], np.diff(states, axis=0)
+    assert np.all(np.median(np.abs(error), 0) < 0.05 * change.std(0))
+    starts = np.arange(0, 280, 20)
+    futures = dynamics.rollout(states[starts], torques[starts[:, None] + np.arange(8)], 39)[:, :, -1]
+    truth = states[starts + 8]
+    assert np.median(np.abs(np.median(futures, 0) - truth)[:, :2]) < 0.02
+    assert np.mean((futures.min(0) < truth) & (truth < futures.max(0))) > 0.8
+
+
+def test_the_mass_matrix_is_the_textbook_one(dynamics):
+    coupling = 0.2 * np.cos(0.7)
+    expected = [[0.91 + 2 * coupling, 0.16 + coupling], [0.16 + coupling, 0.16]]
+    np.testing.assert_allclose(dynamics.mass_matrix([0.2, 0.7]), expected, atol=0.04)
+
+
+def test_friction_stops_a_joint_without_chatter(dynamics):
+    state, speeds = np.array([-np.pi / 2, 0, 0.1, -0.2]), []
+    for _ in range(8):
+        speeds.append((state := dynamics(state, np.zeros(2)))[2:])
+    assert np.abs(speeds[5:]).max() < 0.02
+
+
+def test_negative_learned_inertia_still_gives_a_definite_mass_matrix(model, steps):
+    spoiled = copy.deepcopy(model)
+    physics = spoiled._blocks.physics
+    physics.weights[1, physics.shared + 2] -= (
+        0.3 * spoiled._blocks.scales.acceleration[1] / spoiled._blocks.scales.effort[1]
+    )
+    spoiled._blocks.fold()
+    with pytest.warns(RobodynWarning, match="inertia of elbow"):
+        dynamics = forward_model(spoiled, DT)
+    q = np.random.default_rng(0).uniform(-4, 4, (200, 2))
+    assert torch.linalg.eigvalsh(dynamics._learned_mass(torch.tensor(q).float()))[:, 0].max() < 0
+    assert np.linalg.eigvalsh(dynamics.mass_matrix(q)).min() > 0
+    state, torque = steps[0][20], steps[1][20]
+    assert (dynamics(state, torque + [0, 0.1]) - dynamics(state, torque))[3] > 0  # noqa: RUF005
+
+
+def test_sampled_efforts_have_the_calibrated_spread_and_tail(model):
+    torch.manual_seed(0)
+    error, motion = EffortError(model), 3 * torch.randn(3, 1, 2)
+    sources, predicted = error.sources(model, *motion), model.predict(*motion)
+    repeated = type(sources)(*(source.expand(40_000, *source.shape[1:]) for source in sources))
+    samples = error(repeated, torch.randn(40_000, error.draw_size), torch.randn(40_000, 1, 2))[:, 0]
+    for joint, dof in enumerate(predicted.dof):
+        student = stats.t(dof, scale=float(predicted.std[0, joint]) * np.sqrt(1 - 2 / dof))
+        levels = [0.005, 0.2, 0.8, 0.995]
+        np.testing.assert_allclose(np.quantile(samples[:, joint], levels), student.ppf(levels), rtol=0.1)
+
+
+def test_the_joints_errors_are_correlated_as_in_the_dense_posterior(model):
+    blocks, physics = model._blocks, model._blocks.physics
+    motion = torch.tensor([[[0.5, 2.0]], [[4.0, -3.0]], [[20.0, 9.0]]])
+    weight = (physics.row_weight / physics.noise).double()
+    root = joint_regression.solve(
+        blocks.physics_moments(), physics.shared, weight, physics.precision.double()
+    ).root
+    places = joint_regression.per_joint(torch.arange(len(root)), physics.shared, 2)
+    design = (
+        torch.zeros(2, len(root)).scatter(1, places, physics.columns(blocks.scales, *motion)[..., 0]).double()
+    )
+    dense = design @ torch.cholesky_inverse(root) @ design.T
+    shared, own, _ = (source[0] for source in EffortError(model).sources(model, *motion))
+    variances = shared.square().sum(1) + own[:, : physics.size - physics.shared].square().sum(1)
+    expected = float(dense[0, 1] / dense.diag().prod().sqrt())
+    assert float(shared[0] @ shared[1] / variances.prod().sqrt()) == pytest.approx(expected, abs=0.01)
+    assert abs(expected) > 0.05
+
+
+def test_the_spread_is_the_efforts_through_the_mass_matrix_and_particles_have_it(dynamics, model, steps):
+    states, torques = steps
+    row = np.abs(states[:-1, 2:]).min(1).argmax()  # where friction is constant
+    predicted = dynamics.predict(states[row], torques[row])
+    middle, qdd = (states[row] + predicted.mean) / 2, (predicted.mean - states[row])[2:] / DT
+    effort = model.predict(middle[:2], middle[2:], qdd)
+    np.testing.assert_allclose(effort.mean, torques[row], atol=0.05)
+    expected = DT * np.linalg.norm(
+        np.linalg.inv(dynamics.mass_matrix(middle[:2])) * effort.aleatoric_std, axis=1
+    )
+    np.testing.assert_allclose(predicted.aleatoric_std, np.r_[DT / 2 * expected, expected], rtol=0.2)
+    for noise, std in ((False, predicted.epistemic_std), (True, predicted.std)):
+        futures = dynamics.rollout(states[row], torques[row : row + 1], 5000, noise=noise)
+        np.testing.assert_allclose(futures[:, 0].std(0), std, rtol=0.1)
+
+
+def test_bad_input_is_refused(model, dynamics):
+    for call, cause in (
+        (lambda: forward_model(model, 0), "dt must be"),
+        (lambda: forward_model(dynamics, DT), "from robodyn.fit"),
+        (lambda: dynamics(np.zeros(2), np.zeros(2)), r"\(\.\.\., 4\)"),
+        (lambda: dynamics.mass_matrix(np.zeros(3)), r"\(\.\.\., 2\)"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            call()
