@@ -8,11 +8,12 @@ from tasks import Split
 
 from robodyn import Prediction
 from robodyn.bayes.arrays import seeded
-from robodyn.logs.prepare import prepare
 from robodyn.models.block_training import Recipe
 from robodyn.models.blocks import Parts
 from robodyn.models.calibration import Calibration
+from robodyn.models.fleet import Fleet
 from robodyn.models.stages import HeldOut, set_up
+from robodyn.models.survey import survey
 from robodyn.models.workers import workers
 
 DEFAULT = Recipe()
@@ -61,13 +62,13 @@ def predictions(split: Split, seed: int, device: str) -> Iterator[tuple[str, Pre
     ]
     with workers(torch.device(device), 0, progress=False) as team:
         problems = {
-            physics: set_up(prepare(split.train), None, physics, torch.device(device))
+            physics: set_up(survey(split.train, Fleet()), None, physics, torch.device(device), Fleet())
             for physics in (True, False)
         }
         problem, generator = problems[True], seeded(seed)
         table, after_search = problem.find_kinematics(generator, team), generator.get_state()
 
-        blocks, held_out = problem.train(table, DEFAULT, generator, team)
+        blocks, held_out, _ = problem.train(table, DEFAULT, generator, team)
         parts = blocks(*state)
         for name, hide in HIDDEN.items():
             yield (
@@ -78,5 +79,7 @@ def predictions(split: Split, seed: int, device: str) -> Iterator[tuple[str, Pre
         yield UNFITTED, Calibration(problem.structure.joints).to(device)(parts)
 
         for name, (physics, recipe) in RETRAINED.items():
-            blocks, held_out = problems[physics].train(table, recipe, generator.set_state(after_search), team)
+            blocks, held_out, _ = problems[physics].train(
+                table, recipe, generator.set_state(after_search), team
+            )
             yield name, problems[physics].calibrate(list(held_out.values()))(blocks(*state))

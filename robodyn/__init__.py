@@ -8,11 +8,18 @@ from robodyn.errors import FitError, InputError, RobodynError, RobodynWarning
 if TYPE_CHECKING:
     from robodyn.bayes.prediction import Prediction
     from robodyn.bayes.regressors import GBLL, LDGBLL, LDTBLL, TBLL
+    from robodyn.control.excitation import excite
+    from robodyn.deploy.exporting import export
+    from robodyn.deploy.realtime import realtime
     from robodyn.logs.log import Log
     from robodyn.logs.read import read_log
     from robodyn.logs.settings import Preparation
+    from robodyn.logs.stream import stream_logs
     from robodyn.models.fitting import fit
+    from robodyn.models.forward.fitting import fit_forward
     from robodyn.models.inverse import InverseDynamics, load
+    from robodyn.risk.checking import check
+    from robodyn.risk.monitor import Monitor
 
 __all__ = [
     "GBLL",
@@ -23,13 +30,20 @@ __all__ = [
     "InputError",
     "InverseDynamics",
     "Log",
+    "Monitor",
     "Prediction",
     "Preparation",
     "RobodynError",
     "RobodynWarning",
+    "check",
+    "excite",
+    "export",
     "fit",
+    "fit_forward",
     "load",
     "read_log",
+    "realtime",
+    "stream_logs",
 ]
 
 # Loaded on first use, so that reading logs and starting the command line do not wait for torch.
@@ -39,7 +53,14 @@ _HOMES = {
     "Log": "logs.log",
     "Preparation": "logs.settings",
     "read_log": "logs.read",
+    "stream_logs": "logs.stream",
     "fit": "models.fitting",
+    "fit_forward": "models.forward.fitting",
+    "realtime": "deploy.realtime",
+    "export": "deploy.exporting",
+    "check": "risk.checking",
+    "Monitor": "risk.monitor",
+    "excite": "control.excitation",
     **dict.fromkeys(["InverseDynamics", "load"], "models.inverse"),
 }
 

@@ -24,7 +24,7 @@ PACKAGE = Path(robodyn.__file__).parent
 def test_imports_go_one_way():
     level = {name: number for number, names in enumerate(LAYERS) for name in names}
     upward = []
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*__.py")):
         own = path.relative_to(PACKAGE).with_suffix("").parts[0]
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("robodyn."):

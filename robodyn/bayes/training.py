@@ -33,10 +33,12 @@ def train(
     training: Training,
     generator: torch.Generator,
     advance: Callable[[], object] = lambda: None,
+    share: Callable[[list[Tensor]], object] = lambda gradients: None,
 ) -> None:
     """Fit the features and the prior precision to x (..., rows, inputs) and y (..., rows, outputs).
 
-    The layer still has to be conditioned afterwards. `advance` is called after every step.
+    The layer still has to be conditioned afterwards. `advance` is called after every step, and before it
+    `share` may average the gradients with those of other processes.
     """
     rows = min(x.shape[-2], training.effective_rows)
     prior = training.derivative_prior
@@ -69,10 +71,10 @@ def train(
 
     layer.requires_grad_(True)
     first = groups({"params": [head], "weight_decay": training.weight_decay})
-    _minimise(warm_start_loss, first, training.warm_start_steps, training.warm_start_rate, advance)
+    _minimise(warm_start_loss, first, training.warm_start_steps, training.warm_start_rate, advance, share)
     # The precision is one number that may have far to go.
     second = groups({"params": [layer.log_precision], "weight_decay": 0.0, "lr": 0.05})
-    _minimise(loss, second, training.steps, training.learning_rate, advance)
+    _minimise(loss, second, training.steps, training.learning_rate, advance, share)
     layer.zero_grad()
     layer.requires_grad_(False)
 
@@ -86,7 +88,12 @@ def index_points(x: Tensor, prior: DerivativePrior, generator: torch.Generator) 
 
 @torch.enable_grad()
 def _minimise(
-    loss: Callable[[], Tensor], groups: Iterable[dict], steps: int, rate: float, advance: Callable[[], object]
+    loss: Callable[[], Tensor],
+    groups: Iterable[dict],
+    steps: int,
+    rate: float,
+    advance: Callable[[], object],
+    share: Callable[[list[Tensor]], object],
 ) -> None:
     """AdamW, with a rate that ramps up, holds, and falls linearly to zero."""
     optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
@@ -96,5 +103,6 @@ def _minimise(
             group["lr"] = peak * min((step + 1) / RAMP_STEPS, 1.0, 1.5 * (1 - step / steps))
         optimiser.zero_grad()
         loss().backward()
+        share([values.grad for group in optimiser.param_groups for values in group["params"]])
         optimiser.step()
         advance()

@@ -28,6 +28,11 @@ class Reader:
 
         return read_log(*paths, layout=self.layout, max_gb=self.max_gb, **self.keys)
 
+    def stream(self, *paths: str | PathLike[str]) -> "Iterable[Log]":
+        from robodyn.logs.stream import stream_logs
+
+        return stream_logs(*paths, layout=self.layout, max_gb=self.max_gb, **self.keys)
+
 
 def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]

@@ -5,13 +5,19 @@ from typing import Any
 
 import click
 
+from robodyn.cli.check import check
 from robodyn.cli.convert import convert
 from robodyn.cli.datasets import datasets
 from robodyn.cli.demo import demo
 from robodyn.cli.evaluate import evaluate
+from robodyn.cli.excite import excite
+from robodyn.cli.export import export
 from robodyn.cli.fit import fit
 from robodyn.cli.inspect import inspect
+from robodyn.cli.learn import learn
 from robodyn.cli.predict import predict
+from robodyn.cli.simulate import simulate
+from robodyn.cli.update import update
 from robodyn.errors import RobodynError, RobodynWarning
 
 
@@ -40,7 +46,11 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, fit, predict, evaluate, inspect, convert, datasets],
+    commands=[
+        *(demo, fit, update, predict, evaluate, check, export),
+        *(inspect, convert, datasets),
+        *(simulate, learn, excite),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="robodyn")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -28,3 +29,25 @@ def require_writable(output: str | Path) -> None:
     folder = Path(output).resolve().parent
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"cannot write {output}: the folder {folder} is missing or read-only")
+
+
+def _report_file(_context: click.Context, _option: click.Parameter, path: str | None) -> str | None:
+    if path is not None:
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"a report's name must end in .html, and {path} does not")
+        require_writable(path)
+    return path
+
+
+report_option = click.option(
+    "--report",
+    type=click.Path(dir_okay=False),
+    callback=_report_file,
+    help="Write a self-contained .html page.",
+)
+
+
+def subject_of(model_file: str, verb: str, logs: Sequence[str]) -> str:
+    """What a report is about."""
+    others = f" and {len(logs) - 1} more" * (len(logs) > 1)
+    return f"{Path(model_file).name} {verb} {Path(logs[0]).name}{others}"

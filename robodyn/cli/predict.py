@@ -34,13 +34,13 @@ def predict(
 ) -> None:
     """Predict every joint's effort along LOGS, which need no efforts of their own."""
     from robodyn.models.inverse import load, prepared_for
-    from robodyn.report.prediction_table import PredictionTable
+    from robodyn.report.row_table import prediction_table
 
     protect_inputs(output, [model_file, *logs])
     model = load(model_file, device=device)
     prepared = prepared_for(model, read(*logs))
     log = prepared.log
-    table = PredictionTable(prepared, model.predict(log.q, log.qd, log.qdd), level)
+    table = prediction_table(prepared, model.predict(log.q, log.qd, log.qdd), level)
     if output is not None:
         table.save(output)
         result = {"output": output, "rows": len(log)} | table.description

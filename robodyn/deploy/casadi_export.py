@@ -31,7 +31,9 @@ def casadi_function(model: InverseDynamics) -> casadi.Function:
         for member in range(head.batch):
             outputs.append(_head(head, member, inputs[read : (read := read + head.inputs)]))
     moments = casadi.vertsplit(stages.after_heads(parameters, state, casadi.vertcat(*outputs)), joints)
-    return casadi.Function("inverse_dynamics", [*signals.values()], moments, [*signals], [*MOMENTS])
+    return casadi.Function(
+        "inverse_dynamics", [*signals.values()], moments[: len(MOMENTS)], [*signals], [*MOMENTS]
+    )
 
 
 def _head(head: Head, member: int, x: MX) -> MX:

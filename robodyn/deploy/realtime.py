@@ -9,6 +9,7 @@ from robodyn.errors import InputError
 from robodyn.models.inverse import InverseDynamics, internals
 from robodyn.models.kernel import runner
 from robodyn.models.kernel.source import kernel_weights
+from robodyn.models.kernel.stages import RESULTS
 
 
 class RealtimeStep:
@@ -20,11 +21,16 @@ class RealtimeStep:
         self._shape, self._function = (joints,), runner.compiled(blocks.structure, lanes=1)
         self._weights = kernel_weights(blocks, calibration, lanes=1)
         self._q, self._qd, self._qdd = state = np.zeros((3, joints), np.float32)
-        self._mean, self._std, *_ = moments = np.zeros((4, joints), np.float32)
-        addresses = (ctypes.c_void_p(array.ctypes.data) for array in (*state, moments))
+        self._results = np.zeros((RESULTS, joints), np.float32)
+        addresses = (ctypes.c_void_p(array.ctypes.data) for array in (*state, self._results))
         self._arguments = ctypes.c_void_p(self._weights.ctypes.data), 1, *addresses, joints
 
     def __call__(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        results = self.everything(q, qd, qdd)
+        return results[0], results[1]
+
+    def everything(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> np.ndarray:
+        """(RESULTS, joints), for the monitor."""
         try:
             if not np.shape(q) == np.shape(qd) == np.shape(qdd) == self._shape:
                 raise ValueError(f"they have the shapes {np.shape(q)}, {np.shape(qd)} and {np.shape(qdd)}")
@@ -32,8 +38,10 @@ class RealtimeStep:
         except (TypeError, ValueError) as error:
             raise InputError(f"q, qd and qdd must each hold {self._shape[0]} numbers: {error}") from error
         if self._function(*self._arguments):
-            raise InputError(f"there is no finite prediction for q = {q}, qd = {qd}, qdd = {qdd}")
-        return self._mean.astype(np.float64), self._std.astype(np.float64)
+            raise InputError(
+                f"there is no finite prediction for q, qd, qdd = {self._q}, {self._qd}, {self._qdd}"
+            )
+        return self._results.astype(np.float64)
 
 
 def realtime(model: InverseDynamics) -> RealtimeStep:

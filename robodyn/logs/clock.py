@@ -21,21 +21,28 @@ def sample_period(t: np.ndarray, episode: np.ndarray) -> float:
     return float(np.median(steps[steps > 0])) if np.any(steps > 0) else np.nan
 
 
+def stretch_numbers(log: Log, gap: float | None = None) -> np.ndarray:
+    """A number per row that rises with each episode, and wherever the clock pauses or runs backwards."""
+    same_episode = np.diff(log.episode) == 0
+    if log.t is None or np.isnan(period := sample_period(log.t, log.episode)):
+        return np.r_[0, np.cumsum(~same_episode)]
+    step = np.diff(log.t)
+    if gap is None:
+        # Messages that arrive in bursts have a tiny median step, so the longer steps count too.
+        gap = max(GAP_PERIODS * period, 2 * float(np.quantile(step[same_episode], 0.95)))
+    return np.r_[0, np.cumsum(~same_episode | (step < 0) | (step > gap))]
+
+
 def stretches(log: Log, gap: float | None) -> list[Stretch]:
-    """Split episodes where the clock pauses or runs backwards, and leave out rows logged twice."""
+    """Split the log as `stretch_numbers` does, and leave out rows logged twice."""
     t, episode = log.t, log.episode
     assert t is not None
     period = sample_period(t, episode)
     if np.isnan(period):
         raise InputError("t never advances within an episode, so derivatives cannot be computed")
-    step, same_episode = np.diff(t), np.diff(episode) == 0
-    if gap is None:
-        # Messages that arrive in bursts have a tiny median step, so the longer steps count too.
-        gap = max(GAP_PERIODS * period, 2 * float(np.quantile(step[same_episode], 0.95)))
-    unchanged = [(x[1:] == x[:-1]).reshape(len(step), -1).all(axis=1) for x in signals_of(log).values()]
-    doubled = np.r_[False, same_episode & np.all(unchanged, axis=0)]
-    piece = np.r_[0, np.cumsum(~same_episode | (step < 0) | (step > gap))]
-    groups = [run.start + np.flatnonzero(~doubled[run]) for run in episode_slices(piece)]
+    unchanged = [(x[1:] == x[:-1]).reshape(len(t) - 1, -1).all(axis=1) for x in signals_of(log).values()]
+    doubled = np.r_[False, (np.diff(episode) == 0) & np.all(unchanged, axis=0)]
+    groups = [run.start + np.flatnonzero(~doubled[run]) for run in episode_slices(stretch_numbers(log, gap))]
     return [Stretch(rows, _spread_repeats(t[rows] - t[rows[0]], period)) for rows in groups]
 
 

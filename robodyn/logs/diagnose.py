@@ -59,7 +59,7 @@ def _velocity_mismatch(log: Log) -> Iterator[str]:
     unexplained = np.linalg.norm(travel - integral, axis=0) > VELOCITY_TOLERANCE * np.linalg.norm(
         travel, axis=0
     )
-    if not (wrong := unexplained & _moving(log, q)).any():
+    if not (wrong := unexplained & moving_joints(log, q)).any():
         return
     travel, integral = travel[:, wrong].ravel(), integral[:, wrong].ravel()
     message = f"qd is not the derivative of q for {_names(log, wrong)}"
@@ -113,14 +113,14 @@ def _saturation(log: Log) -> Iterator[str]:
 
 
 def _weak_excitation(log: Log) -> Iterator[str]:
-    moving = _moving(log, unwrapped(log))
+    moving = moving_joints(log, unwrapped(log))
     if not moving.any():
         yield "nothing moves: every joint is hardly excited, so the log cannot teach a model its dynamics"
     elif not moving.all():
         yield f"hardly excited, with a travel under 0.05 rad or 5 mm: {_names(log, ~moving)}"
 
 
-def _moving(log: Log, q: np.ndarray) -> np.ndarray:
+def moving_joints(log: Log, q: np.ndarray) -> np.ndarray:
     return np.ptp(q, axis=0) >= [LEAST_TRAVEL[kind] for kind in log.joint_types]
 
 

@@ -70,10 +70,22 @@ def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
     def place(row: int) -> str:
         if source.lines is not None:
             return f"line {source.lines[row]}"
-        return f"{list(groups)[group[row]].rstrip('/')} row {row - starts[group[row]]}".lstrip()
+        within = source.first_row + row - starts[group[row]]
+        return f"{list(groups)[group[row]].rstrip('/')} row {within}".lstrip()
 
     values = {signal: _joined([part.pop(signal) for part in parts], axis=0) for signal in widths[0]}
     return Columns(values, labels, group, place)
+
+
+def plain_rows(source: Source, layout: Layout) -> int | None:
+    """The number of rows, if each array has one per sample, so that any slice can be read alone."""
+    groups = episode_groups(source.shapes, layout.episodes)
+    if len(groups) > 1 or layout.interleave or layout.final_state or layout.episode_rows:
+        return None
+    ((prefix, shapes),) = groups.items()
+    picks = _picks(prefix, shapes, layout, source)
+    lengths = {shapes[pick.array][0] for signal in picks.values() for pick in signal}
+    return lengths.pop() if len(lengths) == 1 and not _is_transposed(shapes, picks, layout) else None
 
 
 def _picks(prefix: str, shapes: Shapes, layout: Layout, source: Source) -> dict[str, list[Pick]]:

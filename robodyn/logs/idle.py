@@ -4,6 +4,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from robodyn.errors import InputError
+from robodyn.logs.diagnose import moving_joints
 from robodyn.logs.log import Log, episode_slices
 
 IDLE_SPEED = 0.02  # as a share of the log's top speed
@@ -22,6 +23,7 @@ def informative_rows(log: Log) -> np.ndarray:
     # Averaged, or noise would look like motion.
     speed = np.abs(uniform_filter1d(log.qd, 9, axis=0)).max(axis=1)
     idle = speed < min(IDLE_SPEED * speed.max(), MOVING_SPEED)
+    idle |= not moving_joints(log, log.q).any()  # then the top speed is noise too
     rests = [run for run in episode_slices(2 * log.episode + idle) if idle[run.start]]
     lengths = np.array([run.stop - run.start for run in rests])
     budget = np.count_nonzero(~idle) * IDLE_SHARE / (1 - IDLE_SHARE)

@@ -32,7 +32,8 @@ def inspect_file(
                 report |= {"format": source.format, "arrays": source.shapes}
                 findings += source.remarks
                 try:
-                    log, report["layout"], report["columns"] = read_source(source, path, layout, keys, max_gb)
+                    (reading,) = read_source(source, path, layout, keys, max_gb)
+                    log, report["layout"], report["columns"] = reading
                 except LayoutNeeded as error:
                     report |= {"status": "needs a layout", "error": str(error)}
                     report["suggested_layout"] = suggest_layout(source)

@@ -30,6 +30,9 @@ class Log:
         effort: what `tau` holds: "torque", "current", "voltage" or "command".
         effort_units: a label, or one per joint; N m, N, A or V by default.
         preparation: how missing derivatives are to be computed, where the defaults do not suit.
+
+    Attributes:
+        dropped_rows: how many rows `read_log` left out as damaged. A check never calls such a log clear.
     """
 
     def __init__(
@@ -64,7 +67,7 @@ class Log:
         self.episode = ids.astype(np.int64)
         if not isinstance(preparation, Preparation | None):
             raise InputError(f"preparation must be a robodyn.Preparation, not a {type(preparation).__name__}")
-        self.preparation = preparation or Preparation()
+        self.preparation, self.dropped_rows = preparation or Preparation(), 0
         for joint, name in enumerate(self.joint_names):
             if self.tau is not None and not self.actuated[joint] and self.tau[:, joint].any():
                 raise InputError(f"{name} is passive, so its column of tau must be zero")

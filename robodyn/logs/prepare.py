@@ -25,6 +25,7 @@ class Prepared(NamedTuple):
     smooth_tau: np.ndarray | None  # the effort after the filter that the derivatives went through
     rows: np.ndarray  # the index of each row in the given log
     settings: Preparation  # with what was chosen from the data filled in
+    flattened: bool = False  # whether the filter took away much of the motion
 
 
 def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None = None) -> Prepared:
@@ -71,7 +72,7 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
         # The filter for a slow training log would flatten the peaks of a faster motion.
         cutoff = own if cutoff is None or own > MUCH_FASTER * cutoff else cutoff
         settings = replace(settings, automatic=True)
-    hold = log.joints.effort in ("command", "voltage") if settings.hold is None else settings.hold
+    hold = settings.holds(log.joints.effort)
     settings = replace(settings, cutoff=cutoff, hold=hold, delay=settings.delay or 0.0)
 
     parts = [part for piece in pieces if len((part := _complete(log, source, piece, settings))["rows"])]
@@ -82,19 +83,21 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
     rows, smooth_tau = signals.pop("rows"), signals.get("tau")
     if "lost_qdd" in signals:
         smooth_tau = _matched_effort(signals["tau"], signals.pop("lost_tau"), signals.pop("lost_qdd"))
-    _warn_of_losses(log, len(rows), signals.pop("lost_qd"), signals["qd"], cutoff)
+    flattened = _warn_of_losses(log, len(rows), signals.pop("lost_qd"), signals["qd"], cutoff)
     logged = {"t": log.t[rows], "q": log.q[rows]}
-    return Prepared(build_log(logged | signals, episode, log.joints), smooth_tau, rows, settings)
+    return Prepared(build_log(logged | signals, episode, log.joints), smooth_tau, rows, settings, flattened)
 
 
-def _warn_of_losses(log: Log, used: int, lost_qd: np.ndarray, qd: np.ndarray, cutoff: float) -> None:
+def _warn_of_losses(log: Log, used: int, lost_qd: np.ndarray, qd: np.ndarray, cutoff: float) -> bool:
+    """Returns whether the motion is too fast for the filter."""
     if used < len(log) * (1 if log.tau is None else 0.8):
         message = f"only {used} of {len(log)} rows are used: the rest are doubled, or too near an edge"
         warnings.warn(f"{message} of an episode or a gap for derivatives", RobodynWarning, stacklevel=4)
     lost, speed = (np.linalg.norm(x) / np.sqrt(len(x)) for x in (lost_qd, qd))
-    if lost > 0.1 * speed + 0.01:
+    if flattened := bool(lost > 0.1 * speed + 0.01):
         message = f"the motion is too fast for the filter's cutoff of {cutoff:g} Hz, and its derivatives"
         warnings.warn(f"{message} come out too small: pass a higher --cutoff", RobodynWarning, stacklevel=4)
+    return flattened
 
 
 def _complete(log: Log, source: np.ndarray, piece: Stretch, settings: Preparation) -> dict[str, np.ndarray]:

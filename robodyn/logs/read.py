@@ -1,6 +1,7 @@
 """Reading log files of any supported format."""
 
 import warnings
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,17 +42,21 @@ def read_log(*paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX
         max_gb: a file with more data than this is refused.
         keys: any keys of a layout, such as `q="[1:7]"` or `position_unit="deg"`. They go before its own.
     """
-    if not paths:
-        raise InputError("read_log needs at least one file")
-    if not all(isinstance(path, str | PathLike) for path in paths):
-        raise InputError("read_log takes each path as an argument of its own: write read_log(*paths)")
-    if not max_gb > 0:
-        raise InputError(f"max_gb must be positive, not {max_gb}")
+    check_arguments("read_log", paths, max_gb)
     logs = []
     for path in paths:
         with open_source(Path(path), asked_layout(layout, keys), max_gb) as source:
-            logs.append(read_source(source, path, layout, keys, max_gb).log)
+            logs += [reading.log for reading in read_source(source, path, layout, keys, max_gb)]
     return logs[0] if len(logs) == 1 else _joined(logs, paths)
+
+
+def check_arguments(function: str, paths: tuple[PathArg, ...], max_gb: float) -> None:
+    if not paths:
+        raise InputError(f"{function} needs at least one file")
+    if not all(isinstance(path, str | PathLike) for path in paths):
+        raise InputError(f"{function} takes each path as an argument of its own: write {function}(*paths)")
+    if not max_gb > 0:
+        raise InputError(f"max_gb must be positive, not {max_gb}")
 
 
 def asked_layout(layout: PathArg | None, keys: dict[str, Any]) -> Layout:
@@ -59,9 +64,14 @@ def asked_layout(layout: PathArg | None, keys: dict[str, Any]) -> Layout:
 
 
 def read_source(
-    source: Source, path: PathArg, layout: PathArg | None, keys: dict[str, Any], max_gb: float
-) -> Reading:
-    """Read an open file."""
+    source: Source,
+    path: PathArg,
+    layout: PathArg | None,
+    keys: dict[str, Any],
+    max_gb: float,
+    split: Callable[[Source, Layout], Iterable[Source]] = lambda source, _: [source],
+) -> Iterator[Reading]:
+    """Read an open file, in one piece unless `split` makes more."""
     converted = "q" in source.settings
     if converted:
         layout, keys = None, _keys_for_converted(path, layout, keys)
@@ -70,18 +80,19 @@ def read_source(
     asked = asked_layout(layout, keys)
     try:
         complete = complete_layout(source, asked)
-        columns = extract(source, complete, max_gb)
+        for piece in split(source, complete):
+            columns = extract(piece, complete, max_gb)
+            if complete.warning and not piece.first_row:
+                warnings.warn(f"{path}: {complete.warning}", RobodynWarning, stacklevel=3)
+            log = _to_log(columns, interpret(columns, complete), complete, path)
+            for doubt in [] if converted else misreadings(log):
+                warnings.warn(f"{path}: {doubt}", RobodynWarning, stacklevel=3)
+            yield Reading(log, None if layout is None else str(layout), columns.labels)
     except LayoutNeeded as error:
         advice = built_in_layouts()[str(layout)].description if layout in built_in_layouts() else None
         hints = [*source.remarks[:3], *[f"read as {advice}"] * bool(advice)]
         hints.append("`robodyn inspect` lists its signals and a layout to start from")
         raise LayoutNeeded("; ".join([str(error), *hints])) from error
-    if complete.warning:
-        warnings.warn(f"{path}: {complete.warning}", RobodynWarning, stacklevel=3)
-    log = _to_log(columns, interpret(columns, complete), complete, path)
-    for doubt in [] if converted else misreadings(log):
-        warnings.warn(f"{path}: {doubt}", RobodynWarning, stacklevel=3)
-    return Reading(log, None if layout is None else str(layout), columns.labels)
 
 
 def _keys_for_converted(path: PathArg, layout: PathArg | None, keys: dict[str, Any]) -> dict[str, Any]:
@@ -115,7 +126,9 @@ def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg) -> 
         episode = episodes_after(rows, episode)
         for name in signals:
             signals[name] = signals[name][rows]
-    return build_log(signals, episode, joints, layout.preparation())
+    log = build_log(signals, episode, joints, layout.preparation())
+    log.dropped_rows = len(columns.group) - len(log)
+    return log
 
 
 def _runs(group: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -138,4 +151,6 @@ def _joined(logs: list[Log], paths: tuple[PathArg, ...]) -> Log:
     files = np.repeat(np.arange(len(logs)), [len(log) for log in logs])
     episode = _runs(files, np.concatenate([log.episode for log in logs]))
     signals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return build_log(signals, episode, first.joints, first.preparation)
+    joined = build_log(signals, episode, first.joints, first.preparation)
+    joined.dropped_rows = sum(log.dropped_rows for log in logs)
+    return joined

@@ -38,6 +38,9 @@ class Preparation:
                 raise InputError(f"{name} must be a {kind} number, not {value!r}")
             object.__setattr__(self, name, float(value))
 
+    def holds(self, effort: str) -> bool:
+        return effort in ("command", "voltage") if self.hold is None else self.hold
+
     def given(self) -> dict[str, Any]:
         """The settings that are not left open."""
         return {name: value for name, value in asdict(self).items() if value is not None}

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from robodyn.bayes.arrays import seeded
 from robodyn.bayes.derivative import DerivativePrior
 from robodyn.bayes.features import FeatureNetwork
 from robodyn.bayes.last_layer import BayesianLastLayer
 from robodyn.bayes.training import Training, train
 from robodyn.models.blocks import Blocks
 from robodyn.models.columns import anchors, inertial_scale
+from robodyn.models.fleet import Fleet
 from robodyn.models.joint_regression import moments_of
 from robodyn.models.residual import Residual
 from robodyn.models.scales import Rows, evenly
@@ -60,6 +62,7 @@ def train_residuals(
     training: Training,
     generator: torch.Generator,
     advance: Callable[[], object],
+    fleet: Fleet,
 ) -> None:
     """Train residuals of one kind on their own inputs and targets, in one batch, which halves the time."""
     residuals, inputs, targets = zip(*members, strict=True)
@@ -72,7 +75,9 @@ def train_residuals(
         torch.stack([rows[..., evenly(rows.shape[-2], longest, rows.device), :] for rows in group])
         for group in (inputs, targets)
     )
-    train(together, x, y, training, generator, advance)
+    if fleet.size > 1:  # all start from the same weights, and then each draws batches of its own
+        generator = seeded(generator.initial_seed() + 1 + fleet.rank)
+    train(together, x, y, training, generator, advance, fleet.average)
     for number, residual in enumerate(residuals):
         residual.layer.load_state_dict({name: value[number] for name, value in together.state_dict().items()})
 

@@ -10,7 +10,7 @@ from robodyn.models.heads import Head
 from robodyn.models.joint_regression import moments_of, squared_error
 from robodyn.models.physics import PhysicsBlock
 from robodyn.models.residual import JointResidual, Residual, RobotResidual
-from robodyn.models.scales import Rows, Scales
+from robodyn.models.scales import CHUNK_ROWS, Rows, Scales
 from robodyn.models.structure import Structure
 
 
@@ -35,7 +35,7 @@ class Blocks(nn.Module):
         moments: per joint, Z Zᵀ summed over rows, where Z stacks the physics columns, the joint's
             features, the robot's features and the effort. The cross terms let the residuals follow when
             new rows move the physics. It is no buffer, so that casting the model leaves it in float64.
-        rows: the number of rows in that sum.
+        rows: the number of rows in that sum, less what has been forgotten.
         folds: how often the heads have changed, so that copies of them can tell when they are stale.
     """
 
@@ -45,7 +45,7 @@ class Blocks(nn.Module):
         self.scales, self.physics = Scales(structure.joints), PhysicsBlock(structure)
         self.joint, self.robot = JointResidual(structure), RobotResidual(structure)
         size = self.physics.size + sum(residual.layer.network.size for residual in self.residuals) + 1
-        self.moments, self.rows = torch.zeros(structure.joints, size, size, dtype=torch.float64), 0
+        self.moments, self.rows = torch.zeros(structure.joints, size, size, dtype=torch.float64), 0.0
         self.folds = 0
         self.register_load_state_dict_post_hook(_fold_loaded)
 
@@ -91,6 +91,10 @@ class Blocks(nn.Module):
         robot = self.robot.head(self.robot.inputs(self.scales, q, qd, qdd)[None])
         return self.physics.mean(self.scales, q, qd, qdd), *self._residual_parts(joint, robot)
 
+    def strangeness(self, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        """That of the robot's residual, (rows,): how unlike the training rows the whole state is."""
+        return self.robot.head(self.robot.inputs(self.scales, q, qd, qdd)[None])[0, -1]
+
     def _residual_parts(self, joint: Tensor, robot: Tensor) -> tuple[Tensor, Tensor]:
         pairs = (joint[:, 0], robot[0, :-1]), (joint[:, 1], robot[0, -1].expand_as(joint[:, 1]))
         mean, strangeness = (self._all_joints(torch.stack(pair), 1).permute(2, 1, 0) for pair in pairs)
@@ -104,15 +108,15 @@ class Blocks(nn.Module):
             residual.fold()
         self.folds += 1
 
-    def moments_of(self, rows: Rows) -> Tensor:
-        """The moments of any number of rows, in one pass."""
+    def moments_of(self, rows: Rows, weights: Tensor | None = None) -> Tensor:
+        """The moments of any number of rows, in one pass. Each row counts once, or as its weight says."""
         total = torch.zeros_like(self.moments, device=rows.q.device)
-        for part in rows.chunks():
+        for first in range(0, rows.size, CHUNK_ROWS):
+            part = rows.take(chunk := slice(first, first + CHUNK_ROWS))
             features = (r.layer.network(r.inputs(self.scales, *part.state).mT).mT for r in self.residuals)
             per_joint = (self._all_joints(f.expand(len(self.structure.driven), -1, -1), 0) for f in features)
-            total += moments_of(
-                self.physics.columns(self.scales, *part.state), *per_joint, part.tau.T[:, None]
-            )
+            columns = self.physics.columns(self.scales, *part.state), *per_joint, part.tau.T[:, None]
+            total += moments_of(*columns, weights=None if weights is None else weights[chunk])
         return total
 
     def physics_moments(self) -> Tensor:
@@ -120,10 +124,21 @@ class Blocks(nn.Module):
         own = [*range(self.physics.size), -1]
         return self.moments[:, own][:, :, own].to(self.physics.noise.device)
 
+    def anchor_moments(self) -> Tensor:
+        """The part of `moments` from the anchors of passive joints, which are their only nonzero efforts."""
+        anchors = torch.zeros_like(self.moments)
+        for joint in self.structure.passive if self.structure.rigid else []:
+            with_effort = self.moments[joint, -1]
+            anchors[joint] = torch.outer(with_effort, with_effort) / with_effort[-1]
+        return anchors
+
     def absorb(self, rows: Rows) -> None:
-        """Add rows, and set every posterior: the physics first, then each residual on what it leaves."""
-        self.moments, self.rows = self.moments + self.moments_of(rows).cpu(), self.rows + rows.size
-        moments, physics_moments = self.moments.to(rows.q.device), self.physics_moments()
+        self.condition(self.moments + self.moments_of(rows).cpu(), self.rows + rows.size)
+
+    def condition(self, moments: Tensor, rows: float) -> None:
+        """Set every posterior from new moments: the physics first, then each residual on what it leaves."""
+        self.moments, self.rows = moments, rows
+        moments, physics_moments = moments.to(self.physics.noise.device), self.physics_moments()
         self.physics.condition(self.scales, physics_moments)
         driven, weights, noise = (
             self.structure.driven,

@@ -10,9 +10,10 @@ from robodyn.rigid.dynamics import regressor
 from robodyn.rigid.spatial import MOMENT_ORDERS
 
 TYPICAL_LEVER = 0.2  # m; only sets the width of the priors
-VISCOUS = 1  # between the offset and the rotor inertia
+VISCOUS, ROTOR = 1, 2  # after the offset
 FRICTION = slice(3, 3 + len(FRICTION_WIDTHS))
-DRIVE_COLUMNS = FRICTION.stop + len(REVERSAL_WIDTHS) + 2 * len(RIPPLE_ORDERS)
+REVERSAL = slice(FRICTION.stop, FRICTION.stop + len(REVERSAL_WIDTHS))
+DRIVE_COLUMNS = REVERSAL.stop + 2 * len(RIPPLE_ORDERS)
 
 
 def inertial_scale(structure: Structure, scales: Scales) -> Tensor:

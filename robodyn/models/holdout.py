@@ -1,5 +1,7 @@
 """Regions of a log to hold out, so that a refit has to extrapolate as the model later will."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -11,8 +13,15 @@ TIME_BLOCKS = 24
 BLOCK_STRIDE = 8  # each refit also loses every eighth block of time
 
 
-def held_out_regions(rows: Rows, scales: Scales, free: tuple[bool, ...]) -> dict[str, Tensor]:
-    """A mask over the rows for each refit: the outer part along one direction, and some blocks of time."""
+class Region(NamedTuple):
+    """Masks over the rows."""
+
+    held_out: Tensor  # the outer part along one direction, and some blocks of time
+    familiar: Tensor  # those blocks' rows that are not in the outer part
+
+
+def held_out_regions(rows: Rows, scales: Scales, free: tuple[bool, ...]) -> dict[str, Region]:
+    """What each refit goes without."""
     pose = scales.pose(rows.q, free)
     pose = pose - pose.mean(0)
     direction = torch.linalg.eigh((pose.T @ pose).double()).eigenvectors[:, -1].to(pose)
@@ -23,7 +32,7 @@ def held_out_regions(rows: Rows, scales: Scales, free: tuple[bool, ...]) -> dict
     block = torch.arange(rows.size, device=speed.device) * TIME_BLOCKS // rows.size
     regions = {}
     for number, (name, score) in enumerate(zip(REGIONS, (along, -along, speed, acceleration), strict=True)):
-        held_out = block % BLOCK_STRIDE == 2 * number + 1
-        held_out[score.argsort(stable=True)[-round(OUTER_SHARE * rows.size) :]] = True
-        regions[name] = held_out
+        skipped, outer = block % BLOCK_STRIDE == 2 * number + 1, torch.zeros_like(block, dtype=torch.bool)
+        outer[score.argsort(stable=True)[-round(OUTER_SHARE * rows.size) :]] = True
+        regions[name] = Region(skipped | outer, skipped & ~outer)
     return regions

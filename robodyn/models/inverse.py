@@ -1,6 +1,7 @@
 """The fitted inverse dynamics model."""
 
 import warnings
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared, prepare
 from robodyn.logs.settings import Preparation
 from robodyn.models import storage
+from robodyn.models.baseline import Baseline
 from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.kernel import runner
@@ -22,6 +24,7 @@ from robodyn.models.kernel.source import kernel_weights
 from robodyn.models.metrics import Metrics, score
 from robodyn.models.scales import LARGEST
 from robodyn.models.summary import FitSummary
+from robodyn.models.updating import updated
 from robodyn.native.compiler import LANES
 
 CPU_ROWS, DEVICE_ROWS = 4096, 131_072  # predicted at once: within the cache, and within memory
@@ -42,10 +45,12 @@ class InverseDynamics(nn.Module):
         summary: FitSummary,
         blocks: Blocks,
         calibration: Calibration,
+        baseline: Baseline | None = None,
     ) -> None:
         super().__init__()
         self.joints, self.summary = joints, summary
         self._preparation, self._blocks, self._calibration = preparation, blocks, calibration
+        self._baseline = baseline or Baseline()
         self._packed = -1, np.empty(0)  # the kernel's weights, and the fold that they are from
         self.requires_grad_(False)
 
@@ -104,7 +109,9 @@ class InverseDynamics(nn.Module):
 
     def prepare(self, log: Log) -> Log:
         """The log with the model's joint order, and missing derivatives computed as they were for the fit."""
-        return prepared_for(self, log).log
+        prepared = prepared_for(self, log).log
+        prepared.dropped_rows = log.dropped_rows
+        return prepared
 
     def evaluate(self, log: Log) -> Metrics:
         """Score the model on a log with efforts. Use one that it was not fitted on."""
@@ -117,10 +124,23 @@ class InverseDynamics(nn.Module):
             warnings.warn(message, RobodynWarning, stacklevel=2)
         return metrics
 
+    def update(self, log: Log, *, half_life: float | None = None) -> Self:
+        """Learn from more rows, in place, at a cost that does not grow with those learned before.
+
+        Only the last layers change, exactly as if they had seen all rows at once. The geometry, the features
+        and the calibration stay those of the fit. After an error, the model is as it was.
+
+        Args:
+            half_life: in rows. With it, a row's weight halves with every so many later rows, those of the
+                fit included, so that the model follows a robot that changes. By default nothing is forgotten.
+        """
+        self._blocks = updated(self._blocks, prepared_for(self, log), half_life)
+        return self
+
     def save(self, path: PathArg) -> None:
         """Write a model file. An existing file is replaced only by a complete one."""
         contents = self.joints, self._preparation, self.summary, self._blocks, self._calibration
-        storage.write_model(path, storage.Contents(*contents))
+        storage.write_model(path, storage.Contents(*contents, self._baseline))
 
 
 def internals(model: InverseDynamics) -> tuple[Blocks, Calibration]:
@@ -128,6 +148,14 @@ def internals(model: InverseDynamics) -> tuple[Blocks, Calibration]:
     if not isinstance(model, InverseDynamics):
         raise InputError(f"expected a model, not a {type(model).__name__}: see robodyn.fit and robodyn.load")
     return model._blocks, model._calibration
+
+
+def baseline_of(model: InverseDynamics) -> Baseline:
+    return model._baseline
+
+
+def preparation_of(model: InverseDynamics) -> Preparation:
+    return model._preparation
 
 
 def prepared_for(model: InverseDynamics, log: Log) -> Prepared:

@@ -18,10 +18,10 @@ class Solution(NamedTuple):
     root: Tensor  # lower Cholesky factor of the posterior precision, (..., P, P)
 
 
-def moments_of(*blocks: Tensor) -> Tensor:
+def moments_of(*blocks: Tensor, weights: Tensor | None = None) -> Tensor:
     """Z Zᵀ per joint, for Z stacked from blocks (..., joints, columns, rows) with the target last."""
     stacked = torch.cat(blocks, -2).double()
-    return stacked @ stacked.mT
+    return (stacked if weights is None else stacked * weights) @ stacked.mT
 
 
 def solve(

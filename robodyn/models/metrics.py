@@ -38,6 +38,9 @@ class Metrics:
     coverage: float  # of the 95% interval
 
     def __str__(self) -> str:
+        return aligned(self.table())
+
+    def table(self) -> list[list[str]]:
         header = ["joint", "unit", "RMSE", "nMSE", "log-lik.", "CRPS"]
         table = [[*header, *self.joints[0].coverage, "cal. error", "95% width"]]
         for joint in self.joints:
@@ -46,7 +49,7 @@ class Metrics:
             shares = [f"{share:.1%}" for share in (*joint.coverage.values(), joint.calibration_error)]
             table.append([joint.name, joint.unit, *errors, *shares, f"{joint.interval_width:.3g}"])
         overall = ["all", "", f"{self.rmse:.3g}", "", f"{self.log_likelihood:.2f}", "", "", ""]
-        return aligned([*table, [*overall, f"{self.coverage:.1%}", "", "", ""]])
+        return [*table, [*overall, f"{self.coverage:.1%}", "", "", ""]]
 
 
 def aligned(table: Sequence[Sequence[str]]) -> str:

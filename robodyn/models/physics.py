@@ -92,11 +92,14 @@ class PhysicsBlock(nn.Module):
     def mean(self, scales: Scales, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
         """(rows, joints), without building the regressor."""
         weights = self.weights[:, None, self.shared :] * scales.effort[:, None, None]
-        drive = (weights @ drive_shapes(scales, q, qd, qdd))[:, 0].T
+        return (weights @ drive_shapes(scales, q, qd, qdd))[:, 0].T + self.rigid_mean(q, qd, qdd)
+
+    def rigid_mean(self, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+        """The chain's part of the mean."""
         if self.chain is None:
-            return drive
+            return torch.zeros_like(q)
         inertial = (self.weights[0, : self.shared] * self.inertial_scale).view(-1, LINK_PARAMETERS)
-        return torch.addcmul(drive, torques(self.chain, inertial, q, qd, qdd), self.gain)
+        return torques(self.chain, inertial, q, qd, qdd) * self.gain
 
     def condition(self, scales: Scales, moments: Tensor) -> joint_regression.Solution:
         """Set the posterior from the moments (joints, p + 1, p + 1) of the columns and the effort."""

@@ -43,7 +43,7 @@ class Residual(nn.Module):
         """The residual of the actuated joints (rows, driven), in the layer's shape."""
         raise NotImplementedError
 
-    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: int) -> Statistics:
+    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: float) -> Statistics:
         """The layer's statistics from each actuated joint's: (driven, m, m), (driven, m), (driven,)."""
         raise NotImplementedError
 
@@ -83,7 +83,7 @@ class JointResidual(Residual):
     def targets(self, residual: Tensor) -> Tensor:
         return residual.T[..., None].contiguous()
 
-    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: int) -> Statistics:
+    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: float) -> Statistics:
         return Statistics(gram, cross[..., None], squares[..., None], rows)
 
 
@@ -99,7 +99,7 @@ class RobotResidual(Residual):
     def targets(self, residual: Tensor) -> Tensor:
         return residual
 
-    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: int) -> Statistics:
+    def statistics(self, gram: Tensor, cross: Tensor, squares: Tensor, rows: float) -> Statistics:
         return Statistics(gram[0], cross.T, squares, rows)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.logs.damage import outliers
-from robodyn.logs.diagnose import LEAST_TRAVEL, misreadings
+from robodyn.logs.diagnose import misreadings, moving_joints
 from robodyn.logs.log import JOINT_SIGNALS, Log, unwrapped
 from robodyn.logs.prepare import Prepared
 from robodyn.models.scales import LARGEST
@@ -13,13 +13,11 @@ LEAST_ROWS = 50
 ONE_WAY = 0.02  # the share of a joint's travel below which a direction is as good as missing
 
 
-def screen(prepared: Prepared) -> list[str]:
-    """Refuse a log that cannot teach a model, and return warnings about one that teaches little."""
+def refuse_unusable(prepared: Prepared) -> None:
+    """Refuse rows that no model may learn from."""
     log = prepared.log
-    if log.tau is None or log.qd is None:
+    if log.tau is None:
         raise InputError("the log has no effort (tau), so there is nothing to learn; it can be predicted on")
-    if len(log) < LEAST_ROWS:
-        raise InputError(f"the log has {len(log)} usable rows, and a fit needs at least {LEAST_ROWS}")
     for signal in JOINT_SIGNALS:
         values = getattr(log, signal)
         huge = np.abs(values) >= LARGEST
@@ -29,8 +27,15 @@ def screen(prepared: Prepared) -> list[str]:
             raise InputError(
                 f"{signal} is {values[row, joint]:g} {place}: leave out such rows with log.select"
             )
-    travel = np.ptp(unwrapped(log), axis=0)
-    still = travel < [LEAST_TRAVEL[kind] for kind in log.joint_types]
+
+
+def screen(log: Log) -> list[str]:
+    """Refuse a prepared log that cannot teach a model, and return warnings about one that teaches little."""
+    assert log.tau is not None and log.qd is not None
+    if len(log) < LEAST_ROWS:
+        raise InputError(f"the log has {len(log)} usable rows, and a fit needs at least {LEAST_ROWS}")
+    q = unwrapped(log)
+    travel, still = np.ptp(q, axis=0), ~moving_joints(log, q)
     if still.all():
         raise InputError("nothing moves in this log, so it cannot teach a model the robot's dynamics")
     constant = np.ptp(log.tau, axis=0) == 0

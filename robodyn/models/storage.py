@@ -14,12 +14,13 @@ from robodyn.errors import InputError
 from robodyn.files import PathArg, create_versioned, stored_version
 from robodyn.logs.joints import Joints
 from robodyn.logs.settings import Preparation
+from robodyn.models.baseline import Baseline
 from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.structure import Structure
 from robodyn.models.summary import FitSummary, summary_from_dict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Contents(NamedTuple):
@@ -28,6 +29,7 @@ class Contents(NamedTuple):
     summary: FitSummary
     blocks: Blocks
     calibration: Calibration
+    baseline: Baseline
 
 
 def write_model(path: PathArg, contents: Contents) -> None:
@@ -39,6 +41,7 @@ def write_model(path: PathArg, contents: Contents) -> None:
             "structure": asdict(contents.blocks.structure),
             "rows": contents.blocks.rows,
             "dof": contents.calibration.dof,
+            "baseline": asdict(contents.baseline),
         }
     ).encode()
     if contents.calibration.trust.element_size() < 4:
@@ -87,7 +90,8 @@ def _blank(header: dict) -> Contents:
     calibration = Calibration(blocks.structure.joints)
     blocks.rows, calibration.dof = header["rows"], tuple(header["dof"])
     described = Joints(**header["joints"]), Preparation(**header["preparation"])
-    return Contents(*described, summary_from_dict(header["summary"]), blocks, calibration)
+    baseline = Baseline.from_dict(header["baseline"]) if "baseline" in header else Baseline()  # version 1
+    return Contents(*described, summary_from_dict(header["summary"]), blocks, calibration, baseline)
 
 
 def _array(file: h5py.File, name: str, shape: torch.Size) -> np.ndarray:

@@ -23,12 +23,15 @@ class FitSummary:
     warnings: tuple[str, ...]
 
     def __str__(self) -> str:
+        return aligned(self.table())
+
+    def table(self) -> list[list[str]]:
         table = [["held-out region", "rows", "RMSE", "log-lik.", "in the 95% interval", "worst joint"]]
         for name, metrics in self.held_out.items():
             worst = min(metrics.joints, key=lambda joint: joint.coverage["95%"])
             figures = [f"{metrics.rmse:.3g}", f"{metrics.log_likelihood:.2f}", f"{metrics.coverage:.1%}"]
             table.append([name, f"{metrics.rows:,}", *figures, f"{worst.name}: {worst.coverage['95%']:.1%}"])
-        return aligned(table)
+        return table
 
 
 def poor_coverage(held_out: dict[str, Metrics]) -> list[str]:

@@ -41,11 +41,12 @@ class Workers:
 
 
 @contextmanager
-def workers(device: torch.device, steps: int, progress: bool) -> Iterator[Workers]:
+def workers(device: torch.device, steps: int, progress: bool, in_turn: bool = False) -> Iterator[Workers]:
     """Spend torch's threads on whole jobs for a while, not inside operations.
 
     The matrices of a fit are too small to gain from being split, and on a busy machine threads that wait
     for each other after every operation make it many times slower. Results do not depend on the count.
+    Jobs that talk to other processes must run `in_turn`.
     """
     threads = torch.get_num_threads()
     layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}"
@@ -53,6 +54,6 @@ def workers(device: torch.device, steps: int, progress: bool) -> Iterator[Worker
     try:
         bar = tqdm(total=steps, disable=not progress, leave=False, bar_format=layout)
         with bar, torch.inference_mode(False), torch.no_grad():
-            yield Workers(min(threads, 2) if device.type == "cpu" else 1, bar)
+            yield Workers(min(threads, 2) if device.type == "cpu" and not in_turn else 1, bar)
     finally:
         torch.set_num_threads(threads)

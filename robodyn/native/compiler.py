@@ -37,6 +37,6 @@ def load_library(source: str) -> ctypes.CDLL:
     except (OSError, InputError, subprocess.CalledProcessError) as error:
         reason = (getattr(error, "stderr", None) or str(error.__cause__ or error)).strip()[:300]
         raise InputError(
-            f"compiling the model with {compiler!r} failed ({reason}). It needs GCC or Clang, as `cc` or named "
-            "by the variable CC (on Debian and Ubuntu: apt install gcc), and a writable cache folder"
+            f"compiling the model with {compiler!r} failed ({reason}). It needs GCC or Clang, as `cc` or "
+            "named by the variable CC (on Debian and Ubuntu: apt install gcc), and a writable cache folder"
         ) from error

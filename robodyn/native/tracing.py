@@ -16,7 +16,7 @@ from casadi import SX
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-_ELEMENTWISE: dict[str, Callable[..., SX]] = {
+_ELEMENTWISE: dict[str, Callable] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
     **{name: getattr(casadi, name) for name in ("sin", "cos", "tanh", "exp", "log", "sqrt", "sign")},
     "div": operator.truediv,
@@ -81,7 +81,7 @@ class Tracer(TorchFunctionMode):
             return self._sum(*args, **kwargs, average=name == "mean")
         raise NotImplementedError(f"no rule traces {func.__name__}")
 
-    def _elementwise(self, function: Callable[..., SX], *operands: Tensor | float) -> Tensor:
+    def _elementwise(self, function: Callable, *operands: Tensor | float) -> Tensor:
         spread = torch.broadcast_tensors(*map(self._numbered, operands))
         return self._traced(function(*map(self.expression, spread)), spread[0].shape)
 

@@ -1,9 +1,12 @@
-"""Measured efforts over their predicted bands."""
+"""Efforts over their predicted bands, with limits and events."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from robodyn.bayes.prediction import Prediction
@@ -12,43 +15,104 @@ from robodyn.files import PathArg, atomic_path
 from robodyn.logs.log import Log
 
 FORMATS = (".png", ".pdf", ".svg")
-BAND, LINE, MEASURED = "#9ecae1", "#08519c", "#222222"
+BAND, LINE, MEASURED, LIMIT = "#9ecae1", "#08519c", "#222222", "#b2182b"
+COLUMNS = 600  # a longer log is drawn as the extremes of this many runs of rows
+PLAIN_TEXT: dict = {"text.parse_math": False}  # joint names are text, whatever they hold
 
 
-@rc_context({"text.parse_math": False})  # joint names are text, whatever they hold
+class Mark(NamedTuple):
+    label: str
+    colour: str
+    where: np.ndarray  # (rows, joints), true for the rows to shade
+
+
 def plot_torques(path: PathArg, log: Log, prediction: Prediction, title: str) -> None:
-    """A row per actuated joint: the effort, and beside it the error, where the band is easier to see."""
     if Path(path).suffix.lower() not in FORMATS:
         raise InputError(f"a plot's name must end in {', '.join(FORMATS)}, and {path} does not")
-    assert log.tau is not None
-    clocked = log.t is not None and bool(np.all(np.diff(log.t) > 0))
-    x = log.t - log.t[0] if log.t is not None and clocked else np.arange(len(log))
-    low, high = prediction.interval(0.95)
-    driven = np.flatnonzero(log.actuated)
-    figure = Figure(figsize=(12, 1.2 + 1.6 * len(driven)), layout="constrained")
-    grid = figure.subplots(len(driven), 2, sharex=True, squeeze=False)
-    for joint, axes in zip(driven, grid, strict=True):
-        mean, measured = prediction.mean[:, joint], log.tau[:, joint]
-        for panel, base in zip(axes, (0, mean), strict=True):
-            panel.fill_between(
-                x, low[:, joint] - base, high[:, joint] - base, color=BAND, lw=0, label="95% interval"
-            )
-            panel.plot(x, mean - base, color=LINE, lw=1, label="predicted")
-            panel.plot(x, measured - base, ".", color=MEASURED, ms=1.2, label="measured")
-            panel.margins(x=0)
-            panel.spines[["top", "right"]].set_visible(False)
-        axes[0].set_ylabel(f"{log.joint_names[joint]}\n{log.joints.effort_units[joint]}")
-    grid[0, 0].set_title(log.joints.effort.capitalize(), fontsize="medium")
-    grid[0, 1].set_title("Difference from the prediction", fontsize="medium")
-    for panel in grid[-1]:
-        panel.set_xlabel("time, s" if clocked else "row")
-    figure.suptitle(title)
-    figure.legend(
-        *grid[0, 0].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=3,
-        frameon=False,
-        markerscale=5,
-    )
+    figure = torque_figure(log, prediction)
+    figure.suptitle(title, parse_math=False)
     with atomic_path(path) as scratch:
         figure.savefig(scratch, dpi=110)
+
+
+@rc_context(PLAIN_TEXT)
+def torque_figure(
+    log: Log,
+    prediction: Prediction,
+    limits: np.ndarray | None = None,
+    marks: Sequence[Mark] = (),
+    numbers: np.ndarray | None = None,
+    rows: slice = slice(None),
+) -> Figure:
+    """Per actuated joint: the effort and, if it was measured, the error, where the band is easier to see.
+
+    Only `rows` are drawn. Without a steady clock, the axis shows their `numbers`.
+    """
+    clocked = log.t is not None and bool(np.all(np.diff(log.t) >= 0)) and log.t[-1] > log.t[0]
+    x = np.arange(len(log)) if numbers is None else numbers
+    x = (log.t if log.t is not None and clocked else x)[rows]
+    (low, high), driven = prediction.interval(0.95), np.flatnonzero(log.actuated)
+    figure = Figure(figsize=(12, 1.2 + 1.5 * len(driven)), layout="constrained")
+    grid = figure.subplots(len(driven), 1 if log.tau is None else 2, sharex=True, squeeze=False)
+    for joint, axes in zip(driven, grid, strict=True):
+        mean = prediction.mean[rows, joint]
+        for panel, base in zip(axes, (0, mean), strict=False):
+            panel.fill_between(
+                *_extremes(x, low[rows, joint] - base, high[rows, joint] - base),
+                color=BAND,
+                lw=0,
+                label="95% interval",
+            )
+            if log.tau is not None:
+                _trace(
+                    panel, x, log.tau[rows, joint] - base, color=MEASURED, lw=0.5, alpha=0.7, label="measured"
+                )
+            _trace(panel, x, mean - base, color=LINE, lw=1, label="predicted")
+            for mark in marks:
+                _shade(panel, x, mark.where[rows, joint], mark)
+            panel.margins(x=0)
+            panel.spines[["top", "right"]].set_visible(False)
+        if limits is not None:
+            _draw_limit(axes[0], limits[joint])
+        axes[0].set_ylabel(f"{log.joint_names[joint]}\n{log.joints.effort_units[joint]}")
+    for panel, title in zip(
+        grid[0], (log.joints.effort.capitalize(), "Difference from the prediction"), strict=False
+    ):
+        panel.set_title(title, fontsize="medium")
+    for panel in grid[-1]:
+        panel.set_xlabel("time, s" if clocked else "row")
+    shown = {
+        label: handle
+        for panel in grid[:, 0]
+        for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(shown.values(), shown, loc="outside lower center", ncols=len(shown), frameon=False)
+    return figure
+
+
+def _extremes(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At most COLUMNS points, with the lowest and highest value of the rows that each stands for."""
+    starts = np.unique(np.arange(COLUMNS) * len(x) // COLUMNS)
+    return x[starts], np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+
+
+def _trace(panel: Axes, x: np.ndarray, values: np.ndarray, **style: object) -> None:
+    panel.fill_between(*_extremes(x, values, values), **style)  # type: ignore[arg-type]
+
+
+def _shade(panel: Axes, x: np.ndarray, where: np.ndarray, mark: Mark) -> None:
+    places, _, marked = _extremes(x, where, where)
+    edges = np.r_[places, x[-1]][np.flatnonzero(np.diff(np.r_[0, marked, 0]))].reshape(-1, 2)
+    if len(edges):
+        spans, across = [(start, end - start) for start, end in edges], panel.get_xaxis_transform()
+        panel.broken_barh(
+            spans, (0, 1), transform=across, color=mark.colour, lw=1, alpha=0.3, zorder=0, label=mark.label
+        )
+
+
+def _draw_limit(panel: Axes, limit: float) -> None:
+    """Only on a side where it is near enough not to flatten the curves."""
+    bottom, top = panel.get_ylim()
+    for level in (limit, -limit):
+        if abs(level - np.clip(level, bottom, top)) < top - bottom:
+            panel.axhline(level, color=LIMIT, lw=1, ls="--", label="limit")

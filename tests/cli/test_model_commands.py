@@ -1,5 +1,7 @@
+import copy
 import csv
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -25,10 +27,11 @@ def folder(model, arm, tmp_path, monkeypatch):
 
 
 def test_fit_reports_its_held_out_regions_and_shows_progress(quick):
-    result = run("fit", "log.h5", "-o", "new.h5", "--json", "--progress")
+    result = run("fit", "log.h5", "-o", "new.h5", "--json", "--progress", "--report", "fit.html")
     report = json.loads(result.stdout)
     assert report["held_out"]["fastest motion"]["rmse"] == pytest.approx(0.05, rel=0.3)
     assert report["rows"] == robodyn.load("new.h5").summary.rows == 800
+    assert "The error bars held" in Path("fit.html").read_text(encoding="utf-8")
     assert all(stage in result.stderr for stage in ("Kinematics", "Calibration: 100%"))
 
 
@@ -55,11 +58,59 @@ def test_a_planned_path_needs_only_times_and_positions(arm):
 
 
 def test_evaluate_prints_a_table_or_json_and_draws_a_plot(model):
-    lines = run("evaluate", "model.h5", "log.h5", "--plot", "plot.png").stdout.splitlines()
+    lines = run(
+        "evaluate", "model.h5", "log.h5", "--plot", "plot.png", "--report", "a.html"
+    ).stdout.splitlines()
     assert [line.split()[0] for line in lines] == ["joint", "shoulder", "elbow", "all"]
+    assert "The error bars hold" in Path("a.html").read_text(encoding="utf-8")
     assert imread("plot.png").std() > 0.05
     report = json.loads(run("evaluate", "model.h5", "log.h5", "--json").stdout)
     assert report["joints"][1]["crps"] == model.evaluate(robodyn.read_log("log.h5")).joints[1].crps
+
+
+def test_check_is_a_gate_and_gives_the_same_rows_in_every_form(model, arm):
+    signals = arm()
+    robodyn.Log(**signals).save("healthy.h5")
+    assert run("check", "model.h5", "healthy.h5", "--limits", "40,12").stdout.startswith("Clear.")
+    risky = json.loads(
+        run("check", "model.h5", "healthy.h5", "--limits", "elbow = 3", "--json", code=1).stdout
+    )
+    assert (risky["reasons"], list(risky["joints"])) == (["limits"], ["elbow"])
+
+    signals["tau"][400:410, 1] += 2
+    robodyn.Log(**signals).save("pushed.h5")
+    assert "400 to 4" in run("check", "model.h5", "pushed.h5", "-o", "rows.csv", code=1).stdout
+    run("check", "model.h5", "pushed.h5", "-o", "rows.h5", "--report", "check.html", code=1)
+    table, expected = (
+        np.genfromtxt("rows.csv", delimiter=",", names=True),
+        robodyn.check(model, robodyn.Log(**signals)),
+    )
+    with h5py.File("rows.h5") as file:
+        assert (file.attrs["format"], file.attrs["version"]) == ("robodyn-check", 1)
+        np.testing.assert_allclose([file["novelty"][:], table["novelty"]], [expected.novelty] * 2, rtol=1e-6)
+        np.testing.assert_array_equal([file["alarm"][:, 1], table["alarm_elbow"]], [expected.anomalous] * 2)
+    assert "Not clear: anomalies" in Path("check.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("rows", "code"), [("", 2), ("0,0,0\n", 2), (None, 1)], ids=["empty", "one row", "NaN"]
+)
+def test_check_fails_closed_on_a_spoiled_plan(arm, rows, code):
+    signals = arm()
+    lines = [
+        f"{t},{a},{'nan' if t == 4 else b}\n" for t, (a, b) in zip(signals["t"], signals["q"], strict=True)
+    ]
+    Path("plan.csv").write_text("t,q1,q2\n" + ("".join(lines) if rows is None else rows))
+    run("check", "model.h5", "plan.csv", code=code)
+
+
+def test_update_may_replace_its_model_and_export_writes_both_c_files(model):
+    run("update", "model.h5", "log.h5", "-o", "model.h5", "--half-life", 500)
+    expected = copy.deepcopy(model).update(robodyn.read_log("log.h5"), half_life=500)
+    assert robodyn.load("model.h5")._blocks.moments.equal(expected._blocks.moments)
+    assert json.loads(run("export", "model.h5", "-o", "arm.c", "--json").stdout) == {
+        "files": ["arm.c", "arm.h"]
+    }
 
 
 def test_joint_names_stay_text(arm, quick):
@@ -88,6 +139,16 @@ def test_joint_names_stay_text(arm, quick):
         ("predict model.h5 log.h5 -o absent/out.csv", "cannot write absent/out.csv"),
         ("evaluate model.h5 log.h5 --joints joint1", "the model has 2"),
         ("evaluate model.h5 log.h5 --plot plot.txt", "must end in .png"),
+        ("check model.h5 log.h5 --limits wrist=3", "limit for 'wrist'"),
+        ("check model.h5 log.h5 --limits elbow=3,elbow=30", "more than one limit"),
+        ("check model.h5 log.h5 --limits elbow=3,30", "pairs such as"),
+        ("check model.h5 log.h5 --max-risk nan", "between 0 and 1"),
+        ("check model.h5 log.h5 --joints joint1", "the model has 2"),
+        ("check model.h5 log.h5 -o other.h5", "exists and is not a robodyn check"),
+        ("check model.h5 log.h5 --report notes.csv", "must end in .html"),
+        ("update model.h5 log.h5 -o other.h5", "exists and is not a robodyn model"),
+        ("update model.h5 log.h5 absent.h5 -o model.h5", "absent.h5"),
+        ("export model.h5 -o arm.py", "must end in .c"),
         ("demo -o log.h5/folder", "cannot make the folder"),
     ],
 )

@@ -46,8 +46,10 @@ def test_the_c_file_compiles_strictly_allocates_nothing_and_matches_torch(model,
 
     result = run(state)
     assert (result.returncode, result.stderr.decode()) == (0, NASTY)
-    found = np.frombuffer(result.stdout, np.float32).reshape(-1, 4, 2).swapaxes(0, 1)
-    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+    found = np.frombuffer(result.stdout, [("moments", "f4", (4, 2)), ("novelty", "f4")])
+    np.testing.assert_allclose(found["moments"].swapaxes(0, 1), expected, rtol=1e-3, atol=1e-3)
+    log = robodyn.Log(q=state[0], qd=state[1], qdd=state[2])
+    np.testing.assert_allclose(found["novelty"], robodyn.check(model, log).novelty, rtol=1e-3)
     assert run(state * np.float32([1, np.nan])).returncode == 3
     assert "alloc" not in (tmp_path / "my-arm.c").read_text()
 

@@ -42,7 +42,9 @@ def test_effective_rows_follow_the_correlation_time_of_an_ar1_process():
 
 def test_held_out_regions_are_outer_parts_and_whole_blocks_of_time(model, arm):
     rows, scales = as_rows(arm()), model._blocks.scales
-    one_end, other_end, fastest, hardest = held_out_regions(rows, scales, (False, False)).values()
+    one_end, other_end, fastest, hardest = (
+        region.held_out for region in held_out_regions(rows, scales, (False, False)).values()
+    )
     speed = (rows.qd / scales.speed).norm(dim=1)
     assert speed[~fastest].max() <= speed.quantile(0.75)
     assert (rows.q[one_end].mean(0) - rows.q[other_end].mean(0)).norm() > 1

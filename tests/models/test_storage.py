@@ -71,8 +71,8 @@ def test_no_flipped_byte_or_cut_gives_a_wrong_model(model, path):
 
 def test_a_newer_file_a_log_and_a_missing_file_are_named(path, arm):
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(InputError, match=r"version 2.*upgrade robodyn"):
+        file.attrs["version"] = 99
+    with pytest.raises(InputError, match=r"version 99.*upgrade robodyn"):
         robodyn.load(path)
     Log(**arm()).save(path)
     with pytest.raises(InputError, match="not a robodyn model: it is a robodyn log"):

@@ -41,25 +41,28 @@ def hdf5_source(file: h5py.File) -> Source:
             if len(unit := strings(dataset.attrs.get("units", dataset.attrs.get("unit", [])))) == 1:
                 units[name] = unit[0]
 
-    def load(names: Collection[str]) -> dict[str, np.ndarray]:
+    def load(names: Collection[str], rows: slice | tuple = ()) -> dict[str, np.ndarray]:
         by_dataset: dict[str, dict[str, str]] = defaultdict(dict)
         for name in names:
             by_dataset[homes[name][0]][name] = homes[name][1]
         arrays = {}
         for path, parts in by_dataset.items():
             dataset = file[path]
-            values = (dataset.fields([*{*parts.values()}]) if dataset.dtype.names else dataset)[()]
+            values = (dataset.fields([*{*parts.values()}]) if dataset.dtype.names else dataset)[rows]
             values = values.T if "MATLAB_class" in dataset.attrs else values
             for name, part in parts.items():
-                arrays[name] = (values[part] if part else values).reshape(shapes[name])
+                shape = (-1, *shapes[name][1:]) if rows else shapes[name]
+                arrays[name] = (values[part] if part else values).reshape(shape)
         return arrays
 
     if "joint_names" in file.attrs:
         settings["joint_names"] = strings(file.attrs["joint_names"])
     if str(file.attrs.get("format", "")).startswith("robodyn-"):
         version = stored_version(file, "log", FORMAT_VERSION)
-        return Source(f"robodyn log, version {version}", shapes, load, _own_layout(file), remarks=remarks)
-    return Source("HDF5", shapes, load, settings, units, remarks=remarks)
+        kind = f"robodyn log, version {version}"
+        return Source(kind, shapes, load, _own_layout(file), remarks=remarks, load_rows=load)
+    by_rows = not any("MATLAB_class" in file[path].attrs for path, _ in homes.values())
+    return Source("HDF5", shapes, load, settings, units, remarks=remarks, load_rows=load if by_rows else None)
 
 
 def _datasets(file: h5py.File) -> tuple[dict[str, str], list[str]]:

@@ -23,6 +23,8 @@ class Source:
         units: of the arrays for which the file states one.
         lines: of a text table, whose arrays are its columns: the line number of each row.
         remarks: what may explain why a signal is not found.
+        load_rows: like `load`, for the slice `rows` of each array, if the format can read part of one.
+        first_row: where in the file these arrays start.
     """
 
     format: str
@@ -32,6 +34,8 @@ class Source:
     units: dict[str, str] = field(default_factory=dict)
     lines: np.ndarray | None = None
     remarks: list[str] = field(default_factory=list)
+    load_rows: Callable[..., dict[str, np.ndarray]] | None = None
+    first_row: int = 0
 
 
 def in_memory(format: str, arrays: dict[str, np.ndarray], **settings: Any) -> Source:

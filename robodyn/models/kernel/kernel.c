@@ -117,14 +117,14 @@ static const float *head(const float *w, const struct head *shape, const real *x
     return w;
 }
 
-/* Writes the mean, std, epistemic std and aleatoric std of each row into arrays that lie `stride` floats apart.
-   Returns how many of the means and stds are not finite. */
+/* Writes the mean, std, epistemic std, aleatoric std and strangeness into arrays (rows, JOINTS) that lie `stride`
+   floats apart. Returns how many of the means and stds are not finite. */
 LINKAGE int predict_rows(
     const float *weights, size_t rows, const float *q, const float *qd, const float *qdd, float *out, size_t stride)
 {
     int failures = 0;
     for (size_t first = 0; first < rows; first += LANES) {
-        real state[3 * JOINTS], x[HEAD_INPUTS], y[HEAD_OUTPUTS], moments[4 * JOINTS];
+        real state[3 * JOINTS], x[HEAD_INPUTS], y[HEAD_OUTPUTS], moments[RESULTS * JOINTS];
         for (size_t i = 0; i < LANES; i++) {
             const size_t row = first + i < rows ? first + i : first;
             for (int j = 0; j < JOINTS; j++) {
@@ -142,7 +142,7 @@ LINKAGE int predict_rows(
         }
         after_heads(weights, state, y, moments);
         for (size_t i = 0; i < LANES && first + i < rows; i++)
-            for (int k = 0; k < 4; k++)
+            for (int k = 0; k < RESULTS; k++)
                 for (int j = 0; j < JOINTS; j++) {
                     const float value = LANE(moments[k * JOINTS + j], i);
                     out[k * stride + (first + i) * JOINTS + j] = value;

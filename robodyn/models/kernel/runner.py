@@ -12,6 +12,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 from robodyn.errors import InputError
 from robodyn.models.kernel.source import kernel_source
+from robodyn.models.kernel.stages import MOMENTS, RESULTS
 from robodyn.models.structure import Structure
 from robodyn.native.compiler import LANES, load_library
 
@@ -60,7 +61,7 @@ def predict_rows(
     function, (rows, joints) = compiled(structure, LANES), q.shape
     arrays = [
         *(signal.detach().contiguous().numpy() for signal in (q, qd, qdd)),
-        np.empty((4, rows, joints), "f4"),
+        np.empty((RESULTS, rows, joints), "f4"),
     ]
 
     def run(first: int, count: int) -> None:
@@ -74,4 +75,4 @@ def predict_rows(
         piece = LANES * -(-rows // (4 * threads * LANES))
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(lambda first: run(first, piece), range(0, rows, piece)))
-    return [torch.from_numpy(result) for result in arrays[-1]]
+    return [torch.from_numpy(result) for result in arrays[-1][: len(MOMENTS)]]

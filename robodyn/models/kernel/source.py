@@ -9,7 +9,7 @@ import torch
 from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.heads import Dense
-from robodyn.models.kernel.stages import parameter_vector, trace
+from robodyn.models.kernel.stages import RESULTS, parameter_vector, trace
 from robodyn.models.structure import MOST_LAYERS, Structure
 from robodyn.native.c_source import c_function
 
@@ -21,6 +21,7 @@ def kernel_source(structure: Structure, lanes: int, linkage: str = "") -> str:
     sizes = {
         "LANES": lanes,
         "PANEL": _panel(lanes),
+        "RESULTS": RESULTS,
         "JOINTS": structure.joints,
         "PARAMETERS": stages.before_heads.numel_in(0),
         "HEAD_INPUTS": stages.before_heads.numel_out(0),

@@ -12,14 +12,15 @@ from robodyn.models.calibration import Calibration
 from robodyn.models.structure import Structure
 from robodyn.native.tracing import Tracer
 
+RESULTS = 5  # per joint: the moments, and then the strangeness of the whole state
 MOMENTS = ("mean", "std", "epistemic_std", "aleatoric_std")
 
 
 class Stages(NamedTuple):
-    """`state` is q, qd and qdd of one row. `moments` is its MOMENTS, each for all joints."""
+    """`state` is q, qd and qdd of one row."""
 
     before_heads: casadi.Function  # (parameters, state) -> the inputs of all heads
-    after_heads: casadi.Function  # (parameters, state, the outputs of all heads) -> moments
+    after_heads: casadi.Function  # (parameters, state, the outputs of all heads) -> RESULTS × joints
 
 
 @cache
@@ -34,6 +35,7 @@ def trace(structure: Structure) -> Stages:
         inputs = list(blocks.head_inputs(*state))
         prediction = calibration(blocks.parts(outputs, *state))
         moments = [getattr(prediction, name) for name in MOMENTS]
+        moments.append(outputs[-1][0, -1].expand(structure.joints))
 
     def function(name: str, result: list[Tensor], **given: list[Tensor]) -> casadi.Function:
         given = {"parameters": _parameters(blocks, calibration), "state": state} | given

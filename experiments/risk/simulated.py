@@ -1,0 +1,32 @@
+"""The simulated WAM and its model, for the experiments on risk checks."""
+
+from pathlib import Path
+
+import numpy as np
+
+import robodyn
+from robodyn.sim.motion import random_waves
+from robodyn.sim.robot import SimulatedRobot
+
+ROBOT = SimulatedRobot("wam")
+
+
+def training_log(seed: int) -> robodyn.Log:
+    """Four slow motions of 20 s in the middle half of each joint's range."""
+    rng = np.random.default_rng([seed, 0])
+    runs = [
+        ROBOT.record(random_waves(ROBOT.mechanism.position_limits, 0.5, 0.25, rng), 20, rng) for _ in range(4)
+    ]
+    signals = {name: np.concatenate([getattr(run, name) for run in runs]) for name in ("t", "q", "qd", "tau")}
+    return robodyn.Log(
+        **signals, episode=np.repeat(np.arange(4), len(runs[0])), joint_names=runs[0].joint_names
+    )
+
+
+def fitted(name: str, log: robodyn.Log, seed: int = 0) -> robodyn.InverseDynamics:
+    """Kept in build/risk; delete that folder after a change to the fit."""
+    path = Path("build/risk", f"{name}-{seed}.h5")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        robodyn.fit(log, seed).save(path)
+    return robodyn.load(path)

@@ -1,0 +1,62 @@
+"""`robodyn check`: a gate for a planned or recorded motion."""
+
+import json
+
+import click
+
+from robodyn.cli.limit_options import PROBABILITY, limits_option, max_risk_option
+from robodyn.cli.log_options import Reader, log_options, protect_inputs
+from robodyn.cli.model_options import device_option, json_option, report_option, subject_of
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=click.Path())
+@click.argument("logs", nargs=-1, required=True, type=click.Path())
+@limits_option
+@max_risk_option
+@click.option(
+    "--false-alarm-rate",
+    type=PROBABILITY,
+    default=0.001,
+    show_default=True,
+    help="The accepted share of a healthy robot's rows that count as anomalous.",
+)
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False), help="A .csv or .h5 file for every row's result."
+)
+@report_option
+@device_option
+@json_option
+@log_options
+def check(
+    model_file: str,
+    logs: tuple[str, ...],
+    limits: str | float | list[float] | dict[str, float] | None,
+    max_risk: float,
+    false_alarm_rate: float,
+    output: str | None,
+    report: str | None,
+    device: str,
+    as_json: bool,
+    read: Reader,
+) -> None:
+    """Check LOGS for novel motion, the risk of exceeding limits and, if they have efforts, anomalies.
+
+    The exit code is 0 if all is clear, 1 if not, and 2 for bad input. This is no certified safety function.
+    """
+    import robodyn
+
+    for written in (output, report):
+        protect_inputs(written, [model_file, *logs, limits if isinstance(limits, str) else None])
+    model = robodyn.load(model_file, device=device)
+    result = robodyn.check(model, read(*logs), limits, max_risk=max_risk, false_alarm_rate=false_alarm_rate)
+    if output is not None:
+        from robodyn.report.row_table import check_table
+
+        check_table(result).save(output)
+    if report is not None:
+        from robodyn.report.reports import write_check_report
+
+        write_check_report(report, model, result, subject_of(model_file, "checks", logs))
+    click.echo(json.dumps(result.as_dict()) if as_json else result)
+    click.get_current_context().exit(0 if result.ok else 1)

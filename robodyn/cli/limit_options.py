@@ -1,0 +1,47 @@
+"""The flags for effort limits and the accepted risk."""
+
+from typing import Any
+
+import click
+
+from robodyn.errors import InputError
+
+LIMIT_FILES = (".toml", ".json", ".urdf", ".xml")
+PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
+
+
+def _limits(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    """What `robodyn.check` takes as limits."""
+    if text is None or text.lower().endswith(LIMIT_FILES):
+        return text
+    from robodyn.risk.limits import named_once
+
+    entries = [entry.rpartition("=") for entry in text.split(",")]
+    try:
+        numbers = [float(number) for _, _, number in entries]
+        if all(sign for _, sign, _ in entries):
+            return named_once([(name.strip(), n) for (name, _, _), n in zip(entries, numbers, strict=True)])
+        if not any(sign for _, sign, _ in entries):
+            return numbers[0] if len(numbers) == 1 else numbers
+    except InputError:
+        raise
+    except ValueError:
+        pass
+    raise click.BadParameter(
+        "give numbers such as 25,20,15, pairs such as elbow=15, or a .toml, .json or .urdf file"
+    )
+
+
+limits_option = click.option(
+    "--limits",
+    metavar="LIMITS",
+    callback=_limits,
+    help="The largest |effort|: 25,20,15 or elbow=15,wrist=5, or a .toml, .json or .urdf file.",
+)
+max_risk_option = click.option(
+    "--max-risk",
+    type=PROBABILITY,
+    default=0.05,
+    show_default=True,
+    help="The accepted probability of exceeding any limit at any time.",
+)

@@ -1,0 +1,58 @@
+"""Logs that are read a piece at a time, because all of them would not fit in memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from robodyn.files import PathArg
+from robodyn.logs.extract import plain_rows
+from robodyn.logs.formats.opening import open_source
+from robodyn.logs.formats.source import Source
+from robodyn.logs.layout import Layout
+from robodyn.logs.log import Log
+from robodyn.logs.read import MAX_GB, asked_layout, check_arguments, read_source
+
+PIECE_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class LogStream:
+    """Each pass over it reads the files anew."""
+
+    paths: tuple[PathArg, ...]
+    layout: PathArg | None
+    max_gb: float
+    keys: dict[str, Any]
+
+    def __iter__(self) -> Iterator[Log]:
+        for path in self.paths:
+            with open_source(Path(path), asked_layout(self.layout, self.keys), self.max_gb) as source:
+                for reading in read_source(source, path, self.layout, self.keys, self.max_gb, _pieces):
+                    yield reading.log
+
+
+def stream_logs(
+    *paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX_GB, **keys: Any
+) -> LogStream:
+    """Like `read_log`, but for `robodyn.fit` on more than fits in memory: an iterable of logs.
+
+    An HDF5 file whose signals have a row per sample comes in pieces of up to 100,000 rows. Any other file
+    is one piece.
+    """
+    check_arguments("stream_logs", paths, max_gb)
+    return LogStream(paths, layout, max_gb, keys)
+
+
+def _pieces(source: Source, layout: Layout) -> Iterator[Source]:
+    if source.load_rows is None or (rows := plain_rows(source, layout)) is None or rows <= PIECE_ROWS:
+        yield source
+        return
+    count = -(-rows // PIECE_ROWS)
+    for first, end in pairwise(rows * number // count for number in range(count + 1)):
+        shapes = {name: (end - first, *s[1:]) if s[:1] == (rows,) else s for name, s in source.shapes.items()}
+        yield replace(
+            source, shapes=shapes, load=partial(source.load_rows, rows=slice(first, end)), first_row=first
+        )

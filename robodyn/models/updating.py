@@ -1,0 +1,32 @@
+"""Exact updates of the last layers, with optional forgetting."""
+
+from copy import deepcopy
+
+import numpy as np
+import torch
+
+from robodyn.errors import FitError, InputError
+from robodyn.logs.prepare import Prepared
+from robodyn.models.blocks import Blocks
+from robodyn.models.scales import Rows
+from robodyn.models.screening import refuse_unusable
+
+
+@torch.no_grad()
+def updated(blocks: Blocks, prepared: Prepared, half_life: float | None) -> Blocks:
+    """New blocks that have seen these rows too. A row's weight halves with every `half_life` later rows."""
+    if half_life is not None and not (isinstance(half_life, int | float | np.number) and half_life >= 1):
+        raise InputError(f"half_life counts rows, so it must be a number of at least 1, not {half_life!r}")
+    refuse_unusable(prepared)
+    log, like, blocks = prepared.log, blocks.physics.noise, deepcopy(blocks)
+    rows = Rows(*(like.new_tensor(np.array(s)) for s in (log.q, log.qd, log.qdd, prepared.smooth_tau)))
+    decay = 0.5 ** (1 / half_life) if half_life else 1.0
+    weights = decay ** torch.arange(rows.size - 1, -1, -1, dtype=torch.float64)
+    kept = decay**rows.size
+    count = kept * blocks.rows + weights.sum().item()
+    moments = kept * blocks.moments + blocks.moments_of(rows, weights.to(like.device)).cpu()
+    moments += (count / blocks.rows - kept) * blocks.anchor_moments()  # they keep their share of the weight
+    if not moments.isfinite().all():
+        raise FitError("the update broke down numerically: look for extreme values in the log")
+    blocks.condition(moments, count)
+    return blocks

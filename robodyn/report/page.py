@@ -1,0 +1,43 @@
+"""One self-contained HTML page: a verdict, and sections below it."""
+
+import base64
+import io
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+from matplotlib.figure import Figure
+
+from robodyn.files import PathArg, atomic_path
+from robodyn.risk.findings import Finding
+
+
+class Section(NamedTuple):
+    title: str
+    remark: str
+    picture: str = ""  # from `picture_of`
+    sentences: Sequence[str] = ()
+    table: Sequence[Sequence[str]] = ()  # with its header first
+
+
+def picture_of(figure: Figure) -> str:
+    """As PNG in Base64, whose size does not depend on the log's."""
+    with io.BytesIO() as stream:
+        figure.savefig(stream, format="png", dpi=150)
+        return base64.b64encode(stream.getvalue()).decode()
+
+
+def write_page(
+    path: PathArg, verdict: str, subject: str, findings: dict[str, Finding], sections: Sequence[Section]
+) -> None:
+    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
+        verdict=verdict,
+        subject=subject,
+        findings=findings,
+        good=all(finding.passed is not False for finding in findings.values()),
+        sections=sections,
+    )
+    with atomic_path(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace")

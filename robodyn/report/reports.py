@@ -1,0 +1,146 @@
+"""The reports of `fit`, `evaluate` and `check`. Each takes a `subject`: what it is about, in words."""
+
+import numpy as np
+
+from robodyn.bayes.prediction import Prediction
+from robodyn.files import PathArg
+from robodyn.logs.log import Log
+from robodyn.models.composition import UNEXPLAINED, variance_shares
+from robodyn.models.inverse import InverseDynamics, baseline_of
+from robodyn.models.metrics import LEVELS, Metrics
+from robodyn.report.charts import calibration_figure, composition_figure
+from robodyn.report.page import Section, picture_of, write_page
+from robodyn.report.torque_plot import COLUMNS, Mark, torque_figure
+from robodyn.risk.findings import Finding
+from robodyn.risk.result import CheckResult
+
+ENOUGH_COVERAGE, ENOUGH_FOR_A_JOINT = 0.88, 0.75  # of a 95% interval, with errors that come in runs
+LISTED_EVENTS = 30
+CLOSE_UP_AFTER = 60.0  # s of log
+EVENT_MARKS = {
+    "novel motion": ("#fdb863", ("novel",)),
+    "limit at risk": ("#8073ac", ("limit",)),
+    "anomaly": ("#e31a1c", ("sudden", "slow", "friction")),
+}
+PEAKS = (
+    "Where rows are denser than the picture, each line is as thick as their extremes, so no peak is hidden."
+)
+
+
+def write_fit_report(path: PathArg, model: InverseDynamics, log: Log, subject: str) -> None:
+    log, summary = model.prepare(log), model.summary
+    findings = {name: _intervals(metrics) for name, metrics in summary.held_out.items()}
+    findings |= {f"warning {number}": Finding(False, text) for number, text in enumerate(summary.warnings, 1)}
+    good = all(finding.passed for finding in findings.values())
+    verdict = "The error bars held on held-out regions" if good else "Use this model with care"
+    picture = picture_of(torque_figure(log, model.predict(log.q, log.qd, log.qdd)))
+    efforts = Section("Efforts", f"The model has seen these rows, so they flatter it. {PEAKS}", picture)
+    write_page(
+        path, verdict, subject, findings, [efforts, _held_out_calibration(model), _composition(model, log)]
+    )
+
+
+def write_evaluation_report(
+    path: PathArg, model: InverseDynamics, log: Log, metrics: Metrics, subject: str
+) -> None:
+    """For a prepared log."""
+    prediction, intervals = model.predict(log.q, log.qd, log.qdd), _intervals(metrics)
+    verdict = (
+        "The error bars hold on this log" if intervals.passed else "The error bars do not hold on this log"
+    )
+    worst = max(metrics.joints, key=lambda joint: joint.nmse or 0)
+    errors = f"For the size of its effort, {worst.name} errs most: {worst.rmse:.3g} {worst.unit} RMS."
+    sections = [
+        Section("Efforts", PEAKS, picture_of(torque_figure(log, prediction))),
+        _calibration(log, prediction)._replace(table=metrics.table()),
+        _composition(model, log),
+    ]
+    write_page(path, verdict, subject, {"intervals": intervals, "errors": Finding(None, errors)}, sections)
+
+
+def write_check_report(path: PathArg, model: InverseDynamics, result: CheckResult, subject: str) -> None:
+    log, marks, period = result.log, _marks(result), baseline_of(model).period_of(result.log)
+
+    def efforts(rows: slice) -> str:
+        return picture_of(torque_figure(log, result.prediction, result.limits, marks, result.rows, rows))
+
+    sections = [Section("Efforts", PEAKS, efforts(slice(None)))]
+    if result.events:
+        listed = f", of which these are the {LISTED_EVENTS} longest" * (len(result.events) > LISTED_EVENTS)
+        remark = f"{len(result.events):,} in all{listed}. Rows count from 0."
+        sections.append(Section("Events", remark, table=result.event_table(LISTED_EVENTS)))
+    if result.events and len(log) * period > CLOSE_UP_AFTER:
+        event = max(result.events, key=lambda event: (event.kind != "novel", event.end - event.start))
+        start, end = np.searchsorted(result.rows, [event.start, event.end])
+        around = max(end - start, COLUMNS // 2)
+        remark = f"Around the {event.kind} event of {event.joint} from row {event.start}."
+        sections.append(Section("Close-up", remark, efforts(slice(max(start - around, 0), end + around))))
+    sections.append(_held_out_calibration(model) if log.tau is None else _calibration(log, result.prediction))
+    write_page(path, result.verdict, subject, result.findings, [*sections, _composition(model, log)])
+
+
+def _intervals(metrics: Metrics) -> Finding:
+    worst = min(metrics.joints, key=lambda joint: joint.coverage["95%"])
+    share = worst.coverage["95%"]
+    text = f"The 95% intervals held {metrics.coverage:.1%} of the efforts ({worst.name}: {share:.1%})."
+    return Finding(metrics.coverage >= ENOUGH_COVERAGE and share >= ENOUGH_FOR_A_JOINT, text)
+
+
+def _marks(result: CheckResult) -> list[Mark]:
+    marks = []
+    for label, (colour, kinds) in EVENT_MARKS.items():
+        where = np.zeros(result.log.q.shape, bool)
+        for event in (event for event in result.events if event.kind in kinds):
+            start, end = np.searchsorted(result.rows, [event.start, event.end])
+            for name in {event.joint, *(name for name, _ in event.causes)}:
+                where[start : end + 1, result.log.joint_names.index(name)] = True
+        marks.append(Mark(label, colour, where))
+    return marks
+
+
+def _calibration(log: Log, prediction: Prediction) -> Section:
+    levels = [*np.arange(1, 10) / 10, 0.95, 0.99]
+    inside = np.array(
+        [((low <= log.tau) & (log.tau <= high)).mean(0) for low, high in map(prediction.interval, levels)]
+    )
+    coverage = {log.joint_names[joint]: inside[:, joint] for joint in np.flatnonzero(log.actuated)}
+    remark = "On this log. Below the diagonal, the intervals are too narrow, or something has changed."
+    return Section("Calibration", remark, picture_of(calibration_figure(levels, coverage)))
+
+
+def _held_out_calibration(model: InverseDynamics) -> Section:
+    coverage = {
+        name: np.mean([list(joint.coverage.values()) for joint in metrics.joints], axis=0)
+        for name, metrics in model.summary.held_out.items()
+    }
+    remark = "For refits without each region of the fitted log. Below the diagonal, intervals are too narrow."
+    return Section(
+        "Calibration", remark, picture_of(calibration_figure(LEVELS, coverage)), table=model.summary.table()
+    )
+
+
+def _composition(model: InverseDynamics, log: Log) -> Section:
+    driven = np.flatnonzero(log.actuated)
+    shares = {part: share[driven] for part, share in variance_shares(model, log).items()}
+    names = [log.joint_names[joint] for joint in driven]
+    sentences = [
+        _sentence(name, {part: each[i] for part, each in shares.items()}) for i, name in enumerate(names)
+    ]
+    remark = (
+        f"Each part's share of the {'predicted' if log.tau is None else 'measured'} effort's variance. "
+        "A negative share works against the others. Parts that the fitted log did not tell apart may stand "
+        "in for each other."
+    )
+    return Section(
+        "What the effort is made of", remark, picture_of(composition_figure(names, shares)), sentences
+    )
+
+
+def _sentence(joint: str, shares: dict[str, float]) -> str:
+    if not any(shares.values()):
+        return f"The effort of {joint} does not change."
+    left = shares.pop(UNEXPLAINED, None)
+    first, *others = sorted(shares, key=lambda part: -shares[part])
+    notable = "".join(f", {part} {shares[part]:.0%}" for part in others if abs(shares[part]) >= 0.005)
+    unexplained = "" if left is None else f"; {left:.1%} is unexplained"
+    return f"At {joint}, {first} explains {shares[first]:.0%}{notable}{unexplained}."

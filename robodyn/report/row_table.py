@@ -1,0 +1,83 @@
+"""Results with a row per sample: CSV, HDF5 or plain data. See docs/model-format.md."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from robodyn.bayes.prediction import Prediction
+from robodyn.errors import InputError
+from robodyn.files import PathArg, atomic_path, create_versioned, refuse_other_kind
+from robodyn.logs.log import Log
+from robodyn.logs.prepare import Prepared
+from robodyn.risk.result import CheckResult
+
+FORMAT_VERSIONS = {"prediction": 1, "check": 1}
+
+
+@dataclass(frozen=True)
+class RowTable:
+    kind: str
+    description: dict  # with the joints' names
+    per_row: dict[str, np.ndarray]
+    per_joint: dict[str, np.ndarray]
+
+    def as_dict(self) -> dict:
+        return self.description | {
+            name: values.tolist() for name, values in (self.per_row | self.per_joint).items()
+        }
+
+    def write_csv(self, stream: TextIO) -> None:
+        # The quantity comes first, so that no joint's name can start a formula in a spreadsheet.
+        names = [
+            f"{quantity}_{joint}" for quantity in self.per_joint for joint in self.description["joint_names"]
+        ]
+        csv.writer(stream, lineterminator="\n").writerow([*self.per_row, *names])
+        exact = {"row": "%d", "episode": "%d", "t": "%.6f"}
+        formats = [exact.get(name, "%.7g") for name in self.per_row] + ["%.7g"] * len(names)
+        np.savetxt(stream, np.column_stack([*self.per_row.values(), *self.per_joint.values()]), formats, ",")
+
+    def save(self, path: PathArg) -> None:
+        suffix = Path(path).suffix.lower()
+        if suffix == ".csv":
+            with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
+                self.write_csv(stream)
+        elif suffix in (".h5", ".hdf5"):
+            refuse_other_kind(path, self.kind)
+            with create_versioned(path, self.kind, FORMAT_VERSIONS[self.kind]) as file:
+                file.attrs.update(self.description)
+                file.update(self.per_row | self.per_joint)
+        else:
+            raise InputError(f"the output's name must end in .csv, .h5 or .hdf5, and {path} does not")
+
+
+def prediction_table(prepared: Prepared, prediction: Prediction, level: float) -> RowTable:
+    per_joint = {
+        name: getattr(prediction, name) for name in ("mean", "std", "epistemic_std", "aleatoric_std")
+    }
+    per_joint["low"], per_joint["high"] = prediction.interval(level)
+    log = prepared.log
+    return RowTable("prediction", _described(log) | {"level": level}, _places(log, prepared.rows), per_joint)
+
+
+def check_table(result: CheckResult) -> RowTable:
+    log, prediction = result.log, result.prediction
+    per_row = _places(log, result.rows) | {"novelty": result.novelty, "novel": result.novel}
+    per_joint = {"mean": prediction.mean, "std": prediction.std}
+    if np.isfinite(result.limits).any():
+        per_joint["risk"] = result.row_risk
+    if log.tau is not None:
+        per_row["anomalous"] = result.anomalous
+        per_joint |= {"error": log.tau - prediction.mean, "alarm": result.anomalous_joints}
+    return RowTable("check", _described(log) | {"limits": result.limits}, per_row, per_joint)
+
+
+def _described(log: Log) -> dict:
+    return {"joint_names": log.joint_names, "effort_units": log.joints.effort_units}
+
+
+def _places(log: Log, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """`row` is each sample's index in the log as it was read; preparation may have left some out."""
+    return {"row": rows, "episode": log.episode} | ({} if log.t is None else {"t": log.t})

@@ -1,0 +1,1 @@
+"""Torque risk checks: before a motion runs, after it ran, and live."""

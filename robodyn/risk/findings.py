@@ -1,0 +1,35 @@
+"""The answers of a check."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The answer to one question. `passed` is None if it could not be asked, such as for want of limits."""
+
+    passed: bool | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Event:
+    """One finding in one stretch of time.
+
+    Attributes:
+        kind: "novel", "limit", or for an anomaly "sudden", "slow" or "friction".
+        start, end: its first and last row in the log that was checked.
+        start_time, end_time: the log's clock at those rows, in seconds; None without a clock.
+        joint: its name. For a novel motion, that of the first cause.
+        size: the largest novelty; for a limit, the largest probability that one row exceeds it; for an
+            anomaly, the mean of measured less predicted effort (along the motion, for friction).
+        causes: of a novel motion: up to three (joint, "position" | "velocity" | "acceleration").
+    """
+
+    kind: str
+    start: int
+    end: int
+    start_time: float | None
+    end_time: float | None
+    joint: str
+    size: float
+    causes: tuple[tuple[str, str], ...] = ()
