@@ -11,7 +11,6 @@ from itertools import pairwise
 import gpytorch
 import numpy as np
 import torch
-import vbll
 from tasks import Split
 from torch import Tensor, nn
 
@@ -96,6 +95,8 @@ def ensemble(x: Tensor, y: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
 
 def variational_last_layer(x: Tensor, y: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
     """The vbll package's regression layer, with its default priors."""
+    import vbll  # here, so that the other experiments can share this file without it
+
     network = perceptron(x.shape[1], 128, 128, 48).append(vbll.Regression(48, y.shape[1], 1 / len(x))).to(x)
     batches = torch.randint(len(x), (4000, 64), device=x.device)
     descend(network.parameters(), lambda i: network(x[i]).train_loss_fn(y[i]), batches, 1e-2)

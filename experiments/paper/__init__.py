@@ -1,0 +1,1 @@
+"""The experiments of Watson et al. (2021). Run each from experiments/, as in `python -m paper.table1`."""

@@ -1,0 +1,94 @@
+"""What the experiments share: results that outlast a run, and their tables."""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from tqdm import tqdm
+
+from robodyn import RobodynWarning
+from robodyn.files import atomic_path
+
+VERSION = 1
+BUILD = Path(__file__).resolve().parents[2] / "build"
+
+
+def experiment(command: Callable[..., None]) -> click.Command:
+    """A command with the flags that all experiments have."""
+    quick = click.option("--quick", is_flag=True, help="Only check, in seconds, that everything runs.")
+    folder = click.option(
+        "--folder", type=Path, default=BUILD, help="For results and plots; build/ if unset."
+    )
+    return click.command(help=command.__globals__["__doc__"])(quick(folder(command)))
+
+
+class Results:
+    """The figures of each finished job. A job is a tuple of names that ends in its run's number."""
+
+    def __init__(self, folder: Path, name: str, quick: bool) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path = folder / f"{name}{'-quick' * quick}.json"
+        stored = json.loads(self.path.read_text()) if self.path.exists() else {"version": VERSION, "jobs": []}
+        if stored["version"] != VERSION:
+            raise click.ClickException(f"{self.path} is of another version: move it away to start afresh")
+        self.done: dict[tuple, dict[str, Any]] = {tuple(job): figures for job, figures in stored["jobs"]}
+
+    def complete(self, jobs: Iterable[tuple], run: Callable[..., dict[str, Any]]) -> None:
+        """Run the jobs that are not done yet, and note the processor's seconds for each."""
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # they make kernel matrices and saturated networks very slow
+        try:
+            for job in tqdm([job for job in jobs if job not in self.done], disable=None):
+                start = time.process_time()
+                with warnings.catch_warnings(action="ignore", category=RobodynWarning):
+                    figures = run(*job)
+                self.done[job] = {"seconds": time.process_time() - start} | figures
+                with atomic_path(self.path) as scratch:
+                    scratch.write_text(json.dumps({"version": VERSION, "jobs": list(self.done.items())}))
+        finally:
+            torch.set_flush_denormal(False)
+
+    def of(self, figure: str, *job: object) -> np.ndarray:
+        """One figure from every run of a job, (runs, ...)."""
+        return np.array([figures[figure] for key, figures in self.done.items() if key[:-1] == job])
+
+    def save_plot(self, figure: Figure) -> None:
+        with atomic_path(path := self.path.with_suffix(".png")) as scratch:
+            figure.savefig(scratch, dpi=80)
+        print(f"Wrote {path}\n")
+
+
+def scores(prediction: Any, y: np.ndarray) -> dict[str, float]:
+    """Of a prediction of one target."""
+    return {
+        "log_likelihood": float(prediction.log_prob(y).mean()),
+        "rmse": float(np.sqrt(np.mean((prediction.mean - y) ** 2))),
+    }
+
+
+def mean_and_error(values: np.ndarray, digits: int = 2) -> str:
+    """Over runs, with the standard error if there are several."""
+    if not len(values):
+        return ""
+    digits = 0 if abs(values.mean()) >= 100 else digits
+    error = f" ± {values.std(ddof=1) / len(values) ** 0.5:.{digits}f}" if len(values) > 1 else ""
+    return f"{values.mean():.{digits}f}{error}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    print(lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", end="\n\n")
+
+
+def draw_band(axes: Axes, x: np.ndarray, mean: np.ndarray, std: np.ndarray) -> None:
+    """A Gaussian's mean and 95% interval over x (rows, 1)."""
+    axes.plot(x, mean, linewidth=1)
+    axes.fill_between(x[:, 0], mean - 1.96 * std, mean + 1.96 * std, alpha=0.25, linewidth=0)

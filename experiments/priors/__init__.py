@@ -1,0 +1,1 @@
+"""Other priors over functions, behind the interface of the last-layer regressors."""
