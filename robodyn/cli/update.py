@@ -24,6 +24,7 @@ from robodyn.cli.model_options import device_option, json_option, require_writab
     metavar="ROWS",
     help="Forget: a row's weight halves with every so many later rows.",
 )
+@click.option("--payload", is_flag=True, help="The robot carries another load than in the earlier logs.")
 @device_option
 @json_option
 @log_options
@@ -32,6 +33,7 @@ def update(
     logs: tuple[str, ...],
     output: str,
     half_life: float | None,
+    payload: bool,
     device: str,
     as_json: bool,
     read: Reader,
@@ -45,7 +47,7 @@ def update(
     require_writable(output)
     model, rows = robodyn.load(model_file, device=device), 0
     for log in read.stream(*logs):
-        model.update(log, half_life=half_life)
+        model.update(log, half_life=half_life, payload=payload and not rows)
         rows += len(log)
     model.save(output)
     click.echo(

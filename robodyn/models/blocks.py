@@ -108,14 +108,18 @@ class Blocks(nn.Module):
             residual.fold()
         self.folds += 1
 
+    def stacked_columns(self, rows: Rows) -> list[Tensor]:
+        """The blocks (joints, columns, rows) that make up Z."""
+        features = (r.layer.network(r.inputs(self.scales, *rows.state).mT).mT for r in self.residuals)
+        per_joint = (self._all_joints(f.expand(len(self.structure.driven), -1, -1), 0) for f in features)
+        return [self.physics.columns(self.scales, *rows.state), *per_joint, rows.tau.T[:, None]]
+
     def moments_of(self, rows: Rows, weights: Tensor | None = None) -> Tensor:
         """The moments of any number of rows, in one pass. Each row counts once, or as its weight says."""
         total = torch.zeros_like(self.moments, device=rows.q.device)
         for first in range(0, rows.size, CHUNK_ROWS):
-            part = rows.take(chunk := slice(first, first + CHUNK_ROWS))
-            features = (r.layer.network(r.inputs(self.scales, *part.state).mT).mT for r in self.residuals)
-            per_joint = (self._all_joints(f.expand(len(self.structure.driven), -1, -1), 0) for f in features)
-            columns = self.physics.columns(self.scales, *part.state), *per_joint, part.tau.T[:, None]
+            chunk = slice(first, first + CHUNK_ROWS)
+            columns = self.stacked_columns(rows.take(chunk))
             total += moments_of(*columns, weights=None if weights is None else weights[chunk])
         return total
 

@@ -124,7 +124,7 @@ class InverseDynamics(nn.Module):
             warnings.warn(message, RobodynWarning, stacklevel=2)
         return metrics
 
-    def update(self, log: Log, *, half_life: float | None = None) -> Self:
+    def update(self, log: Log, *, half_life: float | None = None, payload: bool = False) -> Self:
         """Learn from more rows, in place, at a cost that does not grow with those learned before.
 
         Only the last layers change, exactly as if they had seen all rows at once. The geometry, the features
@@ -133,8 +133,10 @@ class InverseDynamics(nn.Module):
         Args:
             half_life: in rows. With it, a row's weight halves with every so many later rows, those of the
                 fit included, so that the model follows a robot that changes. By default nothing is forgotten.
+            payload: whether the robot has picked up, put down or changed a load since the earlier rows. Then
+                seconds of motion are enough, and all else that the model knows is kept.
         """
-        self._blocks = updated(self._blocks, prepared_for(self, log), half_life)
+        self._blocks = updated(self._blocks, prepared_for(self, log), half_life, payload)
         return self
 
     def save(self, path: PathArg) -> None:

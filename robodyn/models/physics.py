@@ -40,6 +40,7 @@ class PhysicsBlock(nn.Module):
     weights: Tensor  # posterior mean, (joints, p)
     spread: Tensor  # transposed Cholesky factor of each joint's posterior covariance, (joints, p, p)
     static_friction: Tensor  # (joints,)
+    payload_covariance: Tensor  # of the shared weights, added for a payload that an update has learned
     base_wrenches: Tensor
 
     def __init__(self, structure: Structure) -> None:
@@ -55,6 +56,7 @@ class PhysicsBlock(nn.Module):
         self.register_buffer("precision", torch.ones(self.shared + joints * DRIVE_COLUMNS))
         self.register_buffer("weights", torch.zeros(joints, self.size))
         self.register_buffer("spread", torch.zeros(joints, self.size, self.size))
+        self.register_buffer("payload_covariance", torch.zeros(self.shared, self.shared))
         chain, links = self.chain, range(joints)
         # A joint feels only the links that it carries.
         self._carried = [[link for link in links if chain and joint in chain.path(link)] for joint in links]
@@ -106,9 +108,9 @@ class PhysicsBlock(nn.Module):
         row_precision = (self.row_weight / self.noise).double()
         solution = joint_regression.solve(moments, self.shared, row_precision, self.precision.double())
         self.weights.copy_(joint_regression.per_joint(solution.weights, self.shared, self.joints))
-        self.spread.copy_(
-            cholesky(joint_regression.joint_covariances(solution.root, self.shared, self.joints)).mT
-        )
+        covariances = joint_regression.joint_covariances(solution.root, self.shared, self.joints)
+        covariances[:, : self.shared, : self.shared] += self.payload_covariance
+        self.spread.copy_(cholesky(covariances).mT)
         steps = (BREAKAWAY_SPEED / self.weights.new_tensor(FRICTION_WIDTHS)).tanh()
         self.static_friction.copy_(
             (self.weights[:, self.shared :][:, FRICTION] @ steps).abs() * scales.effort

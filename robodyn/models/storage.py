@@ -21,6 +21,7 @@ from robodyn.models.structure import Structure
 from robodyn.models.summary import FitSummary, summary_from_dict
 
 FORMAT_VERSION = 2
+NEW_IN_VERSION_2 = ("blocks.physics.payload_covariance",)  # zero in an older model
 
 
 class Contents(NamedTuple):
@@ -59,16 +60,19 @@ def read_model(path: PathArg) -> Contents:
         raise InputError(f"there is no model file {path}")
     try:
         with h5py.File(path, "r") as file:
-            stored_version(file, "model", FORMAT_VERSION)
+            version = stored_version(file, "model", FORMAT_VERSION)
             header = bytes(file.attrs["header"])
-            contents = _blank(json.loads(header))
-            arrays = {name: _array(file, name, blank.shape) for name, blank in _tensors(contents).items()}
+            contents = _blank(json.loads(header), version)
+            blanks = _tensors(contents)
+            later = {name: blanks.pop(name).numpy() for name in NEW_IN_VERSION_2 if version == 1}
+            arrays = {name: _array(file, name, blank.shape) for name, blank in blanks.items()}
             if bytes(file.attrs["sha256"]).decode() != _checksum(header, arrays):
                 raise ValueError("its checksum does not match")
     except InputError:
         raise
     except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a robodyn model: {error}") from error
+    arrays |= later
     contents.blocks.moments = torch.from_numpy(arrays["moments"])
     for prefix, module in (("blocks.", contents.blocks), ("calibration.", contents.calibration)):
         state = {name: torch.tensor(arrays[prefix + name]) for name in module.state_dict()}
@@ -83,14 +87,14 @@ def _tensors(contents: Contents) -> dict[str, torch.Tensor]:
     return state | {"moments": contents.blocks.moments}
 
 
-def _blank(header: dict) -> Contents:
+def _blank(header: dict, version: int) -> Contents:
     """A model of the right shapes."""
     layout: dict = {k: tuple(v) if isinstance(v, list) else v for k, v in header["structure"].items()}
     blocks = Blocks(Structure(**layout))
     calibration = Calibration(blocks.structure.joints)
     blocks.rows, calibration.dof = header["rows"], tuple(header["dof"])
     described = Joints(**header["joints"]), Preparation(**header["preparation"])
-    baseline = Baseline.from_dict(header["baseline"]) if "baseline" in header else Baseline()  # version 1
+    baseline = Baseline.from_dict(header["baseline"]) if version > 1 else Baseline()
     return Contents(*described, summary_from_dict(header["summary"]), blocks, calibration, baseline)
 
 

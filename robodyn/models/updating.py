@@ -8,12 +8,13 @@ import torch
 from robodyn.errors import FitError, InputError
 from robodyn.logs.prepare import Prepared
 from robodyn.models.blocks import Blocks
+from robodyn.models.payload import with_payload
 from robodyn.models.scales import Rows
 from robodyn.models.screening import refuse_unusable
 
 
 @torch.no_grad()
-def updated(blocks: Blocks, prepared: Prepared, half_life: float | None) -> Blocks:
+def updated(blocks: Blocks, prepared: Prepared, half_life: float | None, payload: bool) -> Blocks:
     """New blocks that have seen these rows too. A row's weight halves with every `half_life` later rows."""
     if half_life is not None and not (isinstance(half_life, int | float | np.number) and half_life >= 1):
         raise InputError(f"half_life counts rows, so it must be a number of at least 1, not {half_life!r}")
@@ -24,7 +25,8 @@ def updated(blocks: Blocks, prepared: Prepared, half_life: float | None) -> Bloc
     weights = decay ** torch.arange(rows.size - 1, -1, -1, dtype=torch.float64)
     kept = decay**rows.size
     count = kept * blocks.rows + weights.sum().item()
-    moments = kept * blocks.moments + blocks.moments_of(rows, weights.to(like.device)).cpu()
+    new = blocks.moments_of(rows, weights.to(like.device)).cpu()
+    moments = kept * (with_payload(blocks, new) if payload else blocks.moments) + new
     moments += (count / blocks.rows - kept) * blocks.anchor_moments()  # they keep their share of the weight
     if not moments.isfinite().all():
         raise FitError("the update broke down numerically: look for extreme values in the log")

@@ -43,13 +43,21 @@ def judge_anomalies(motion: Motion, false_alarm_rate: float) -> tuple[Finding, l
     for joint, sign in product(range(len(log.joints)), (1, -1)):
         raised = alarms[..., joint] == sign
         for run in motion.runs(raised.any(axis=1)):
-            kind = CHANNELS[raised[run.start].argmax()].kind
+            kind = CHANNELS[raised[run].sum(axis=0).argmax()].kind
             along = np.sign(speed[run, joint]) if kind == "friction" else 1
             events.append(motion.event(run, kind, joint, np.mean(error[run, joint] * along)))
+    worn = [event for event in events if event.kind == "friction"]
+    events = [event for event in events if not any(_explains(friction, event) for friction in worn)]
     if not events:
         return Finding(True, "The measured effort is as predicted."), [], anomalous
     where = f"{anomalous.any(axis=1).sum():,} of {len(log):,} rows, at {motion.names(anomalous.any(axis=0))}"
     return Finding(False, f"The measured effort is off in {where}."), events, anomalous
+
+
+def _explains(friction: Event, other: Event) -> bool:
+    """More friction also looks like a sudden load in each stroke of the other direction."""
+    within = friction.joint == other.joint and friction.start < other.start and other.end <= friction.end
+    return within and abs(other.size) < 2 * abs(friction.size)
 
 
 class Detector:

@@ -20,7 +20,7 @@ from robodyn.risk.limits import Limits, effort_limits, probability
 from robodyn.risk.motion import BRIDGED
 from robodyn.risk.novelty import ENOUGH_EVIDENCE, evidence
 
-CUTOFF_SHARE = 0.1  # of the fitted log's sample rate, for a model whose log came with its derivatives
+LEAST_CUTOFF = 10.0  # Hz: a filter chosen for slow logs would be late, and would flatten faster motion
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,8 @@ class Monitor:
         period: seconds between samples.
         limits, false_alarm_rate: as for `robodyn.check`.
         max_risk: the accepted probability that one sample exceeds a limit.
-        cutoff: Hz, of the filter for derivatives. By default the model's.
+        cutoff: Hz, of the filter for derivatives. By default the model's, and at least 10 Hz
+            unless you had set it. It is at most a quarter of the sample rate.
         delay: seconds that the filter may look ahead. By default one cycle of the cutoff. With less, an alarm
             comes sooner, and rougher accelerations raise more false ones.
 
@@ -92,9 +93,11 @@ class Monitor:
         self._threshold, self._predict = baseline.novelty_threshold, RealtimeStep(model)
         rate = probability("false_alarm_rate", false_alarm_rate)
         self._detector = Detector(baseline, joints.actuated, period, rate)
+        cutoff = settings.cutoff or LEAST_CUTOFF
+        cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff
         self._line = DelayLine(
             period,
-            min(settings.cutoff or CUTOFF_SHARE / baseline.period, CUTOFF_RANGE[1] / period),
+            min(cutoff, CUTOFF_RANGE[1] / period),
             delay,
             (settings.delay or 0.0) + settings.holds(joints.effort) * period / 2,
             np.array(joints.types) == "revolute",

@@ -17,8 +17,8 @@ SCRIPT = """
 import os, dataclasses, robodyn
 from robodyn.cli.main import main
 from robodyn.models import fitting, fleet
-brief = {kind: dataclasses.replace(getattr(fitting.Recipe(), kind), warm_start_steps=40, steps=3) for kind in ("joint", "robot")}
-fitting.Recipe = lambda recipe=fitting.Recipe(**brief): recipe
+brief = dataclasses.replace(fitting.Recipe().robot, warm_start_steps=40, steps=3)
+fitting.Recipe = lambda recipe=fitting.Recipe(joint=brief, robot=brief): recipe
 def fit(*args, **options):
     model = fitting.fit(*args, **options)
     model.save("rank" + os.environ["RANK"] + ".h5")

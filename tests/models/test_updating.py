@@ -40,6 +40,26 @@ def test_only_forgetting_follows_a_changed_robot(model, arm):
     assert error(60) < 0.1 and error(None) > 0.8
 
 
+def test_a_payload_is_learned_from_seconds_and_what_they_leave_open_widens_the_intervals(model, arm):
+    def loaded(signals):
+        """With half a kilogram at the tip."""
+        (a, b), (va, vb), (aa, ab) = (signals[name].T for name in ("q", "qd", "qdd"))
+        outer = 0.16 * (aa + ab) + 0.4 * 9.81 * np.cos(a + b)
+        elbow = outer + 0.2 * (np.cos(b) * aa + np.sin(b) * va**2)
+        inner = (
+            0.25 * aa + 0.2 * (np.cos(b) * (aa + ab) - np.sin(b) * (va + vb) ** 2) + 0.5 * 9.81 * np.cos(a)
+        )
+        return Log(**signals | {"tau": signals["tau"] + 0.5 * np.c_[elbow + inner, elbow]})
+
+    later = loaded(arm(seed=6))
+    taught, glimpsed = (
+        copy.deepcopy(model).update(loaded(arm(rows, seed=5)), payload=True) for rows in (100, 2)
+    )
+    assert taught.evaluate(later).rmse < 0.08 < 1 < np.std(moments(model, later)[0] - later.tau)
+    assert glimpsed.evaluate(later).coverage > 0.8
+    assert moments(glimpsed, later)[1].mean() > 2 * moments(taught, later)[1].mean()
+
+
 def test_new_motion_becomes_familiar_and_a_compiled_step_keeps_its_model(model, arm):
     fast, updated = Log(**arm(hertz=1.0, seed=1)), copy.deepcopy(model)
     step, before = robodyn.realtime(updated), moments(updated, fast)

@@ -54,15 +54,16 @@ def test_a_contact_is_one_event_with_its_time_joint_and_size_even_in_a_raw_log(m
     assert event.size == pytest.approx(-1.5, rel=0.2)
 
 
-@pytest.mark.parametrize("kind", ["slow", "friction"])
-def test_a_shift_that_no_single_row_shows_is_found(model, arm, kind):
+@pytest.mark.parametrize(("kind", "size"), [("slow", 0.075), ("friction", 0.12)])
+def test_a_shift_that_no_single_row_shows_is_found(model, arm, kind, size):
     signals = arm(noise=0.02)
-    signals["tau"][300:, 0] += 0.12 * (np.sign(signals["qd"][300:, 0]) if kind == "friction" else 1)
+    signals["tau"][300:, 0] += size * (np.sign(signals["qd"][300:, 0]) if kind == "friction" else 1)
     result = check(model, Log(**signals))
     longest = max(result.events, key=lambda event: event.end - event.start)
     assert (np.abs(signals["tau"] - result.prediction.mean) / result.prediction.std).max() < 4
     assert (longest.kind, longest.joint) == (kind, "shoulder")
-    assert longest.size == pytest.approx(0.12, rel=0.25)
+    assert longest.size == pytest.approx(size, rel=0.25)
+    assert result.events[-1] == longest
     assert not result.anomalous[:300].any()
 
 

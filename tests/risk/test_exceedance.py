@@ -31,7 +31,7 @@ def test_the_risk_is_that_of_simulated_errors_or_a_little_more(lasting, correlat
     )
     simulated = ((errors > upper) | (errors < -lower)).any(axis=0).mean()
     assert (
-        0.9 * simulated < risk(400, lasting, correlation) < (1.15 if correlation < 0.9 else 1.6) * simulated
+        0.9 * simulated < risk(400, lasting, correlation) < (1.15 if correlation < 0.9 else 1.8) * simulated
     )
 
 

@@ -37,14 +37,13 @@ def test_with_derivatives_it_says_what_the_offline_check_does(model, pushed):
     assert all(("limits" in verdict.reasons) == (verdict.risk.max() > 0.05) for verdict in verdicts)
 
 
-@pytest.mark.parametrize("names", [("q",), ("q", "qd")])
-@pytest.mark.parametrize("delay", [None, 0.12])
+@pytest.mark.parametrize(("names", "delay"), [(("q",), None), (("q", "qd"), None), (("q", "qd"), 0.04)])
 def test_without_them_it_is_late_by_the_stated_delay_and_not_ok_before_it_can_judge(
     model, pushed, names, delay
 ):
     monitor = Monitor(model, PERIOD, delay=delay)
     verdicts, lag = watch(monitor, pushed, *names), round(monitor.delay / PERIOD)
-    assert monitor.delay == pytest.approx(delay or 0.4)
+    assert monitor.delay == pytest.approx(delay or 0.16)
     assert verdicts[0].reasons == ("starting",) and not verdicts[0] and verdicts[100].ok
     alarms = np.flatnonzero([verdict.anomalous.any() for verdict in verdicts])
     assert alarms[0] == 200 + lag and alarms[-1] < 220 + lag
@@ -62,7 +61,7 @@ def test_a_bad_sample_is_never_ok_and_the_monitor_recovers(model, pushed):
     pushed["q"][100, 1], pushed["tau"][300, 0] = np.nan, np.inf
     verdicts = watch(Monitor(model, PERIOD), pushed, "q", "qd")
     assert verdicts[100].reasons == verdicts[300].reasons == ("bad sample",)
-    assert not any(verdicts[100:121]) and all(verdicts[121:200])
+    assert not any(verdicts[100:109]) and all(verdicts[109:200])
 
 
 def test_wrong_shapes_and_settings_are_refused(model):

@@ -37,7 +37,8 @@ def test_a_payload_and_pushes_raise_alarms_and_healthy_runs_hardly_any(ur10e, re
 def test_ten_seconds_with_the_payload_halve_the_error_on_the_rest(ur10e, read):
     loaded = ur10e.prepare(read("20_02_19_14harm50secLoad"))
     early = loaded.t < loaded.t[0] + 10
-    adapted = copy.deepcopy(ur10e).update(loaded.select(early), half_life=150)
-    with pytest.warns(robodyn.RobodynWarning, match="payload"):
-        before = ur10e.evaluate(loaded.select(~early)).rmse
-    assert adapted.evaluate(loaded.select(~early)).rmse < before / 2
+    adapted, later = copy.deepcopy(ur10e).update(loaded.select(early), payload=True), loaded.select(~early)
+    before, after = (
+        np.std(each.predict_mean(later.q, later.qd, later.qdd) - later.tau) for each in (ur10e, adapted)
+    )
+    assert after < before / 2

@@ -1,0 +1,178 @@
+"""Anomalies and novelty: the check beside simpler detectors, the monitor, and learning a payload."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+from scipy import signal, stats
+from simulated import ROBOT, fitted, training_log
+
+import robodyn
+from robodyn.logs.log import build_log, signals_of
+from robodyn.sim.motion import random_waves
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import tasks
+
+RATE = 0.001
+UR10E_FITTED = "20_02_10-30sec_12harm", "20_02_12-50sec_12harm"
+PUSHES = [(204, 246), (456, 535), (814, 874), (1129, 1223)]  # rows with a current over 2 A off its target
+RUNS, ONSET = 60, 500  # simulated runs per case, and the row at which a fault starts
+
+Detector = Callable[[robodyn.Log], np.ndarray]  # from a prepared log to an alarm per row
+
+
+def mahalanobis(seen: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    centre, precision = seen.mean(0), np.linalg.pinv(np.cov(seen.T))
+    return lambda x: np.einsum("ri,ij,rj->r", x - centre, precision, x - centre)
+
+
+def detectors(model: robodyn.InverseDynamics, train: robodyn.Log) -> dict[str, Detector]:
+    """The peers get the same model and the same 20 ms of smoothing, and RATE of alarms on the fitted log."""
+
+    def residual(log: robodyn.Log) -> np.ndarray:
+        return signal.lfilter(
+            [0.39], [1, -0.61], log.tau - model.predict_mean(log.q, log.qd, log.qdd), axis=0
+        )
+
+    seen = residual(model.prepare(train))
+    bounds, distance = np.quantile(np.abs(seen), 1 - RATE / seen.shape[1], axis=0), mahalanobis(seen)
+    farthest = np.quantile(distance(seen), 1 - RATE)
+    return {
+        "`check`": lambda log: robodyn.check(model, log, false_alarm_rate=RATE).anomalous,
+        "Fixed threshold": lambda log: (np.abs(residual(log)) > bounds).any(1),
+        "Mahalanobis": lambda log: distance(residual(log)) > farthest,
+    }
+
+
+def row(label: str, found: dict[str, Detector], measure: Callable[[Detector], str]) -> None:
+    print(f"| {label} | {' | '.join(map(measure, found.values()))} |", flush=True)
+
+
+def ur10e_log(*names: str) -> robodyn.Log:
+    return tasks.recorded(*(f"ur10e/ur-{name}.csv" for name in names), layout="ur10e-calibration")
+
+
+def real_faults() -> None:
+    train = ur10e_log(*UR10E_FITTED)
+    model = fitted("ur10e", train)
+    found = detectors(model, train)
+    print(f"| Real UR10e | {' | '.join(found)} |\n|---|---|---|---|")
+    for label, name in {
+        "another excitation": "20_02_19_14harm50sec",
+        "point to point": "20_01_17-ptp_10_points",
+    }.items():
+        log = model.prepare(ur10e_log(name))
+        row(f"Healthy, {label}: rows in alarm", found, lambda alarms, log=log: f"{alarms(log).mean():.2%}")
+    loaded = model.prepare(ur10e_log("20_02_19_14harm50secLoad"))
+    moving = np.linalg.norm(loaded.qd, axis=1) > 0.05
+    row("2.8 kg payload: moving rows in alarm", found, lambda alarms: f"{alarms(loaded)[moving].mean():.0%}")
+    raw = ur10e_log("20_01_22-push_pose_1")
+    pushed, numbers = model.prepare(raw), robodyn.check(model, raw).rows
+    during = [(first <= numbers) & (numbers < last) for first, last in PUSHES]
+    calm = ~np.any([(first - 40 <= numbers) & (numbers < last + 60) for first, last in PUSHES], axis=0)
+    row("Pushes found, of 4", found, lambda alarms: str(sum(alarms(pushed)[rows].any() for rows in during)))
+    row("Between the pushes: rows in alarm", found, lambda alarms: f"{alarms(pushed)[calm].mean():.0%}")
+
+
+def simulated_faults() -> None:
+    model, rng = fitted("wam", training_log(0)), np.random.default_rng(1)
+    found = detectors(model, training_log(0))
+
+    def runs(reach: float, hertz: float) -> list[robodyn.Log]:
+        motions = (random_waves(ROBOT.mechanism.position_limits, reach, hertz, rng) for _ in range(RUNS))
+        return [model.prepare(ROBOT.record(motion, 20, rng)) for motion in motions]
+
+    familiar, fast = runs(0.5, 0.25), runs(0.8, 0.6)
+    print(f"\n| Simulated WAM | {' | '.join(found)} |\n|---|---|---|---|")
+    for label, logs in {"familiar": familiar, "faster and wider": fast}.items():
+        row(
+            f"Healthy, {label}: rows in alarm",
+            found,
+            lambda a, logs=logs: f"{np.concatenate([*map(a, logs)]).mean():.2%}",
+        )
+    faults = {  # the rows that each lasts, and its torque at the shoulder
+        "Contact of 2 N m for 0.2 s": (20, lambda qd: 2.0),
+        "Contact of 0.5 N m for 0.2 s": (20, lambda qd: 0.5),
+        "Offset of 0.3 N m": (1000, lambda qd: 0.3),
+        "Coulomb friction up by 25%": (1000, lambda qd: 0.3 * np.sign(qd)),
+        "Coulomb friction up by 15%": (1000, lambda qd: 0.18 * np.sign(qd)),
+    }
+    for label, (length, torque) in faults.items():
+        rows, faulty = slice(ONSET, ONSET + length), []
+        for log in familiar:
+            tau = log.tau.copy()
+            tau[rows, 1] += torque(log.qd[rows, 1])
+            faulty.append(build_log(signals_of(log) | {"tau": tau}, log.episode, log.joints))
+
+        def delays(alarms: Detector, faulty: list = faulty, rows: slice = rows) -> str:
+            late = [raised.argmax() / 100 for log in faulty if (raised := alarms(log)[rows]).any()]
+            return f"{len(late) / RUNS:.0%}" + (f", {np.median(late):.2f} s" if late else "")
+
+        row(f"{label}: found, median delay", found, delays)
+
+
+def monitor() -> None:
+    """With its own causal accelerations, from positions and velocities."""
+    wam, rng = fitted("wam", training_log(0)), np.random.default_rng(2)
+    ur10e, limits = fitted("ur10e", ur10e_log(*UR10E_FITTED)), ROBOT.mechanism.position_limits
+    cases = {
+        "Real UR10e, healthy": (ur10e, ur10e_log("20_02_19_14harm50sec")),
+        "Real UR10e, point to point": (ur10e, ur10e_log("20_01_17-ptp_10_points")),
+        "Real UR10e, payload": (ur10e, ur10e_log("20_02_19_14harm50secLoad")),
+        "Real UR10e, pushes": (ur10e, ur10e_log("20_01_22-push_pose_1")),
+        "Simulated WAM, familiar": (wam, ROBOT.record(random_waves(limits, 0.5, 0.25, rng), 100, rng)),
+        "Simulated WAM, faster": (wam, ROBOT.record(random_waves(limits, 0.8, 0.6, rng), 100, rng)),
+    }
+    print("\n| Log | Delay | Rows in alarm | The same for `check` |\n|---|---|---|---|")
+    for name, (model, log) in cases.items():
+        watcher = robodyn.Monitor(model, 0.01)
+        verdicts = [watcher.step(q, qd, tau=tau) for q, qd, tau in zip(log.q, log.qd, log.tau, strict=True)]
+        live, offline = (
+            np.mean([v.anomalous.any() for v in verdicts]),
+            robodyn.check(model, log).anomalous.mean(),
+        )
+        print(f"| {name} | {watcher.delay:.2f} s | {live:.2%} | {offline:.2%} |")
+
+
+def payload() -> None:
+    model = fitted("ur10e", ur10e_log(*UR10E_FITTED))
+    loaded = model.prepare(ur10e_log("20_02_19_14harm50secLoad"))
+    first, rest = (loaded.select((loaded.t < loaded.t[0] + 10) == early) for early in (True, False))
+    print("\n| Update | RMSE of all joints | Of each | Coverage |\n|---|---|---|---|")
+    for options in (None, {}, {"half_life": 100}, {"payload": True}):
+        updated = model if options is None else deepcopy(model).update(first, **options)
+        with warnings.catch_warnings(action="ignore"):  # that the model does not explain this log
+            metrics = updated.evaluate(rest)
+        each = np.array([joint.rmse for joint in metrics.joints])
+        print(f"| {options} | {np.sqrt(np.mean(each**2)):.1f} | {each.round(1)} | {metrics.coverage:.0%} |")
+
+
+def novelty() -> None:
+    gap = tasks.sarcos(range(23, 52))
+    spare = gap.train.episode % 5 == 2
+    cases = {
+        "sarcos": (gap.train.select(~spare), gap.train.select(spare), gap.test),
+        "kuka": (tasks.kuka(1), tasks.kuka(2), tasks.kuka(3)),
+    }
+    print("\n| Robot | AUROC | Novel marked | Familiar marked | AUROC, Mahalanobis |\n|---|---|---|---|---|")
+    for name, (train, *logs) in cases.items():
+        model = fitted(name, train)
+        old, new = (robodyn.check(model, log) for log in logs)
+        distance = mahalanobis(np.c_[train.q, train.qd, train.qdd])
+        own, peer = (
+            stats.mannwhitneyu(high, low).statistic / (len(high) * len(low))
+            for low, high in [(old.novelty, new.novelty), [distance(np.c_[x.q, x.qd, x.qdd]) for x in logs]]
+        )
+        print(f"| {name} | {own:.3f} | {new.novel.mean():.0%} | {old.novel.mean():.0%} | {peer:.3f} |")
+
+
+if __name__ == "__main__":
+    real_faults()
+    simulated_faults()
+    novelty()
+    monitor()
+    payload()
