@@ -86,11 +86,9 @@ def updates() -> None:
         at_once = deepcopy(fitted).update(log.select(slice(rows + calls)), half_life=half_life)
         one, other = (each.predict(test.q, test.qd, test.qdd) for each in (model, at_once))
         mean, std = np.abs((one.mean - other.mean) / one.std).max(), np.abs(one.std / other.std - 1).max()
+        print(f"half-life {half_life}: means differ by {mean:.0e} std at most, and stds by {std:.0e} of it")
         print(
-            f"half-life {half_life}: means differ by {mean:.0e} std at most, and stds by a share of {std:.0e}"
-        )
-        print(
-            f"coverage: {fitted.evaluate(test).coverage:.1%} before, {model.evaluate(test).coverage:.1%} after"
+            "coverage before and after:", *(f"{each.evaluate(test).coverage:.1%}" for each in (fitted, model))
         )
 
 

@@ -41,8 +41,8 @@ def limits_for(peaks: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndar
 
 
 @click.command(help=__doc__)
-@click.option("--count", default=400, show_default=True, help="Plans per seed.")
-@click.option("--seeds", default=3, show_default=True)
+@click.option("--count", default=200, show_default=True, help="Plans per seed.")
+@click.option("--seeds", default=2, show_default=True)
 def main(count: int, seeds: int) -> None:
     outcomes: dict[str, list] = {}
     for seed in range(seeds):

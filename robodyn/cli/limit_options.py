@@ -10,10 +10,14 @@ LIMIT_FILES = (".toml", ".json", ".urdf", ".xml")
 PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
-def _limits(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+def _limits(_context: click.Context, _option: click.Parameter, texts: Any) -> Any:
     """What `robodyn.check` takes as limits."""
-    if text is None or text.lower().endswith(LIMIT_FILES):
-        return text
+    texts = [texts] if isinstance(texts, str) else texts or []
+    if len(texts) > 1 and not all("=" in text and not text.lower().endswith(LIMIT_FILES) for text in texts):
+        raise click.BadParameter("it can be given more than once only with pairs such as elbow=15")
+    text = ",".join(texts)
+    if not texts or text.lower().endswith(LIMIT_FILES):
+        return text or None
     from robodyn.risk.limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
@@ -35,6 +39,7 @@ def _limits(_context: click.Context, _option: click.Parameter, text: str | None)
 limits_option = click.option(
     "--limits",
     metavar="LIMITS",
+    multiple=True,
     callback=_limits,
     help="The largest |effort|: 25,20,15 or elbow=15,wrist=5, or a .toml, .json or .urdf file.",
 )

@@ -1,11 +1,14 @@
 """`robodyn update`: a model learns from more logs."""
 
 import json
+import warnings
+from pathlib import Path
 
 import click
 
 from robodyn.cli.log_options import Reader, log_options, protect_inputs
 from robodyn.cli.model_options import device_option, json_option, require_writable
+from robodyn.errors import InputError
 
 
 @click.command()
@@ -45,13 +48,24 @@ def update(
     protect_inputs(output, logs)
     refuse_other_kind(output, "model")
     require_writable(output)
-    model, rows = robodyn.load(model_file, device=device), 0
-    for log in read.stream(*logs):
-        model.update(log, half_life=half_life, payload=payload and not rows)
+    model, rows, squares = robodyn.load(model_file, device=device), 0, {"before": 0.0, "after": 0.0}
+    replaces = Path(output).exists() and Path(output).samefile(model_file)
+    for log in [read(*logs)] if payload else read.stream(*logs):
+        with warnings.catch_warnings(action="ignore" if payload else None):  # a new load is not explained yet
+            before = model.evaluate(log)
+        if before.coverage < 0.5 and replaces and not (payload or half_life):
+            raise InputError(
+                f"the intervals of {model_file} hold only {before.coverage:.0%} of these efforts, so it is "
+                "kept. If the robot has changed, pass --payload or --half-life, or write to another file"
+            )
+        with warnings.catch_warnings(action="ignore"):
+            after = model.update(log, half_life=half_life, payload=payload).evaluate(log)
         rows += len(log)
+        squares["before"] += len(log) * before.rmse**2
+        squares["after"] += len(log) * after.rmse**2
     model.save(output)
+    rmse = {when: (total / rows) ** 0.5 for when, total in squares.items()}
+    text = f"Learned from {rows:,} rows. Their RMSE was {rmse['before']:.3g}, and is {rmse['after']:.3g}."
     click.echo(
-        json.dumps({"output": output, "rows": rows})
-        if as_json
-        else f"Learned from {rows:,} rows. Wrote {output}"
+        json.dumps({"output": output, "rows": rows, "rmse": rmse}) if as_json else f"{text}\nWrote {output}"
     )

@@ -20,11 +20,16 @@ MUCH_FASTER = 1.5  # cutoffs chosen for like logs differ by less
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
 
 
+class TooShort(InputError):
+    """No episode of a log is long enough for derivatives."""
+
+
 class Prepared(NamedTuple):
     log: Log  # with q, qd and qdd; its effort is aligned in time, but not smoothed
     smooth_tau: np.ndarray | None  # the effort after the filter that the derivatives went through
     rows: np.ndarray  # the index of each row in the given log
     settings: Preparation  # with what was chosen from the data filled in
+    given: Log  # as it came, but with the joints in the order of `log`
     flattened: bool = False  # whether the filter took away much of the motion
 
 
@@ -46,7 +51,7 @@ def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None
         if unused := log.preparation.given():
             message = f"the log has velocities and accelerations, so {', '.join(unused)} is not applied"
             warnings.warn(message, RobodynWarning, stacklevel=2)
-        return Prepared(log, log.tau, np.arange(len(log)), settings)
+        return Prepared(log, log.tau, np.arange(len(log)), settings, log)
     return _differentiate(log, settings.updated(log.preparation))
 
 
@@ -63,7 +68,7 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
         if len(rows) >= MIN_ROWS
     ]
     if not pieces:
-        raise InputError(f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long")
+        raise TooShort(f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long")
     source, order = (q, 2) if log.qd is None else (log.qd, 1)
     period = sum(piece.t[-1] for piece in pieces) / sum(len(piece.t) - 1 for piece in pieces)
     cutoff = settings.cutoff
@@ -77,7 +82,7 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
 
     parts = [part for piece in pieces if len((part := _complete(log, source, piece, settings))["rows"])]
     if not parts:
-        raise InputError(f"every episode is too short for a filter with a cutoff of {cutoff:g} Hz")
+        raise TooShort(f"every episode is too short for a filter with a cutoff of {cutoff:g} Hz")
     episode = np.repeat(np.arange(len(parts)), [len(part["rows"]) for part in parts])
     signals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     rows, smooth_tau = signals.pop("rows"), signals.get("tau")
@@ -85,7 +90,9 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
         smooth_tau = _matched_effort(signals["tau"], signals.pop("lost_tau"), signals.pop("lost_qdd"))
     flattened = _warn_of_losses(log, len(rows), signals.pop("lost_qd"), signals["qd"], cutoff)
     logged = {"t": log.t[rows], "q": log.q[rows]}
-    return Prepared(build_log(logged | signals, episode, log.joints), smooth_tau, rows, settings, flattened)
+    return Prepared(
+        build_log(logged | signals, episode, log.joints), smooth_tau, rows, settings, log, flattened
+    )
 
 
 def _warn_of_losses(log: Log, used: int, lost_qd: np.ndarray, qd: np.ndarray, cutoff: float) -> bool:

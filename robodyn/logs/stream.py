@@ -28,10 +28,13 @@ class LogStream:
     keys: dict[str, Any]
 
     def __iter__(self) -> Iterator[Log]:
+        return (log for _, log in self.with_paths())
+
+    def with_paths(self) -> Iterator[tuple[PathArg, Log]]:
         for path in self.paths:
             with open_source(Path(path), asked_layout(self.layout, self.keys), self.max_gb) as source:
                 for reading in read_source(source, path, self.layout, self.keys, self.max_gb, _pieces):
-                    yield reading.log
+                    yield path, reading.log
 
 
 def stream_logs(

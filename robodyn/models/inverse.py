@@ -100,11 +100,14 @@ class InverseDynamics(nn.Module):
         return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
 
     def _with_kernel(self, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
-        folds, weights = self._packed
-        if folds != self._blocks.folds:
-            weights = kernel_weights(self._blocks, self._calibration, LANES)
-            self._packed = self._blocks.folds, weights
-        mean, _, epistemic, aleatoric = runner.predict_rows(self._blocks.structure, weights, q, qd, qdd)
+        blocks, (folds, weights) = (
+            self._blocks,
+            self._packed,
+        )  # another thread's update may replace the blocks
+        if folds != blocks.folds:
+            weights = kernel_weights(blocks, self._calibration, LANES)
+            self._packed = blocks.folds, weights
+        mean, _, epistemic, aleatoric = runner.predict_rows(blocks.structure, weights, q, qd, qdd)
         return [mean, epistemic, aleatoric]
 
     def prepare(self, log: Log) -> Log:
@@ -165,6 +168,7 @@ def prepared_for(model: InverseDynamics, log: Log) -> Prepared:
     return prepare(log, model._preparation, model.joints)
 
 
+@torch.inference_mode(False)  # or the model could never give gradients
 def load(path: PathArg, *, device: str | torch.device = "cpu") -> InverseDynamics:
     """Read a model file."""
     return InverseDynamics(*storage.read_model(path)).to(usable_device(device))

@@ -57,6 +57,7 @@ class PhysicsBlock(nn.Module):
         self.register_buffer("weights", torch.zeros(joints, self.size))
         self.register_buffer("spread", torch.zeros(joints, self.size, self.size))
         self.register_buffer("payload_covariance", torch.zeros(self.shared, self.shared))
+        self.register_load_state_dict_pre_hook(_no_payload_by_default)
         chain, links = self.chain, range(joints)
         # A joint feels only the links that it carries.
         self._carried = [[link for link in links if chain and joint in chain.path(link)] for joint in links]
@@ -145,3 +146,9 @@ class PhysicsBlock(nn.Module):
             error = joint_regression.squared_error(moments, self.weights.double()) / rows
             self.noise.copy_(scales.noise(error))
         self.condition(scales, moments)
+
+
+def _no_payload_by_default(physics: PhysicsBlock, state: dict, prefix: str, *_: object) -> None:
+    """A state from before format version 2 lacks this entry."""
+    if (noise := state.get(f"{prefix}noise")) is not None:
+        state.setdefault(f"{prefix}payload_covariance", noise.new_zeros(physics.shared, physics.shared))

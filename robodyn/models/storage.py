@@ -21,7 +21,7 @@ from robodyn.models.structure import Structure
 from robodyn.models.summary import FitSummary, summary_from_dict
 
 FORMAT_VERSION = 2
-NEW_IN_VERSION_2 = ("blocks.physics.payload_covariance",)  # zero in an older model
+ADDED_IN = {"blocks.physics.payload_covariance": 2}
 
 
 class Contents(NamedTuple):
@@ -63,19 +63,23 @@ def read_model(path: PathArg) -> Contents:
             version = stored_version(file, "model", FORMAT_VERSION)
             header = bytes(file.attrs["header"])
             contents = _blank(json.loads(header), version)
-            blanks = _tensors(contents)
-            later = {name: blanks.pop(name).numpy() for name in NEW_IN_VERSION_2 if version == 1}
-            arrays = {name: _array(file, name, blank.shape) for name, blank in blanks.items()}
+            stored = {
+                name: blank for name, blank in _tensors(contents).items() if version >= ADDED_IN.get(name, 1)
+            }
+            arrays = {name: _array(file, name, blank.shape) for name, blank in stored.items()}
             if bytes(file.attrs["sha256"]).decode() != _checksum(header, arrays):
                 raise ValueError("its checksum does not match")
     except InputError:
         raise
     except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a robodyn model: {error}") from error
-    arrays |= later
     contents.blocks.moments = torch.from_numpy(arrays["moments"])
     for prefix, module in (("blocks.", contents.blocks), ("calibration.", contents.calibration)):
-        state = {name: torch.tensor(arrays[prefix + name]) for name in module.state_dict()}
+        state = {
+            name.removeprefix(prefix): torch.tensor(arrays[name])
+            for name in arrays
+            if name.startswith(prefix)
+        }
         module.load_state_dict(state, assign=True)
     return contents
 

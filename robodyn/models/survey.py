@@ -1,5 +1,6 @@
 """The first pass of a fit over its logs: an even sample of their rows, in bounded memory."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import NamedTuple
@@ -7,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from robodyn.errors import InputError
+from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.idle import informative_rows
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import JOINT_SIGNALS, Log, build_log
-from robodyn.logs.prepare import Prepared, prepare
+from robodyn.logs.prepare import Prepared, TooShort, prepare
 from robodyn.logs.settings import Preparation
+from robodyn.logs.stream import LogStream
 from robodyn.models.fleet import Fleet
 from robodyn.models.screening import refuse_unusable, screen
 
@@ -38,7 +40,7 @@ def survey(logs: Log | Iterable[Log], fleet: Fleet) -> Survey:
         if stretch is None or len(signals) > stretch[0]:
             stretch = len(signals), _liveliest(prepared.log)
     if joints is None or stretch is None:
-        raise InputError("there is no log to fit")
+        raise InputError("there is no usable log to fit")
 
     rows, sample = int(fleet.total(torch.tensor([own.seen]))), own.rows
     if fleet.size > 1:
@@ -59,19 +61,44 @@ def all_rows(logs: Log | Iterable[Log], fleet: Fleet) -> Iterator[np.ndarray]:
 
 
 def _prepared(logs: Log | Iterable[Log], fleet: Fleet) -> Iterator[Prepared]:
-    """Each piece, with the joints of the very first, and filtered like the one before."""
+    """Each piece, with the joints of the first, and the settings of the one with the most motion yet."""
+    settings, joints, most_motion = None, None, 0.0
+    for name, log in _named(logs):
+        if not isinstance(log, Log):
+            raise InputError(
+                f"expected a Log, not a {type(log).__name__}: see robodyn.read_log and robodyn.Log"
+            )
+        joints, motion = (
+            joints or Joints(**fleet.first_json(asdict(log.joints))),
+            len(log) * log.q.std(0).sum(),
+        )
+        leads = settings is None or motion > 2 * most_motion
+        try:
+            prepared = prepare(log, None if leads else settings, joints)
+            refuse_unusable(prepared)
+        except InputError as error:
+            if not name:
+                raise
+            if not isinstance(error, TooShort):
+                raise InputError(f"{name}: {error}") from error
+            warnings.warn(f"{name} is left out: {error}", RobodynWarning, stacklevel=4)
+            continue
+        if leads:
+            settings, most_motion = prepared.settings, motion
+        yield prepared._replace(settings=settings or prepared.settings)
+
+
+def _named(logs: Log | Iterable[Log]) -> Iterable[tuple[object, Log]]:
+    """What messages call each. A single log needs no name."""
     if isinstance(logs, Iterator):
         raise InputError(
             "a fit reads its logs twice, so give it a list or robodyn.stream_logs, not an iterator"
         )
-    settings, joints = None, None
-    for log in logs if isinstance(logs, Iterable) and not isinstance(logs, str) else [logs]:
-        if joints is None and isinstance(log, Log):
-            joints = Joints(**fleet.first_json(asdict(log.joints)))
-        prepared = prepare(log, settings, joints)
-        refuse_unusable(prepared)
-        settings = prepared.settings
-        yield prepared
+    if isinstance(logs, LogStream):
+        return logs.with_paths()
+    if isinstance(logs, Iterable) and not isinstance(logs, str):
+        return ((f"log {number}", log) for number, log in enumerate(logs))
+    return [(None, logs)]
 
 
 def _informative(prepared: Prepared) -> np.ndarray:

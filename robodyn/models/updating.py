@@ -12,7 +12,11 @@ from robodyn.models.payload import with_payload
 from robodyn.models.scales import Rows
 from robodyn.models.screening import refuse_unusable
 
+# Hours of standing still teach nothing new, and must neither outweigh the motion nor make it be forgotten.
+REST, REST_WORTH = 0.03, 0.01  # a speed relative to the typical one, and the share of a row that it counts as
 
+
+@torch.inference_mode(False)
 @torch.no_grad()
 def updated(blocks: Blocks, prepared: Prepared, half_life: float | None, payload: bool) -> Blocks:
     """New blocks that have seen these rows too. A row's weight halves with every `half_life` later rows."""
@@ -21,14 +25,15 @@ def updated(blocks: Blocks, prepared: Prepared, half_life: float | None, payload
     refuse_unusable(prepared)
     log, like, blocks = prepared.log, blocks.physics.noise, deepcopy(blocks)
     rows = Rows(*(like.new_tensor(np.array(s)) for s in (log.q, log.qd, log.qdd, prepared.smooth_tau)))
+    resting = (rows.qd.abs() < REST * blocks.scales.speed).all(1).cpu()
+    worth = torch.where(resting, REST_WORTH, 1.0).double()
     decay = 0.5 ** (1 / half_life) if half_life else 1.0
-    weights = decay ** torch.arange(rows.size - 1, -1, -1, dtype=torch.float64)
-    kept = decay**rows.size
+    weights, kept = worth * decay ** (worth.sum() - worth.cumsum(0)), decay ** worth.sum().item()
     count = kept * blocks.rows + weights.sum().item()
     new = blocks.moments_of(rows, weights.to(like.device)).cpu()
     moments = kept * (with_payload(blocks, new) if payload else blocks.moments) + new
     moments += (count / blocks.rows - kept) * blocks.anchor_moments()  # they keep their share of the weight
     if not moments.isfinite().all():
         raise FitError("the update broke down numerically: look for extreme values in the log")
-    blocks.condition(moments, count)
+    blocks.condition(moments, count, keep_scale=True)
     return blocks

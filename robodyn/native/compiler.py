@@ -19,13 +19,14 @@ _TARGETS = {
     "AVX512": (["-mavx512f", "-mavx512dq", "-mfma", "-mprefer-vector-width=512"], 16),
     "AVX2": (["-mavx2", "-mfma"], 8),
 }
+_NO_TRAPS = ["-fno-math-errno", "-fno-trapping-math"]  # or loops with a root or a choice stay scalar
 _FLAGS, LANES = _TARGETS.get(torch.backends.cpu.get_cpu_capability(), ([], 4))
 
 
 def load_library(source: str) -> ctypes.CDLL:
     """Raises an InputError that says what is missing, if the source cannot be compiled here."""
     compiler = os.environ.get("CC") or "cc"
-    command = [*shlex.split(compiler), "-O2", "-fno-math-errno", "-shared", "-fPIC", *_FLAGS, "-x", "c", "-"]
+    command = [*shlex.split(compiler), "-O2", *_NO_TRAPS, "-shared", "-fPIC", *_FLAGS, "-x", "c", "-"]
     digest = hashlib.sha256(repr((command, platform.machine(), source)).encode()).hexdigest()
     try:
         path = platformdirs.user_cache_path("robodyn", ensure_exists=True) / f"{digest[:32]}.so"

@@ -1,7 +1,9 @@
 """Results with a row per sample: CSV, HDF5 or plain data. See docs/model-format.md."""
 
 import csv
+from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import TextIO
 
@@ -42,6 +44,8 @@ class RowTable:
     def save(self, path: PathArg) -> None:
         suffix = Path(path).suffix.lower()
         if suffix == ".csv":
+            if self.kind == "check":
+                _refuse_other_table(Path(path))
             with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
                 self.write_csv(stream)
         elif suffix in (".h5", ".hdf5"):
@@ -72,6 +76,16 @@ def check_table(result: CheckResult) -> RowTable:
         per_row["anomalous"] = result.anomalous
         per_joint |= {"error": log.tau - prediction.mean, "alarm": result.anomalous_joints}
     return RowTable("check", _described(log) | {"limits": result.limits}, per_row, per_joint)
+
+
+def _refuse_other_table(path: Path) -> None:
+    """A slip such as `-o *.csv` would destroy a log."""
+    start = b"row,episode,"
+    with suppress(OSError), path.open("rb") if path.is_file() else BytesIO() as stream:
+        if stream.read(len(start)) not in (b"", start):
+            raise InputError(
+                f"{path} exists and is not robodyn's table: choose another name, or delete it first"
+            )
 
 
 def _described(log: Log) -> dict:

@@ -4,12 +4,11 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.logs.clock import stretch_numbers
-from robodyn.logs.log import Log, episode_slices
-from robodyn.logs.prepare import Prepared
+from robodyn.logs.log import Log
 from robodyn.models.baseline import Standardiser
 from robodyn.models.inverse import InverseDynamics, baseline_of, internals, prepared_for
 from robodyn.risk.anomaly import judge_anomalies
-from robodyn.risk.findings import Finding
+from robodyn.risk.coverage import judge_coverage
 from robodyn.risk.limits import Limits, effort_limits, probability
 from robodyn.risk.motion import Motion
 from robodyn.risk.novelty import judge_novelty, novelty
@@ -17,7 +16,6 @@ from robodyn.risk.overload import judge_limits
 from robodyn.risk.result import CheckResult
 
 MAX_RISK, FALSE_ALARM_RATE = 0.05, 0.001
-LEAST_COVERAGE = 0.8  # of a recording's rows; those at its edges have no derivatives
 
 
 def check(
@@ -58,7 +56,12 @@ def check(
     within, limit_events, risks = judge_limits(motion, bounds, max_risk)
     healthy, anomalies, anomalous = judge_anomalies(motion, false_alarm_rate)
     return CheckResult(
-        {"novelty": novel, "limits": within, "anomalies": healthy, "coverage": _coverage(log, prepared)},
+        {
+            "novelty": novel,
+            "limits": within,
+            "anomalies": healthy,
+            "coverage": judge_coverage(prepared, log.dropped_rows),
+        },
         tuple(sorted([*novel_events, *limit_events, *anomalies], key=lambda event: event.start)),
         checked,
         prepared.rows,
@@ -67,23 +70,4 @@ def check(
         anomalous,
         bounds,
         *risks,
-    )
-
-
-def _coverage(given: Log, prepared: Prepared) -> Finding:
-    used, checked = len(prepared.rows), np.zeros(len(given), bool)
-    checked[prepared.rows] = True
-    if given.dropped_rows:
-        return Finding(
-            False, f"{given.dropped_rows:,} rows of the file were damaged, and could not be checked."
-        )
-    if prepared.flattened:
-        return Finding(False, "The motion is too fast for the filter, so its peaks could not be checked.")
-    if used == len(given):
-        return Finding(True, f"All {used:,} rows were checked.")
-    text = f"{used:,} of {len(given):,} rows were checked"
-    if lost := [run for run in episode_slices(stretch_numbers(given)) if not checked[run].any()]:
-        return Finding(False, f"{text}: the stretch from row {lost[0].start} is too short for derivatives.")
-    return Finding(
-        used >= LEAST_COVERAGE * len(given), f"{text}: the others are doubled, or too near an edge."
     )

@@ -1,12 +1,12 @@
 """`robodyn.Monitor`: the checks inside a control loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from robodyn.deploy.realtime import RealtimeStep
+from robodyn.deploy.realtime import realtime
 from robodyn.errors import InputError
 from robodyn.logs.filtering import CUTOFF_RANGE
 from robodyn.logs.settings import Preparation
@@ -33,7 +33,8 @@ class Verdict:
         mean, std: the predicted effort.
         error: the measured effort less the predicted one.
         novelty: above 1, the sample is novel. It becomes a reason when that lasts.
-        risk: the probability that this sample exceeds each joint's limit; 1 if the measured effort does.
+        risk: the probability that this sample exceeds each joint's limit; 1 if the latest measured
+            effort does.
         anomalous: which joints are in alarm.
     """
 
@@ -90,7 +91,7 @@ class Monitor:
         baseline, settings = baseline_of(model), preparation_of(model).updated(Preparation(cutoff))
         self._limits, self._max_risk = effort_limits(limits, joints), probability("max_risk", max_risk)
         self._limited, self._period = limits is not None, period
-        self._threshold, self._predict = baseline.novelty_threshold, RealtimeStep(model)
+        self._threshold, self._predict = baseline.novelty_threshold, realtime(model)
         rate = probability("false_alarm_rate", false_alarm_rate)
         self._detector = Detector(baseline, joints.actuated, period, rate)
         cutoff = settings.cutoff or LEAST_CUTOFF
@@ -133,9 +134,15 @@ class Monitor:
             if qdd is not None
             else self._line(sample[0], None if qd is None else sample[1], sample[-1])
         )
-        if state is None:
-            return self._unjudged("starting")
-        return self._judge(self.delay if qdd is None else 0.0, *state)
+        verdict = (
+            self._unjudged("starting")
+            if state is None
+            else self._judge(self.delay if qdd is None else 0.0, *state)
+        )
+        if self._limited and (exceeded := np.abs(sample[-1]) > self._limits).any():  # this needs no delay
+            reasons = tuple(dict.fromkeys([*verdict.reasons, "limits"]))
+            return replace(verdict, reasons=reasons, risk=np.where(exceeded, 1.0, verdict.risk))
+        return verdict
 
     def _judge(
         self, delay: float, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray, tau: np.ndarray
@@ -149,7 +156,7 @@ class Monitor:
         anomalous = self._detector(errors, qd[None] / self._standardiser.typical_speed)[0].any(axis=0)
         if self._limited:
             levels = self._standardiser.normal(np.array([self._limits - mean, self._limits + mean]) / std)
-            risk = np.where(np.abs(tau) > self._limits, 1.0, special.ndtr(-levels).sum(0))
+            risk = special.ndtr(-levels).sum(0)
         self._familiar_for = 0.0 if novelty > 1 else self._familiar_for + self._period
         self._evidence = (
             0.0 if self._familiar_for > BRIDGED else self._evidence + float(evidence(novelty, self._period))

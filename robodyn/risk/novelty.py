@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from robodyn.logs.log import Log
+from robodyn.models.baseline import Baseline
 from robodyn.models.inverse import CPU_ROWS, InverseDynamics, baseline_of, internals
 from robodyn.risk.findings import Event, Finding
 from robodyn.risk.motion import Motion
@@ -11,7 +12,8 @@ from robodyn.risk.motion import Motion
 SIGNALS = ("position", "velocity", "acceleration")
 # A familiar motion has novel rows too, so a stretch of them counts once log novelty × time adds up to this.
 ENOUGH_EVIDENCE = 0.25  # s
-NOVEL_SHARE = 0.25  # a log is also novel if so many of its rows are, however briefly
+OUTRIGHT = 50.0  # one row with this novelty is enough
+NOVEL_SHARE = 0.15  # a log is also novel if so many of its rows are, however briefly
 EXPLAINED_ROWS, EXPLAINED_EVENTS = 64, 1000
 
 
@@ -26,7 +28,7 @@ def novelty(model: InverseDynamics, log: Log) -> np.ndarray:
 
 def evidence(scores: np.ndarray | float, period: float) -> np.ndarray:
     """What each row adds towards ENOUGH_EVIDENCE."""
-    return np.log(np.maximum(scores, 1)) * period
+    return np.log(np.maximum(scores, 1)) * period + ENOUGH_EVIDENCE * (scores >= OUTRIGHT)
 
 
 def judge_novelty(motion: Motion, scores: np.ndarray) -> tuple[Finding, list[Event]]:
@@ -34,6 +36,8 @@ def judge_novelty(motion: Motion, scores: np.ndarray) -> tuple[Finding, list[Eve
     found = sorted(motion.runs(novel), key=lambda run: -added[run].sum())
     lasting = [run for run in found if added[run].sum() >= ENOUGH_EVIDENCE]
     share = f"{novel.mean():.1%} of the rows are novel"
+    if baseline_of(motion.model) == Baseline():
+        share += " (by a default threshold: fit this older model again)"
     if not lasting and novel.mean() < NOVEL_SHARE:
         return Finding(True, f"The motion is familiar: {share}, and only in passing."), []
 

@@ -31,8 +31,13 @@ def judge_limits(motion: Motion, bounds: np.ndarray, max_risk: float) -> tuple[F
     slowdown, remedy = (
         (1.0, "") if exceedance.any_of(per_joint) <= max_risk else _remedy(motion, bounds, max_risk)
     )
-    exceeded = np.zeros(per_row.shape, bool) if log.tau is None else np.abs(log.tau) > bounds
-    per_row[exceeded], per_joint[exceeded.any(axis=0)] = 1.0, 1.0
+    # Every measured row counts: a log that ends in a protective stop has its overload at the very edge.
+    given = motion.prepared.given
+    exceeded = np.zeros(given.q.shape, bool) if given.tau is None else np.abs(given.tau) > bounds
+    rows, joints = np.nonzero(exceeded)
+    per_row[np.minimum(np.searchsorted(motion.prepared.rows, rows), len(log) - 1), joints] = per_joint[
+        joints
+    ] = 1.0
     if exceeded.any() and slowdown == 1:  # the model does not know why, so it knows no remedy
         slowdown = None
     risks = Risks(per_row, per_joint, exceedance.any_of(per_joint), slowdown)
@@ -40,8 +45,8 @@ def judge_limits(motion: Motion, bounds: np.ndarray, max_risk: float) -> tuple[F
     worst = log.joint_names[int(per_joint.argmax())]
     text = f"The risk of exceeding a limit is {risks.total:.1%}, most at {worst}"
     text += f"; {100 * max_risk:.3g}% is accepted."
-    if exceeded.any():
-        text = f"The measured effort exceeded the limit of {motion.names(exceeded.any(axis=0))}."
+    if names := motion.names(exceeded.any(axis=0)):
+        text = f"The measured effort exceeded the limit of {names}, from row {rows[0]}."
     if (unlimited := np.isinf(bounds) & log.actuated).any():
         text += f" There is no limit for {motion.names(unlimited)}."
     if risks.total <= max_risk:

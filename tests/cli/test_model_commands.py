@@ -73,9 +73,19 @@ def test_check_is_a_gate_and_gives_the_same_rows_in_every_form(model, arm):
     robodyn.Log(**signals).save("healthy.h5")
     assert run("check", "model.h5", "healthy.h5", "--limits", "40,12").stdout.startswith("Clear.")
     risky = json.loads(
-        run("check", "model.h5", "healthy.h5", "--limits", "elbow = 3", "--json", code=1).stdout
+        run(
+            "check",
+            "model.h5",
+            "healthy.h5",
+            "--limits",
+            "elbow = 3",
+            "--limits",
+            "shoulder=40",
+            "--json",
+            code=1,
+        ).stdout
     )
-    assert (risky["reasons"], list(risky["joints"])) == (["limits"], ["elbow"])
+    assert (risky["reasons"], list(risky["joints"])) == (["limits"], ["shoulder", "elbow"])
 
     signals["tau"][400:410, 1] += 2
     robodyn.Log(**signals).save("pushed.h5")
@@ -146,6 +156,10 @@ def test_joint_names_stay_text(arm, quick):
         ("check model.h5 log.h5 --joints joint1", "the model has 2"),
         ("check model.h5 log.h5 -o other.h5", "exists and is not a robodyn check"),
         ("check model.h5 log.h5 --report notes.csv", "must end in .html"),
+        ("check model.h5 log.h5 --limits elbow=3 --limits elbow=30", "more than one limit"),
+        ("check model.h5 log.h5 --limits 3 --limits 30", "more than once only with pairs"),
+        ("check model.h5 log.h5 -o notes.csv", "exists and is not robodyn's table"),
+        ("update model.h5 flipped.h5 -o model.h5", "so it is kept"),
         ("update model.h5 log.h5 -o other.h5", "exists and is not a robodyn model"),
         ("update model.h5 log.h5 absent.h5 -o model.h5", "absent.h5"),
         ("export model.h5 -o arm.py", "must end in .c"),
@@ -154,6 +168,7 @@ def test_joint_names_stay_text(arm, quick):
 )
 def test_bad_input_gets_a_message_and_changes_nothing(tmp_path, arm, arguments, message):
     robodyn.Log(**arm()).save("other.h5")
+    robodyn.Log(**arm() | {"tau": -arm()["tau"]}).save("flipped.h5")
     (tmp_path / "notes.csv").write_text("t,q1\n0,0\n")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert message in run(*arguments.split(), code=2).stderr

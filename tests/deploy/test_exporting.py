@@ -29,15 +29,18 @@ int main(void) {
 NASTY = '*/ "); exit(9); //\n\\ ??/ épaule {0} %s'
 
 
-def test_the_c_file_compiles_strictly_allocates_nothing_and_matches_torch(model, state, expected, tmp_path):
+@pytest.mark.parametrize(
+    "mode", ["-O1 -fsanitize=address,undefined -fno-sanitize-recover", "-O2 -ffast-math"]
+)
+def test_the_c_file_compiles_strictly_allocates_nothing_and_matches_torch(
+    model, state, expected, tmp_path, mode
+):
     named = copy.copy(model)
     named.joints = replace(model.joints, names=("shoulder", NASTY))
     robodyn.export(named, tmp_path / "my-arm.c")
     (tmp_path / "main.c").write_text(PROGRAM)
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-fsanitize=address,undefined"]
-    subprocess.run(
-        ["cc", *flags, "-fno-sanitize-recover", "my-arm.c", "main.c", "-lm"], cwd=tmp_path, check=True
-    )
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", *mode.split()]
+    subprocess.run(["cc", *flags, "my-arm.c", "main.c", "-lm"], cwd=tmp_path, check=True)
 
     def run(samples):
         return subprocess.run(

@@ -40,6 +40,19 @@ def test_a_file_of_format_version_1_predicts_what_it_did_when_written():
         np.testing.assert_allclose(getattr(prediction, name), expected[name], rtol=1e-3, atol=1e-4)
 
 
+def test_a_model_of_version_1_can_be_checked_and_saved_again(tmp_path):
+    model, expected = (
+        robodyn.load(RELEASED / "simulated-v1.h5"),
+        json.loads((RELEASED / "simulated-v1.json").read_text()),
+    )
+    state = {name: expected[name] for name in ("q", "qd", "qdd")}
+    assert "default threshold" in robodyn.check(model, Log(**state), 1000).findings["novelty"].text
+    model.save(tmp_path / "again.h5")
+    np.testing.assert_array_equal(
+        robodyn.load(tmp_path / "again.h5").predict(**state).std, model.predict(**state).std
+    )
+
+
 def test_an_interrupted_save_leaves_the_old_file_whole(model, path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

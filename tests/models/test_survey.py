@@ -41,6 +41,16 @@ def test_the_sample_is_even_whatever_the_pieces_and_a_piece_at_rest_hardly_count
     assert survey.survey([resting, log], Fleet()).rows < 3100
 
 
+def test_scraps_of_raw_logs_neither_end_a_fit_nor_choose_its_filter(arm):
+    signals = arm(rows=2000)
+    whole = Log(t=signals["t"], q=np.round(signals["q"], 3), tau=signals["tau"])
+    scrap, crumb = whole.select(slice(20)), whole.select(slice(5))
+    with pytest.warns(RobodynWarning) as caught:
+        found = survey.survey([scrap, whole, crumb, scrap], Fleet())
+    assert any("log 2 is left out" in str(warning.message) for warning in caught)
+    assert found.settings == survey.survey(whole, Fleet()).settings
+
+
 def test_pieces_of_another_programs_file_are_its_rows_and_name_its_row_numbers(arm, tmp_path):
     signals = arm(rows=2000)
     signals["tau"][1500, 1] = np.nan
@@ -65,8 +75,8 @@ def test_logs_that_cannot_be_read_twice_or_are_of_two_robots_are_refused(arm):
     named = [Log(**arm(), joint_names=["a", name]) for name in "bc"]
     for logs, message in [
         (iter(named), "not an iterator"),
-        ([], "no log"),
-        (named, "no joint b"),
+        ([], "no usable log"),
+        (named, "log 1: .*no joint b"),
         ("a.h5", "not a str"),
     ]:
         with pytest.raises(InputError, match=message):

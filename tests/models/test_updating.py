@@ -70,10 +70,12 @@ def test_new_motion_becomes_familiar_and_a_compiled_step_keeps_its_model(model, 
     np.testing.assert_allclose(step(fast.q[0], fast.qd[0], fast.qdd[0]), before[:, 0], rtol=1e-3)
 
 
-def test_forgetting_at_rest_leaves_finite_and_wider_intervals(model, arm):
-    rest = np.zeros((3000, 2))
+def test_a_long_rest_costs_little_and_what_is_forgotten_becomes_doubt(model, arm):
+    rest, moving = np.zeros((20_000, 2)), Log(**arm())
     idle = Log(q=rest, qd=rest, qdd=rest, tau=rest + model.predict_mean(*rest[:3]))
-    forgotten, moving = copy.deepcopy(model).update(idle, half_life=5), Log(**arm())
+    rested, forgotten = (copy.deepcopy(model).update(idle, half_life=rows) for rows in (1000, 5))
+    assert rested.evaluate(moving).rmse < 1.1 * model.evaluate(moving).rmse
+    assert robodyn.check(rested, moving).ok
     assert np.isfinite(moments(forgotten, moving)).all()
     assert np.median(moments(forgotten, moving)[1] / moments(model, moving)[1]) > 3
 

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import robodyn
 from robodyn import InputError, Log, RobodynWarning, check
@@ -27,7 +28,7 @@ def test_a_question_that_cannot_be_asked_is_not_reported_as_passed(model, arm):
 @pytest.mark.parametrize(("signal", "name"), [("q", "position"), ("qd", "velocity"), ("qdd", "acceleration")])
 @pytest.mark.parametrize("joint", [0, 1])
 def test_a_novel_stretch_is_found_with_its_cause(model, arm, signal, name, joint):
-    signals = arm()
+    signals = arm() | {"t": None}
     signals[signal][300:350, joint] = 8 * signals[signal][:, joint].std()
     result = check(model, plan(signals))
     (event,) = result.events
@@ -95,6 +96,49 @@ def test_a_limit_that_the_measured_effort_broke_is_not_argued_away(model, arm):
     signals["tau"][100, 1] = 13
     result = check(model, Log(**signals), [40, 12])
     assert (result.risk, result.row_risk[100, 1], result.slowdown) == (1, 1, None)
+
+
+@pytest.mark.parametrize("row", [0, 400, 799])
+def test_an_overload_counts_at_the_edges_of_a_raw_log_and_before_its_effort_is_aligned(model, arm, row):
+    signals = arm()
+    signals["tau"][row, 1] = 13
+    log = Log(t=signals["t"], q=signals["q"], tau=signals["tau"], preparation=robodyn.Preparation(hold=True))
+    limits = check(model, log, [40, 12]).findings["limits"]
+    assert limits.passed is False and f"elbow, from row {row}." in limits.text
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda s: {"t": s["t"] / 3}, "positions of shoulder do not change as"),
+        (lambda s: {"qdd": 0 * s["qdd"]}, "velocities of shoulder do not change as"),
+        (lambda s: {"q": s["q"] + 0.3 * (s["t"] > 8)[:, None]}, "jumps after row 200"),
+        (
+            lambda s: {
+                "t": s["t"] + (s["t"] > 8),
+                "q": s["q"] + 0.3 * (s["t"] > 8)[:, None],
+                "qd": None,
+                "qdd": None,
+            },
+            "jumps",
+        ),
+    ],
+)
+def test_a_plan_whose_derivatives_hide_its_motion_is_not_clear(model, arm, change, message):
+    assert check(model, plan(arm())).ok
+    coverage = check(model, plan(arm() | change(arm()))).findings["coverage"]
+    assert coverage.passed is False and message in coverage.text
+
+
+def test_one_absurd_row_is_novel_enough_even_for_a_model_loaded_for_inference(model, arm, tmp_path):
+    signals = {name: arm()[name] for name in ("q", "qd", "qdd")}
+    signals["qdd"][100, 0] = 300
+    model.save(tmp_path / "model.h5")
+    with torch.inference_mode():
+        result = check(robodyn.load(tmp_path / "model.h5").update(Log(**arm(rows=5))), Log(**signals))
+    assert [(event.kind, event.causes[0]) for event in result.events] == [
+        ("novel", ("shoulder", "acceleration"))
+    ]
 
 
 def test_single_rows_without_a_clock_are_judged_one_by_one(model, arm):

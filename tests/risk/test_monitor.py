@@ -1,3 +1,4 @@
+import copy
 import tracemalloc
 
 import numpy as np
@@ -62,6 +63,11 @@ def test_a_bad_sample_is_never_ok_and_the_monitor_recovers(model, pushed):
     verdicts = watch(Monitor(model, PERIOD), pushed, "q", "qd")
     assert verdicts[100].reasons == verdicts[300].reasons == ("bad sample",)
     assert not any(verdicts[100:109]) and all(verdicts[109:200])
+
+
+def test_a_measured_overload_is_reported_at_once_even_by_a_copy_that_is_starting(model):
+    verdict = copy.deepcopy(Monitor(model, PERIOD, [40, 12])).step([0, 0], tau=[0, -13])
+    assert verdict.reasons == ("starting", "limits") and verdict.risk[1] == 1
 
 
 def test_wrong_shapes_and_settings_are_refused(model):

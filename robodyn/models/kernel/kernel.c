@@ -1,7 +1,3 @@
-#ifdef __FAST_MATH__
-#error "-ffast-math would undo the rounding in shifted_sin and the test for NaN"
-#endif
-
 /* Computes LANES rows at once. With one lane this is plain C99; more need the vectors of GCC or Clang. */
 
 #include <math.h>
@@ -42,9 +38,9 @@ static inline float clipped_exp(float x)
 static inline float shifted_sin(float x, double shift)
 {
     const double halves = x * 0.3183098861837907 + shift;
-    const union { double value; uint64_t bits; } rounded = {halves + 0x1.8p52}; /* no bits left for a fraction */
-    const float sign = (float)(1 - 2 * (int32_t)(rounded.bits & 1));
-    const float r = (float)(halves - (rounded.value - 0x1.8p52)) * 3.14159265f * sign, s = r * r;
+    const double safe = fabs(halves) < 1e9 ? halves : 0;
+    const int32_t whole = (int32_t)(safe + copysign(0.5, safe));
+    const float r = (float)(halves - whole) * 3.14159265f * (float)(1 - 2 * (whole & 1)), s = r * r;
     const float tail = 1 / 5040.f - s * (1 / 362880.f - s * (1 / 39916800.f));
     return r - r * s * (1 / 6.f - s * (1 / 120.f - s * tail));
 }
@@ -144,9 +140,9 @@ LINKAGE int predict_rows(
         for (size_t i = 0; i < LANES && first + i < rows; i++)
             for (int k = 0; k < RESULTS; k++)
                 for (int j = 0; j < JOINTS; j++) {
-                    const float value = LANE(moments[k * JOINTS + j], i);
-                    out[k * stride + (first + i) * JOINTS + j] = value;
-                    failures += k < 2 && !isfinite(value);
+                    const union { float value; uint32_t bits; } result = {LANE(moments[k * JOINTS + j], i)};
+                    out[k * stride + (first + i) * JOINTS + j] = result.value;
+                    failures += k < 2 && (result.bits >> 23 & 255) == 255; /* -ffast-math would drop isfinite */
                 }
     }
     return failures;
