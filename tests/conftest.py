@@ -19,6 +19,10 @@ QUICK = Recipe(
 )
 
 
+def pytest_configure(config):
+    os.environ["XDG_CACHE_HOME"] = str(config.rootpath / "build" / "cache")  # for compiled models
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

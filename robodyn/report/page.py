@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
+from PIL import Image
 
 from robodyn.files import PathArg, atomic_path
 from robodyn.risk.findings import Finding
@@ -22,10 +23,11 @@ class Section(NamedTuple):
 
 
 def picture_of(figure: Figure) -> str:
-    """As PNG in Base64, whose size does not depend on the log's."""
-    with io.BytesIO() as stream:
-        figure.savefig(stream, format="png", dpi=150)
-        return base64.b64encode(stream.getvalue()).decode()
+    """As a PNG of 256 colours in Base64, whose size does not depend on the log's."""
+    drawn, small = io.BytesIO(), io.BytesIO()
+    figure.savefig(drawn, format="png", dpi=150)
+    Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(small, "png")
+    return base64.b64encode(small.getvalue()).decode()
 
 
 def write_page(

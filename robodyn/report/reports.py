@@ -66,11 +66,14 @@ def write_check_report(path: PathArg, model: InverseDynamics, result: CheckResul
 
     sections = [Section("Efforts", PEAKS, efforts(slice(None)))]
     if result.events:
-        listed = f", of which these are the {LISTED_EVENTS} longest" * (len(result.events) > LISTED_EVENTS)
+        listed = ", of which these are the longest of each kind" * (len(result.events) > LISTED_EVENTS)
         remark = f"{len(result.events):,} in all{listed}. Rows count from 0."
         sections.append(Section("Events", remark, table=result.event_table(LISTED_EVENTS)))
     if result.events and len(log) * period > CLOSE_UP_AFTER:
-        event = max(result.events, key=lambda event: (event.kind != "novel", event.end - event.start))
+        event = max(
+            result.events,
+            key=lambda event: (event.kind != "novel", event.kind != "limit", event.end - event.start),
+        )
         start, end = np.searchsorted(result.rows, [event.start, event.end])
         around = max(end - start, COLUMNS // 2)
         remark = f"Around the {event.kind} event of {event.joint} from row {event.start}."

@@ -60,5 +60,6 @@ def _flaw_of_plan(plan: Log, t: np.ndarray) -> str | None:
         change, expected = ((x[lag:] - x[:-lag])[within] for x in (values, integral))
         mismatch, size = (np.sqrt(np.mean(x**2, axis=0)) for x in (change - expected, change))
         if (wrong := mismatch > 0.3 * size + least).any():
-            return f"The {name} of {plan.joint_names[wrong.argmax()]} do not change as their derivatives say"
+            culprit = plan.joint_names[wrong.argmax()]
+            return f"The {name} of {culprit} do not change as their derivatives say, or are too sparse"
     return None

@@ -17,6 +17,7 @@ from robodyn.models.baseline import Baseline, Standardiser
 WINDOW = 2.0  # s
 MOST_LASTING = 0.95  # a larger share would need more draws
 NEGLIGIBLE = 1e-5  # the least likely rows, up to this probability in all, are simply added up
+BATCH_ROWS = 8192
 _DRAWS = np.linspace(-6, 6, 49)
 _DRAW_WEIGHTS = special.softmax(-(_DRAWS**2) / 2)
 _LEVELS = np.linspace(-6, 9, 601)
@@ -48,11 +49,17 @@ def trajectory_risk(margins: Margins, stretch: np.ndarray, period: float, baseli
         count = min(max(round(length * period / WINDOW), 1), length)
         opens[run.start + length * np.arange(count) // count] = True
     window, steps = np.cumsum(opens) - 1, period / baseline.period
-    risks = []
-    for joint, lasting in enumerate(np.minimum(margins.lasting, MOST_LASTING).T):
-        correlation = baseline.correlation[joint][1] if baseline.correlation else 0.0
-        risks.append(_joint_risk(margins.levels[..., joint], lasting, window, steps, correlation))
-    return np.maximum(risks, margins.row_risk.max(0))
+    survival = np.ones(margins.lasting.shape[1])
+    for rows in episode_slices(np.flatnonzero(opens)[window] // BATCH_ROWS):  # whole windows
+        lasting, share = (
+            np.minimum(margins.lasting[rows], MOST_LASTING),
+            (rows.stop - rows.start) / len(window),
+        )
+        for joint in np.flatnonzero(survival > NEGLIGIBLE):
+            correlation = baseline.correlation[joint][1] if baseline.correlation else 0.0
+            own = margins.levels[:, rows, joint], lasting[:, joint], window[rows] - window[rows.start]
+            survival[joint] *= _survival(*own, steps, correlation, share * NEGLIGIBLE)
+    return np.clip(1 - survival, margins.row_risk.max(0), 1)
 
 
 def any_of(risks: np.ndarray) -> float:
@@ -60,8 +67,13 @@ def any_of(risks: np.ndarray) -> float:
     return float(1 - np.prod(1 - risks))
 
 
-def _joint_risk(
-    levels: np.ndarray, lasting: np.ndarray, window: np.ndarray, steps: float, correlation: float
+def _survival(
+    levels: np.ndarray,
+    lasting: np.ndarray,
+    window: np.ndarray,
+    steps: float,
+    correlation: float,
+    negligible: float,
 ) -> float:
     # Hazards are negative logs of the chance to stay within the limit, so they add up.
     beyond = -special.log_ndtr(_LEVELS)
@@ -70,7 +82,7 @@ def _joint_risk(
     hazard, slight = np.zeros((len(_DRAWS), window[-1] + 1)), 0.0
     for sign, level in zip((1, -1), levels, strict=True):
         alone = special.ndtr(-level) * max(steps, 1)
-        counted = alone > NEGLIGIBLE / len(level)
+        counted = alone > negligible / len(level)
         slight += alone[~counted].sum()
         if not len(rows := np.flatnonzero(counted)):
             continue
@@ -83,4 +95,4 @@ def _joint_risk(
             # Either the limit comes nearer, or the noise crosses the farther of the two rows' levels.
             later = np.maximum(now - np.roll(now, 1), 0) + np.minimum(across, np.roll(across, 1))
             hazard[number] += np.bincount(window[rows], np.where(goes_on, later, now), hazard.shape[1])
-    return float(np.clip(1 - np.prod(_DRAW_WEIGHTS @ np.exp(-hazard)) * np.exp(-slight), 0, 1))
+    return float(np.prod(_DRAW_WEIGHTS @ np.exp(-hazard)) * np.exp(-slight))

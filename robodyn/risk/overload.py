@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robodyn.bayes.prediction import Prediction
 from robodyn.models.inverse import baseline_of
 from robodyn.risk import exceedance
 from robodyn.risk.findings import Event, Finding
@@ -69,30 +68,28 @@ def _risk(motion: Motion, margins: exceedance.Margins, factor: float, rows: slic
 def _remedy(motion: Motion, bounds: np.ndarray, max_risk: float) -> tuple[float | None, str]:
     log = motion.log
     q, qd, qdd = log.q, np.asarray(log.qd), np.asarray(log.qdd)
+    row, joint = 0, 0  # where the last slow-down that was tried came nearest to a limit
 
     def passes(factor: float) -> bool:
-        slowed = motion.model.predict(q, qd / factor, qdd / factor**2)
-        nearest = int(((bounds - np.abs(slowed.mean)) / slowed.std).min(axis=1).argmin())
-        # The rows around the riskiest one often settle it, at a fraction of the cost.
-        for rows in (slice(max(nearest - NEARBY_ROWS, 0), nearest + NEARBY_ROWS), slice(None)):
-            part = Prediction(
-                slowed.mean[rows], slowed.epistemic_std[rows], slowed.aleatoric_std[rows], slowed.dof
-            )
-            margins = exceedance.margins(motion.standardiser, part, qd[rows] / factor, bounds)
+        nonlocal row, joint
+        # The rows around that place often settle it, at a fraction of the cost.
+        nearby = [slice(max(row - NEARBY_ROWS, 0), row + NEARBY_ROWS)] * (len(q) > 2 * NEARBY_ROWS)
+        for rows in (*nearby, slice(0, None)):
+            slowed = motion.model.predict(q[rows], qd[rows] / factor, qdd[rows] / factor**2)
+            margins = exceedance.margins(motion.standardiser, slowed, qd[rows] / factor, bounds)
+            _, place, joint = map(int, np.unravel_index(margins.levels.argmin(), margins.levels.shape))
+            row = rows.start + place
             if exceedance.any_of(_risk(motion, margins, factor, rows)) > max_risk:
                 return False
-            if len(part.mean) == len(q):
-                break
         return True
 
     if (factor := smallest_slowdown(passes)) is not None:
         return factor, f" Taking {factor:.2f} times as long would bring the risk under that."
     holding = np.abs(motion.model.predict_mean(q, 0 * qd, 0 * qdd))
-    row, joint = np.unravel_index((holding / bounds).argmax(), holding.shape)
-    needs = (
-        f"holding the pose of row {motion.prepared.rows[row]} takes {holding[row, joint]:.3g} of the "
-        f"{bounds[joint]:g} {log.joints.effort_units[joint]} that {log.joint_names[joint]} may use"
-    )
-    if holding[row, joint] > bounds[joint]:
-        return None, f" No slow-down helps, because gravity alone is too much: {needs}."
-    return None, f" No slow-down up to {SLOWEST:g} times leaves enough margin: {needs}."
+    verdict = f"No slow-down up to {SLOWEST:g} times leaves room for friction and the model's doubt"
+    if (holding > bounds).any():
+        row, joint = map(int, np.unravel_index((holding / bounds).argmax(), holding.shape))
+        verdict = "No slow-down helps, because gravity alone is too much"
+    limit = f"{bounds[joint]:g} {log.joints.effort_units[joint]} that {log.joint_names[joint]} may use"
+    pose = f"the pose of row {motion.prepared.rows[row]}"
+    return None, f" {verdict}: holding {pose} takes {holding[row, joint]:.3g} of the {limit}."

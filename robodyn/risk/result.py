@@ -1,6 +1,8 @@
 """What a check found."""
 
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -89,8 +91,10 @@ class CheckResult:
         }
 
     def event_table(self, most: int) -> list[list[str]]:
-        """A header and the longest events, in order."""
-        longest = sorted(self.events, key=lambda event: event.start - event.end)[:most]
+        """A header and the longest events, in order. The kinds take turns, so none is crowded out."""
+        by_length = sorted(self.events, key=lambda event: event.start - event.end)
+        turns: dict[str, count] = defaultdict(count)
+        longest = sorted(by_length, key=lambda event: next(turns[event.kind]))[:most]
         units = dict(zip(self.log.joint_names, self.log.joints.effort_units, strict=True))
         table = [["event", "joint", "rows", "seconds", "size"]]
         for event in sorted(longest, key=lambda event: event.start):
@@ -106,5 +110,5 @@ class CheckResult:
         if self.events:
             lines += ["", aligned(self.event_table(LISTED_EVENTS))]
         if len(self.events) > LISTED_EVENTS:
-            lines.append(f"and {len(self.events) - LISTED_EVENTS:,} shorter events")
+            lines.append(f"and {len(self.events) - LISTED_EVENTS:,} more events")
         return "\n".join([f"{self.verdict}.", "", *lines])

@@ -63,3 +63,13 @@ def test_a_regressor_with_a_custom_prior_matches_the_cpu(state):
     cpu, gpu = (robodyn.LDTBLL(**settings, device=device).fit(x, y).predict(x) for device in ("cpu", "cuda"))
     np.testing.assert_allclose(gpu.mean, cpu.mean, atol=0.01)
     np.testing.assert_allclose(gpu.std, cpu.std, rtol=0.01)
+
+
+def test_checks_updates_and_the_real_time_step_of_a_model_on_the_gpu_match_the_cpu(model, arm):
+    log, fast = robodyn.Log(**arm(seed=4)), robodyn.Log(**arm(rows=200, hertz=1.2, seed=1))
+    found = []
+    for device in ("cpu", "cuda"):
+        updated = copy.deepcopy(model).to(device).update(log, half_life=500, payload=True)
+        result, step = robodyn.check(updated, fast, [24, 8]), robodyn.realtime(updated)
+        found.append(np.r_[result.novelty, result.slowdown, *step(fast.q[0], fast.qd[0], fast.qdd[0])])
+    np.testing.assert_allclose(*found, rtol=0.02)

@@ -35,6 +35,17 @@ def test_the_risk_is_that_of_simulated_errors_or_a_little_more(lasting, correlat
     )
 
 
+def test_a_long_trajectory_is_as_risky_as_its_windows_together():
+    margins = Margins(np.tile(levels(400) + 1, (1, 50, 1)), np.full((20_000, 1), 0.3))
+    whole, one = (
+        trajectory_risk(
+            Margins(margins.levels[:, :rows], margins.lasting[:rows]), np.zeros(rows), 0.01, Baseline()
+        )
+        for rows in (20_000, 400)
+    )
+    assert whole == pytest.approx(1 - (1 - one) ** 50, rel=1e-3)
+
+
 @pytest.mark.parametrize("rows", [200, 4000])
 def test_the_risk_does_not_depend_on_how_finely_a_plan_is_sampled(rows):
     assert risk(rows, 0.3, 0.5) == pytest.approx(risk(400, 0.3, 0.5), rel=0.2)
