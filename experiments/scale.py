@@ -17,6 +17,7 @@ import torch
 import robodyn
 from robodyn.models.inverse import internals
 from robodyn.models.scales import Rows
+from robodyn.models.survey import SAMPLE_ROWS
 from robodyn.sim.motion import random_waves
 from robodyn.sim.robot import SimulatedRobot
 
@@ -68,9 +69,9 @@ def updates() -> None:
     """Update a model of the WAM row by row, and compare it with one update of all the rows.
 
     All that an update hands on to the next is the sum of moments. So a million rows are added to that sum one
-    at a time, without the posteriors in between, which would take hours. The last 500 go through `update`.
+    at a time, without the posteriors in between, which would take hours. The last 200 go through `update`.
     """
-    robot, rows, calls = SimulatedRobot("wam"), 1_000_000, 500
+    robot, rows, calls = SimulatedRobot("wam"), 1_000_000, 200
     fitted = robodyn.fit(recording(robot, 0, 3000), urdf=robot.urdf)
     log, test = (fitted.prepare(recording(robot, seed, size)) for seed, size in ((1, rows + 1000), (2, 2000)))
     signals = Rows(*(torch.tensor(signal[:rows]).float() for signal in (log.q, log.qd, log.qdd, log.tau)))
@@ -81,15 +82,20 @@ def updates() -> None:
             for z in torch.cat(blocks.stacked_columns(chunk), 1).double().permute(2, 0, 1).contiguous():
                 blocks.moments.baddbmm_(z[:, :, None], z[:, None], beta=decay)
                 blocks.rows = decay * blocks.rows + 1
+        blocks.physics.row_weight *= SAMPLE_ROWS / max(blocks.rows, SAMPLE_ROWS)
         for row in range(rows, rows + calls):
             model.update(log.select(slice(row, row + 1)), half_life=half_life)
         at_once = deepcopy(fitted).update(log.select(slice(rows + calls)), half_life=half_life)
         one, other = (each.predict(test.q, test.qd, test.qdd) for each in (model, at_once))
         mean, std = np.abs((one.mean - other.mean) / one.std).max(), np.abs(one.std / other.std - 1).max()
         print(f"half-life {half_life}: means differ by {mean:.0e} std at most, and stds by {std:.0e} of it")
-        print(
-            "coverage before and after:", *(f"{each.evaluate(test).coverage:.1%}" for each in (fitted, model))
-        )
+        for other in (test, recording(robot, 3, 2000, hertz=0.9)):
+            print(
+                *(
+                    f"RMSE {m.rmse:.3f}, coverage {m.coverage:.1%};"
+                    for m in (fitted.evaluate(other), model.evaluate(other))
+                )
+            )
 
 
 if __name__ == "__main__":

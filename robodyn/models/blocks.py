@@ -139,11 +139,8 @@ class Blocks(nn.Module):
     def absorb(self, rows: Rows) -> None:
         self.condition(self.moments + self.moments_of(rows).cpu(), self.rows + rows.size)
 
-    def condition(self, moments: Tensor, rows: float, keep_scale: bool = False) -> None:
-        """Set every posterior from new moments: the physics first, then each residual on what it leaves.
-
-        With `keep_scale`, strangeness stays relative to the rows of the fit, so that more rows only lower it.
-        """
+    def condition(self, moments: Tensor, rows: float) -> None:
+        """Set every posterior from new moments: the physics first, then each residual on what it leaves."""
         self.moments, self.rows = moments, rows
         moments, physics_moments = moments.to(self.physics.noise.device), self.physics_moments()
         self.physics.condition(self.scales, physics_moments)
@@ -159,7 +156,7 @@ class Blocks(nn.Module):
         for residual in self.residuals:
             block = slice(start, start := start + residual.layer.network.size)
             sums = moments[driven, block, block], cross[driven, block], squares[driven]
-            residual.condition(residual.statistics(*sums, self.rows), keep_scale)
+            residual.condition(residual.statistics(*sums, self.rows))
         self.fold()
 
     def _all_joints(self, values: Tensor, dim: int) -> Tensor:

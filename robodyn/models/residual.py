@@ -57,10 +57,8 @@ class Residual(nn.Module):
             self.layer.mean.mT, self.layer.spread.mT / self.typical_leverage.sqrt()[..., None, None]
         )
 
-    def condition(self, data: Statistics, keep_scale: bool) -> None:
+    def condition(self, data: Statistics) -> None:
         self.layer.condition(data)
-        if keep_scale:
-            return
         spread = self.layer.spread.double()
         self.typical_leverage.copy_(((data.gram @ spread) * spread).sum((-2, -1)) / data.rows)
 

@@ -11,6 +11,7 @@ from robodyn.models.blocks import Blocks
 from robodyn.models.payload import with_payload
 from robodyn.models.scales import Rows
 from robodyn.models.screening import refuse_unusable
+from robodyn.models.survey import SAMPLE_ROWS
 
 # Hours of standing still teach nothing new, and must neither outweigh the motion nor make it be forgotten.
 REST, REST_WORTH = 0.03, 0.01  # a speed relative to the typical one, and the share of a row that it counts as
@@ -35,5 +36,7 @@ def updated(blocks: Blocks, prepared: Prepared, half_life: float | None, payload
     moments += (count / blocks.rows - kept) * blocks.anchor_moments()  # they keep their share of the weight
     if not moments.isfinite().all():
         raise FitError("the update broke down numerically: look for extreme values in the log")
-    blocks.condition(moments, count, keep_scale=True)
+    # As in a fit, rows beyond the size of its sample do not narrow the posterior: no model is that exact.
+    blocks.physics.row_weight *= max(blocks.rows, SAMPLE_ROWS) / max(count, SAMPLE_ROWS)
+    blocks.condition(moments, count)
     return blocks

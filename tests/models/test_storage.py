@@ -28,16 +28,19 @@ def test_a_loaded_model_is_identical(model, path, arm):
         model.summary,
         model._preparation,
     )
+    assert loaded._baseline == model._baseline
     assert torch.equal(loaded._blocks.moments, model._blocks.moments)
 
 
-def test_a_file_of_format_version_1_predicts_what_it_did_when_written():
-    expected = json.loads((RELEASED / "simulated-v1.json").read_text())
-    model = robodyn.load(RELEASED / "simulated-v1.h5")
-    prediction = model.predict(expected["q"], expected["qd"], expected["qdd"])
-    assert model.joints.actuated == (True, True, False)
-    for name in ("mean", "epistemic_std", "aleatoric_std", "dof"):
-        np.testing.assert_allclose(getattr(prediction, name), expected[name], rtol=1e-3, atol=1e-4)
+@pytest.mark.parametrize(("version", "actuated"), [(1, (True, True, False)), (2, (True, True))])
+def test_a_file_of_each_released_version_predicts_what_it_did_when_written(version, actuated):
+    expected = json.loads((RELEASED / f"simulated-v{version}.json").read_text())
+    model = robodyn.load(RELEASED / f"simulated-v{version}.h5")
+    state = {name: expected.pop(name) for name in ("q", "qd", "qdd")}
+    found = vars(model.predict(**state)) | {"novelty": robodyn.check(model, Log(**state)).novelty}
+    assert model.joints.actuated == actuated
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-3, atol=1e-4)
 
 
 def test_a_model_of_version_1_can_be_checked_and_saved_again(tmp_path):
