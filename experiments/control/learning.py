@@ -23,9 +23,10 @@ from robodyn.models.forward.learned import LearnedDynamics
 
 ENVIRONMENTS = {"cartpole": "robodyn/QuanserCartpoleSwingUp-v0", "reacher": "Reacher-v5"}
 STEPS = {"cartpole": 1500, "reacher": 750}  # 60 s and 15 s
-METHODS = {"cartpole": ["robodyn", "ensemble", "true"], "reacher": ["robodyn", "ensemble", "true", "rewards"]}
-LABELS = {"ensemble": "PETS-style ensemble", "true": "true dynamics", "rewards": "robodyn, cost learned"}
-COLOURS = {"robodyn": "#08519c", "ensemble": "#e6550d", "true": "#555555", "rewards": "#6baed6"}
+METHODS = {"cartpole": ["robodyn", "ensemble", "true"], "reacher": ["robodyn", "ensemble", "true", "idle"]}
+REFERENCES = ("true", "idle")  # which do not learn
+LABELS = {"ensemble": "PETS-style ensemble", "true": "true dynamics", "idle": "no action"}
+COLOURS = {"robodyn": "#08519c", "ensemble": "#e6550d", "true": "#555555", "idle": "#bbbbbb"}
 
 
 def solved(task: str, episode: Episode) -> bool:
@@ -49,25 +50,27 @@ def summary(task: str, episode: Episode) -> dict:
 def run(task: str, method: str, seed: int) -> list[dict]:
     torch.manual_seed(seed)
     env = gymnasium.make(ENVIRONMENTS[task])
-    if method == "true":
-        planner = MPPI(true_cartpole(env) if task == "cartpole" else TrueReacher(env), seed=seed)
+    if method in REFERENCES:
+        problem = true_cartpole(env) if task == "cartpole" else TrueReacher(env)
+        planner = MPPI(problem, seed=seed) if method == "true" else None
         # Reacher's return depends on the target, so these are the targets of the learners' last episodes.
         numbers = range(10, 15) if task == "reacher" else [0]
         return [summary(task, play(env, planner, seed, number)) for number in numbers]
-    cost = env.unwrapped.task.cost if task == "cartpole" else None if method == "rewards" else reacher_cost
+    cost = env.unwrapped.task.cost if task == "cartpole" else reacher_cost
     agent = Agent(env, cost, Settings(seed=seed), model=Ensemble if method == "ensemble" else LearnedDynamics)
     while sum(len(e.actions) for e in agent.episodes) + env.spec.max_episode_steps <= STEPS[task]:
         agent.run_episode(env)
     return [summary(task, episode) for episode in agent.episodes]
 
 
-def play(env: gymnasium.Env, planner: MPPI, seed: int, number: int) -> Episode:
+def play(env: gymnasium.Env, planner: MPPI | None, seed: int, number: int) -> Episode:
     reset_seed = episode_seeds(seed, number).reset
     observations, actions, rewards, seconds, ended = [env.reset(seed=reset_seed)[0]], [], [], 0.0, [False]
-    planner.reset()
+    if planner:
+        planner.reset()
     while not any(ended):
         start = time.process_time()
-        actions.append(planner(observations[-1]))
+        actions.append(planner(observations[-1]) if planner else np.zeros(env.action_space.shape))
         seconds += time.process_time() - start
         observation, reward, *ended, _ = env.step(actions[-1])
         observations.append(observation)
@@ -85,7 +88,10 @@ def row(task: str, method: str, runs: list[list[dict]]) -> list[str]:
     planned = [episode for episodes in runs for episode in episodes if episode["planning"]]
     return [
         LABELS.get(method, method),
-        *("" if method == "true" else ", ".join(str(v or "never") for v in vs) for vs in (firsts, seconds)),
+        *(
+            "" if method in REFERENCES else ", ".join(str(v or "never") for v in vs)
+            for vs in (firsts, seconds)
+        ),
         f"{sum(e['solved'] for e in final)} of {len(final)}",
         f"{np.mean([e['return'] for e in final]):.1f}",
         f"{1000 * sum(e['planning'] for e in planned) / sum(e['steps'] for e in planned):.0f}",
@@ -99,7 +105,7 @@ def plot(results: dict[str, dict[str, list]]) -> None:
     for (task, methods), panels in zip(results.items(), figure.subplots(2, 2, sharey="row"), strict=True):
         for method, runs in methods.items():
             style = {"color": COLOURS[method], "label": LABELS.get(method, method)}
-            if method == "true":
+            if method in REFERENCES:
                 for panel in panels:
                     panel.axhline(np.mean([e["return"] for run in runs for e in run]), ls="--", **style)
                 continue

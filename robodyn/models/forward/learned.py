@@ -28,7 +28,7 @@ class LearnedDynamics(ForwardDynamics):
         self.change = change
 
     def update(self, states: Array, actions: Array, next_states: Array) -> None:
-        """Add transitions (rows, size) to the last layer's posterior, in about a millisecond."""
+        """Add transitions (rows, size) to the last layer's posterior, at a cost that does not grow."""
         self.change.update(*self._examples(states, actions, next_states))
 
     def refit(self, states: Array, actions: Array, next_states: Array, seed: int = 0) -> None:
