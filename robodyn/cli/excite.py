@@ -18,9 +18,10 @@ from robodyn.cli.model_options import (
 from robodyn.errors import InputError
 
 
-def _ranges(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    if text is None or text.lower().endswith((".urdf", ".xml")):
-        return text
+def _ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    text = ",".join(texts)  # so that a repeated flag adds limits, and never hides some
+    if not texts or text.lower().endswith((".urdf", ".xml")):
+        return text or None
     from robodyn.risk.limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
@@ -50,16 +51,20 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option(
     "--positions",
     metavar="RANGES",
+    multiple=True,
     callback=_ranges,
     help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a .urdf file. By default, the fitted log's range.",
 )
 @click.option(
     "--speeds",
     metavar="LIMITS",
+    multiple=True,
     callback=_limits,
     help="The largest |speed|: 1.5, or 2,2,3, or elbow=1. By default, twice the fitted log's typical one.",
 )
-@click.option("--accelerations", metavar="LIMITS", callback=_limits, help="Likewise. By default, none.")
+@click.option(
+    "--accelerations", metavar="LIMITS", multiple=True, callback=_limits, help="Likewise. By default, none."
+)
 @click.option(
     "--start", metavar="POSE", callback=_pose, help="Also the end. By default, the log's mean pose."
 )

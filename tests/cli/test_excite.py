@@ -52,6 +52,8 @@ def test_both_formats_read_back_as_the_motion_that_python_designs(model):
         ("-o plan.csv --limits 50 --positions 0:1,elbow=0:1", "give ranges"),
         ("-o plan.csv --limits 50 --positions -1:1", "must have shape"),
         ("-o plan.csv --limits 50 --positions absent.urdf", "absent.urdf"),
+        ("-o plan.csv --limits 50 --positions elbow=0:1 --positions elbow=0:2", "more than one"),
+        ("-o plan.csv --limits 50 --speeds 1 --speeds 2", "more than once"),
         ("-o plan.csv --limits 50 --start up", "give a position"),
         ("-o plan.csv --limits 50 --seconds 1e9", "from 2 to 120"),
     ],

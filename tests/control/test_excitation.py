@@ -50,8 +50,8 @@ def test_variations_keep_their_ends_and_the_limits_between_the_samples_too():
 def test_the_motion_is_smooth_and_rests_at_both_ends(design):
     log, t = design.log, np.linspace(-1, 7, 80_001)
     q, qd, qdd = design.at(t)
-    assert np.gradient(q, t, axis=0) == pytest.approx(qd, abs=1e-4)
-    assert np.gradient(qd, t, axis=0) == pytest.approx(qdd, abs=1e-2)
+    np.testing.assert_allclose(np.gradient(q, t, axis=0), qd, atol=1e-4)
+    np.testing.assert_allclose(np.gradient(qd, t, axis=0), qdd, atol=1e-2)
     assert np.abs(np.diff(qdd, axis=0)).max() < 0.01
     assert log.q[[0, -1]] == pytest.approx(np.array([START, START]), abs=1e-12)
     assert np.r_[log.qd[[0, -1]], log.qdd[[0, -1]], qd[[0, -1]]] == pytest.approx(0, abs=1e-12)
