@@ -66,7 +66,7 @@ def run(kind: str, seconds: float, seed: int) -> dict[str, float]:
 
 
 @experiment
-@click.option("--runs", default=8, show_default=True, help="Seeds, each with its own first motion and model.")
+@click.option("--runs", default=4, show_default=True, help="Seeds, each with its own first motion and model.")
 def main(runs: int, quick: bool, folder: Path) -> None:
     results, durations = Results(folder, "excitation", quick), (2, 4) if quick else DURATIONS
     cases = [case for case in product(MOTIONS, durations) if case != ("Designed", DURATIONS[-1])]

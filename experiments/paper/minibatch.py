@@ -9,18 +9,26 @@ import numpy as np
 from paper.problems import Problem
 from paper.runs import Results, experiment, mean_and_error, print_table, scores
 from paper.variational import VariationalLDGBLL
-from robodyn import LDGBLL
+from robodyn import GBLL, LDGBLL
 from robodyn.sim.motion import random_waves
 from robodyn.sim.robot import SimulatedRobot
 
 RUN_ROWS, RUNS, TEST_RUNS, JOINT = 500, 80, 20, 1
 ROWS = RUNS * RUN_ROWS
-# With `effective_rows` at all rows, the three have one objective.
-SAME = {"learning_rate": 0.01, "index_points": 8, "validation_share": 0, "effective_rows": ROWS}
+SAME = {
+    "learning_rate": 0.01,
+    "validation_share": 0,
+    "effective_rows": ROWS,
+}  # as the variational model has them
+KINDS = {"GBLL": (partial(GBLL, **SAME), 0.0), "LDGBLL": (partial(LDGBLL, **SAME, index_points=8), 1.0)}
 MODELS = {
-    "Exact: every step on all rows": partial(LDGBLL, **SAME, steps=300, batch_size=ROWS),
-    "Variational last layer, batches of 256": partial(VariationalLDGBLL, steps=3000),
-    "robodyn: scaled statistics, batches of 1,024": partial(LDGBLL, **SAME, steps=1000, batch_size=1024),
+    f"{name}, {training}": make
+    for name, (kind, kl_weight) in KINDS.items()
+    for training, make in {
+        "exact: all rows in every step": partial(kind, steps=300, batch_size=ROWS),
+        "variational, batches of 256": partial(VariationalLDGBLL, steps=3000, kl_weight=kl_weight),
+        "scaled statistics, batches of 1,024": partial(kind, steps=1000, batch_size=1024),
+    }.items()
 }
 
 
@@ -42,7 +50,7 @@ def run(model: str, seed: int, quick: bool) -> dict[str, float]:
 
 
 @experiment
-@click.option("--runs", default=3, show_default=True, help="Seeds, each with its own log.")
+@click.option("--runs", default=1, show_default=True, help="Seeds, each with its own log.")
 def main(runs: int, quick: bool, folder: Path) -> None:
     results = Results(folder, "minibatch", quick)
     jobs = [(model, seed) for seed in range(1 if quick else runs) for model in MODELS]

@@ -1,4 +1,7 @@
-"""An LDGBLL whose last layer is variational, so that its objective is a sum over rows."""
+"""An LDGBLL whose last layer is variational, so that its objective is a sum over rows.
+
+The LD prior then acts on the variational Gaussian, which unlike the exact posterior can widen to meet it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -39,6 +42,7 @@ class VariationalLDGBLL(Regressor):
     steps: int = 3000
     learning_rate: float = 1e-2
     batch_size: int = 256
+    kl_weight: float = 1.0  # with 0, it is a GBLL
     index_points: int = 8
 
     def _fit(self, x: Tensor, y: Tensor) -> None:
@@ -57,15 +61,13 @@ class VariationalLDGBLL(Regressor):
             return Posterior(mean, root, log_noise.exp(), math.inf, torch.empty(0))
 
         def loss() -> Tensor:
-            batch, points, q = (
-                torch.randint(len(x), (self.batch_size,)),
-                index_points(x, prior, generator),
-                belief(),
-            )
-            bound = lower_bound(
-                self.network(x[batch]).double(), y[batch, None], len(x), q, log_precision.exp()
-            )
-            return (forward_kl(prior, points, self.network.jacobian(points), q).mean() - bound) / len(x)
+            batch, q = torch.randint(len(x), (self.batch_size,)), belief()
+            points, features = index_points(x, prior, generator), self.network(x[batch]).double()
+            objective = lower_bound(features, y[batch, None], len(x), q, log_precision.exp())
+            if self.kl_weight:
+                divergence = forward_kl(prior, points, self.network.jacobian(points), q)
+                objective = objective - self.kl_weight * divergence.mean()
+            return -objective / len(x)
 
         minimise([*self.network.parameters(), *free], loss, self.steps, self.learning_rate)
         self.belief = belief()

@@ -12,7 +12,7 @@ from paper.runs import Results, mean_and_error
 COMMANDS = {
     "paper.table1": "| LDGBLL TA, plain | 1 |",
     "paper.toy": "toy-quick.png",
-    "paper.minibatch": "| Variational last layer",
+    "paper.minibatch": "| LDGBLL, variational",
     "paper.active": "| LDTBLL, random rows |",
     "paper.optimisation": "| Regret | sinc",
     "priors.structure": "- Noise of",
@@ -23,7 +23,8 @@ COMMANDS = {
 
 
 @pytest.mark.parametrize(("module", "expected"), COMMANDS.items(), ids=COMMANDS)
-def test_an_experiment_runs_and_gives_finite_figures(module, expected, tmp_path, quick):
+def test_an_experiment_runs_and_gives_finite_figures(module, expected, tmp_path, quick, monkeypatch):
+    monkeypatch.setattr("robodyn.control.excitation_search.SWEEPS", 1)
     with torch.random.fork_rng([]):
         arguments = ["--quick", "--folder", str(tmp_path)]
         result = CliRunner().invoke(import_module(module).main, arguments, catch_exceptions=False)
