@@ -8,7 +8,7 @@ from robodyn.errors import FitError, InputError, RobodynError, RobodynWarning
 if TYPE_CHECKING:
     from robodyn.bayes.prediction import Prediction
     from robodyn.bayes.regressors import GBLL, LDGBLL, LDTBLL, TBLL
-    from robodyn.control.excitation import excite
+    from robodyn.control.excitation.design import excite
     from robodyn.deploy.exporting import export
     from robodyn.deploy.realtime import realtime
     from robodyn.logs.log import Log
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from robodyn.logs.stream import stream_logs
     from robodyn.models.fitting import fit
     from robodyn.models.forward.fitting import fit_forward
+    from robodyn.models.forward.learned import load_forward
+    from robodyn.models.forward.solved import forward_model
     from robodyn.models.inverse import InverseDynamics, load
     from robodyn.risk.checking import check
     from robodyn.risk.monitor import Monitor
@@ -40,7 +42,9 @@ __all__ = [
     "export",
     "fit",
     "fit_forward",
+    "forward_model",
     "load",
+    "load_forward",
     "read_log",
     "realtime",
     "stream_logs",
@@ -55,12 +59,14 @@ _HOMES = {
     "read_log": "logs.read",
     "stream_logs": "logs.stream",
     "fit": "models.fitting",
+    "forward_model": "models.forward.solved",
+    "load_forward": "models.forward.learned",
     "fit_forward": "models.forward.fitting",
     "realtime": "deploy.realtime",
     "export": "deploy.exporting",
     "check": "risk.checking",
     "Monitor": "risk.monitor",
-    "excite": "control.excitation",
+    "excite": "control.excitation.design",
     **dict.fromkeys(["InverseDynamics", "load"], "models.inverse"),
 }
 

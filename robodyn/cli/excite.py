@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from robodyn.cli.limit_options import _limits, limits_option, max_risk_option
+from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits
 from robodyn.cli.log_options import protect_inputs
 from robodyn.cli.model_options import (
     device_option,
@@ -59,11 +59,15 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
     "--speeds",
     metavar="LIMITS",
     multiple=True,
-    callback=_limits,
+    callback=parse_limits,
     help="The largest |speed|: 1.5, or 2,2,3, or elbow=1. By default, twice the fitted log's typical one.",
 )
 @click.option(
-    "--accelerations", metavar="LIMITS", multiple=True, callback=_limits, help="Likewise. By default, none."
+    "--accelerations",
+    metavar="LIMITS",
+    multiple=True,
+    callback=parse_limits,
+    help="Likewise. By default, none.",
 )
 @click.option(
     "--start", metavar="POSE", callback=_pose, help="Also the end. By default, the log's mean pose."
@@ -86,14 +90,13 @@ def excite(model_file: str, output: str, device: str, as_json: bool, **settings:
     import numpy as np
     import pandas as pd
 
-    from robodyn.control import excitation
+    import robodyn
     from robodyn.files import refuse_other_kind
-    from robodyn.models.inverse import load
     from robodyn.report.row_table import RowTable
 
     if suffix != ".csv":
         refuse_other_kind(output, "log")
-    design = excitation.excite(load(model_file, device=device), **settings)
+    design = robodyn.excite(robodyn.load(model_file, device=device), **settings)
     log = design.log
     q, qd, qdd = design.at(t := np.asarray(log.t))
     if suffix == ".csv":

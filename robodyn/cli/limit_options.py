@@ -10,9 +10,8 @@ LIMIT_FILES = (".toml", ".json", ".urdf", ".xml")
 PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
-def _limits(_context: click.Context, _option: click.Parameter, texts: Any) -> Any:
+def parse_limits(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
     """What `robodyn.check` takes as limits."""
-    texts = [texts] if isinstance(texts, str) else texts or []
     if len(texts) > 1 and not all("=" in text and not text.lower().endswith(LIMIT_FILES) for text in texts):
         raise click.BadParameter("it can be given more than once only with pairs such as elbow=15")
     text = ",".join(texts)
@@ -40,7 +39,7 @@ limits_option = click.option(
     "--limits",
     metavar="LIMITS",
     multiple=True,
-    callback=_limits,
+    callback=parse_limits,
     help="The largest |effort|: 25,20,15 or elbow=15,wrist=5, or a .toml, .json or .urdf file.",
 )
 max_risk_option = click.option(

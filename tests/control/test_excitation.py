@@ -7,11 +7,11 @@ import torch
 
 import robodyn
 from robodyn import InputError, RobodynWarning
-from robodyn.control import excitation_search
-from robodyn.control.excitation import set_up
-from robodyn.control.excitation_information import Information
-from robodyn.control.excitation_limits import position_ranges
-from robodyn.control.excitation_spline import Bounds, sample, variations
+from robodyn.control.excitation import search as excitation_search
+from robodyn.control.excitation.design import set_up
+from robodyn.control.excitation.information import Information
+from robodyn.control.excitation.limits import position_ranges
+from robodyn.control.excitation.spline import Bounds, sample, variations
 from robodyn.models import joint_regression
 from robodyn.models.inverse import internals
 from robodyn.models.scales import Rows

@@ -1,0 +1,1 @@
+"""Designing the motion to record next."""
