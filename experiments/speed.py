@@ -8,9 +8,9 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import files
 
 import click
-import example_robot_data
 import gpytorch
 import numpy as np
 import pinocchio
@@ -113,7 +113,8 @@ def main(device: str) -> None:
     state = torch.tensor(signals[:, :ROWS], device=device).float()
     x, tracked = torch.cat(list(state), 1), state.clone().requires_grad_()
     peers = {"Ensemble": ensemble(device), "GPyTorch": gaussian_process(x), "VBLL": variational(device)}
-    panda, sample = example_robot_data.load("panda").model, signals[:, 0]
+    urdf = next(file for file in files("example-robot-data") or () if file.name == "panda.urdf")
+    panda, sample = pinocchio.buildModelFromUrdf(str(urdf.locate())), signals[:, 0]
     arm = pinocchio.buildReducedModel(panda, [8, 9], pinocchio.neutral(panda))
     data, step = arm.createData(), robodyn.realtime(model)
     many = {

@@ -72,6 +72,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("control", "sim"):
+        return import_module(f"robodyn.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'robodyn' has no attribute {name!r}")
     return getattr(import_module(f"robodyn.{_HOMES[name]}"), name)

@@ -46,4 +46,5 @@ def test_light_uses_do_not_load_heavy_libraries(code, absent):
 
 def test_every_export_loads():
     assert [getattr(robodyn, name).__name__ for name in robodyn.__all__] == robodyn.__all__
+    assert robodyn.__getattr__("control").MPPI.__name__ == "MPPI"
     assert not hasattr(robodyn, "absent")

@@ -12,14 +12,13 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.linalg import identity
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.models.columns import VISCOUS
+from robodyn.models.columns import ROTOR
 from robodyn.models.forward.dynamics import ForwardDynamics, Step, as_given
 from robodyn.models.forward.effort_error import EffortError
 from robodyn.models.inverse import InverseDynamics
 from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.definite import missing_diagonal, solve_definite
 
-ROTOR = VISCOUS + 1  # among a drive's columns
 CORRECTIONS = 6
 LEAST_INERTIA = 0.01  # of a joint's own, in the middle of the logged poses
 CREEP = 0.03  # relative to the typical speed: below it, friction counts as viscous

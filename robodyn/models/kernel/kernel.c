@@ -21,31 +21,37 @@ typedef float real __attribute__((vector_size(4 * LANES)));
 #define EACH_LANE(name, arguments, value) \
     CALLED static real name arguments { for (int i = 0; i < LANES; i++) LANE(a, i) = value; return a; }
 
+/* x within +-bound, even if it is NaN. Comparing bits keeps loops over it vectorised under any flags. */
+static inline float clipped(float x, float bound)
+{
+    union { float value; int32_t bits; } result = {x}, most = {bound};
+    const int32_t size = result.bits & INT32_MAX;
+    result.bits = (result.bits & INT32_MIN) | (size < most.bits ? size : most.bits);
+    return result.value;
+}
+
 /* exp(x) for x clipped to +-30, to float precision. Unlike expf, loops over it vectorise. */
 static inline float clipped_exp(float x)
 {
-    union { float value; int32_t bits; } clipped = {x}, power;
-    const int32_t thirty = 0x41f00000, size = clipped.bits & INT32_MAX;
-    clipped.bits = (clipped.bits & INT32_MIN) | (size < thirty ? size : thirty);
-    const int32_t doublings = (int32_t)(clipped.value * 1.44269504f + 127.5f) - 127;
-    const float r = clipped.value - 0.693147181f * (float)doublings;
-    power.bits = (doublings + 127) << 23;
+    x = clipped(x, 30);
+    const int32_t doublings = (int32_t)(x * 1.44269504f + 127.5f) - 127;
+    const float r = x - 0.693147181f * (float)doublings;
+    const union { int32_t bits; float value; } power = {(doublings + 127) << 23};
     const float s = r * r;
     return power.value * (1 + r + s * (1 / 2.f + r * (1 / 6.f) + s * (1 / 24.f + r * (1 / 120.f) + s * (1 / 720.f))));
 }
 
-/* sin(x + shift * pi), likewise. Whole half turns are taken off in double precision. */
+/* sin(x + shift * pi), likewise. Whole half turns are taken off in double precision. Adding 0 * x, here
+   and below, brings back a NaN that the clipping has lost. */
 static inline float shifted_sin(float x, double shift)
 {
-    const double halves = x * 0.3183098861837907 + shift;
-    const double safe = fabs(halves) < 1e9 ? halves : 0;
-    const int32_t whole = (int32_t)(safe + copysign(0.5, safe));
+    const double halves = clipped(x, 1e9f) * 0.3183098861837907 + shift;
+    const int32_t whole = (int32_t)(halves + 1000000000.5) - 1000000000;
     const float r = (float)(halves - whole) * 3.14159265f * (float)(1 - 2 * (whole & 1)), s = r * r;
     const float tail = 1 / 5040.f - s * (1 / 362880.f - s * (1 / 39916800.f));
-    return r - r * s * (1 / 6.f - s * (1 / 120.f - s * tail));
+    return r - r * s * (1 / 6.f - s * (1 / 120.f - s * tail)) + 0 * x;
 }
 
-/* Adding 0 * x brings back a NaN, which the clipping has lost. */
 static inline float quick_tanh(float x) { return 1 - 2 / (1 + clipped_exp(2 * x)) + 0 * x; }
 static inline float quick_silu(float x) { return x / (1 + clipped_exp(-x)); }
 
