@@ -8,6 +8,7 @@ from os import PathLike, fsync
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from robodyn.errors import InputError
 
@@ -59,6 +60,32 @@ def stored_version(file: h5py.File, kind: str, newest: int) -> int:
             "upgrade robodyn"
         )
     return version
+
+
+@contextmanager
+def open_versioned(path: PathArg, kind: str, newest: int) -> Iterator[tuple[h5py.File, int]]:
+    """A robodyn HDF5 file and its version. Whatever goes wrong inside the block is blamed on the file."""
+    if not Path(path).is_file():
+        raise InputError(f"there is no {kind} file {path}")
+    try:
+        with h5py.File(path, "r") as file:
+            yield file, stored_version(file, kind, newest)
+    except InputError:
+        raise
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged, or is not a robodyn {kind}: {error}") from error
+
+
+def stored_floats(file: h5py.File, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """An array of a file from `open_versioned`, without following a link to any other file."""
+    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+        raise ValueError(f"it lacks {name}")
+    dataset = file[name]
+    if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
+        raise ValueError(f"{name} is not an array inside the file")
+    if dataset.shape != shape or dataset.dtype.kind != "f":
+        raise ValueError(f"{name} should hold floats of shape {tuple(shape)}")
+    return np.asarray(dataset)
 
 
 def refuse_other_kind(path: PathArg, kind: str) -> None:

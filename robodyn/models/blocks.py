@@ -60,7 +60,7 @@ class Blocks(nn.Module):
 
     def forward(self, q: Tensor, qd: Tensor, qdd: Tensor) -> Parts:
         """In three steps, so that exported code can put its own loops in place of the heads."""
-        q, qd, qdd = map(_rows_contiguous, (q, qd, qdd))
+        q, qd, qdd = map(rows_contiguous, (q, qd, qdd))
         outputs = [head(x) for head, x in zip(self.heads, self.head_inputs(q, qd, qdd), strict=True)]
         return self.parts(outputs, q, qd, qdd)
 
@@ -86,7 +86,7 @@ class Blocks(nn.Module):
 
     def means(self, q: Tensor, qd: Tensor, qdd: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Only `physics`, `residual` and `strangeness` of the parts, which is all that the mean needs."""
-        q, qd, qdd = map(_rows_contiguous, (q, qd, qdd))
+        q, qd, qdd = map(rows_contiguous, (q, qd, qdd))
         joint = self.joint.head(self.joint.inputs(self.scales, q, qd, qdd))
         robot = self.robot.head(self.robot.inputs(self.scales, q, qd, qdd)[None])
         return self.physics.mean(self.scales, q, qd, qdd), *self._residual_parts(joint, robot)
@@ -167,9 +167,9 @@ class Blocks(nn.Module):
         return torch.stack([next(given) if driven else zero for driven in self.structure.actuated], dim)
 
 
-def _rows_contiguous(signal: Tensor) -> Tensor:
-    """The same (rows, joints), laid out joint by joint. Results inherit that, and vectorise over the rows."""
-    return signal.T.contiguous().T
+def rows_contiguous(values: Tensor) -> Tensor:
+    """The same (rows, ...), with the rows last in memory. Results inherit that, and vectorise over them."""
+    return values.transpose(0, -1).contiguous().transpose(0, -1)
 
 
 def _fold_loaded(blocks: Blocks, _missing: object) -> None:

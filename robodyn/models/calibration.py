@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from robodyn.bayes.prediction import Prediction
-from robodyn.models.blocks import Parts
+from robodyn.models.blocks import Parts, rows_contiguous
 
 REST_SPEED, REVERSAL_SPEED = 0.01, 0.1  # relative to the joint's typical speed
 FAR = 5.0  # the strangeness at which the robot's residual has stopped explaining anything
@@ -80,7 +80,10 @@ class Calibration(nn.Module):
         parts = Parts(*map(torch.cat, zip(*(parts for parts, _ in held_out), strict=True)))
         tau = torch.cat([tau for _, tau in held_out])
         stride = math.ceil(len(tau) / FITTED_ROWS)
-        parts, tau = Parts(*(_rows_last(part[::stride]) for part in parts)), _rows_last(tau[::stride])
+        parts, tau = (
+            Parts(*(rows_contiguous(part[::stride]) for part in parts)),
+            rows_contiguous(tau[::stride]),
+        )
         draws = tau.new_zeros(1 + tau.shape[1], len(_PRIOR), requires_grad=True)
         optimiser = torch.optim.LBFGS([draws], max_iter=40, line_search_fn="strong_wolfe")
 
@@ -172,7 +175,3 @@ def _terms(parts: Parts, trust: Tensor, fading: Tensor) -> tuple[Tensor, list[Te
 def _below(values: Tensor, threshold: float) -> Tensor:
     """A smooth step from 1 at zero, through 1/2 at ± the threshold, to 0."""
     return (1 + (values / threshold).square()).reciprocal()
-
-
-def _rows_last(values: Tensor) -> Tensor:
-    return values.transpose(0, -1).contiguous().transpose(0, -1)

@@ -3,15 +3,13 @@
 import hashlib
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import NamedTuple
 
-import h5py
 import numpy as np
 import torch
 
 from robodyn.errors import InputError
-from robodyn.files import PathArg, create_versioned, stored_version
+from robodyn.files import PathArg, create_versioned, open_versioned, stored_floats
 from robodyn.logs.joints import Joints
 from robodyn.logs.settings import Preparation
 from robodyn.models.baseline import Baseline
@@ -56,23 +54,16 @@ def write_model(path: PathArg, contents: Contents) -> None:
 
 
 def read_model(path: PathArg) -> Contents:
-    if not Path(path).is_file():
-        raise InputError(f"there is no model file {path}")
-    try:
-        with h5py.File(path, "r") as file:
-            version = stored_version(file, "model", FORMAT_VERSION)
-            header = bytes(file.attrs["header"])
-            contents = _blank(json.loads(header), version)
-            stored = {
-                name: blank for name, blank in _tensors(contents).items() if version >= ADDED_IN.get(name, 1)
-            }
-            arrays = {name: _array(file, name, blank.shape) for name, blank in stored.items()}
-            if bytes(file.attrs["sha256"]).decode() != _checksum(header, arrays):
-                raise ValueError("its checksum does not match")
-    except InputError:
-        raise
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged, or is not a robodyn model: {error}") from error
+    with open_versioned(path, "model", FORMAT_VERSION) as (file, version):
+        header = bytes(file.attrs["header"])
+        contents = _blank(json.loads(header), version)
+        arrays = {
+            name: stored_floats(file, name, blank.shape)
+            for name, blank in _tensors(contents).items()
+            if version >= ADDED_IN.get(name, 1)
+        }
+        if bytes(file.attrs["sha256"]).decode() != _checksum(header, arrays):
+            raise ValueError("its checksum does not match")
     contents.blocks.moments = torch.from_numpy(arrays["moments"])
     for prefix, module in (("blocks.", contents.blocks), ("calibration.", contents.calibration)):
         state = {
@@ -100,17 +91,6 @@ def _blank(header: dict, version: int) -> Contents:
     described = Joints(**header["joints"]), Preparation(**header["preparation"])
     baseline = Baseline.from_dict(header["baseline"]) if version > 1 else Baseline()
     return Contents(*described, summary_from_dict(header["summary"]), blocks, calibration, baseline)
-
-
-def _array(file: h5py.File, name: str, shape: torch.Size) -> np.ndarray:
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
-        raise ValueError(f"it lacks {name}")
-    dataset = file[name]
-    if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
-        raise ValueError(f"{name} is not an array inside the file")
-    if dataset.shape != shape or dataset.dtype.kind != "f":
-        raise ValueError(f"{name} should hold floats of shape {tuple(shape)}")
-    return np.asarray(dataset)
 
 
 def _checksum(header: bytes, arrays: dict[str, np.ndarray]) -> str:

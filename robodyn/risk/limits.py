@@ -13,7 +13,7 @@ import numpy as np
 from robodyn.errors import InputError
 from robodyn.files import PathArg
 from robodyn.logs.joints import Joints
-from robodyn.rigid.urdf import read_urdf
+from robodyn.rigid.urdf import Mechanism, read_urdf
 
 Limits = float | Sequence[float] | np.ndarray | Mapping[str, float] | PathArg
 
@@ -84,12 +84,17 @@ def named_once(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
 def _from_urdf(path: Path, joints: Joints) -> dict[str, float]:
     if joints.effort != "torque":
         raise InputError(f"a URDF limits torques, and the model's effort is a {joints.effort}: give numbers")
-    mechanism = read_urdf(path)
-    if joints.named or set(joints.names) <= set(mechanism.names):
-        mechanism = read_urdf(path, joints.names)
-    elif len(mechanism.names) != len(joints):
-        raise InputError(
-            f"the model has {len(joints)} unnamed joints, and {path} has {len(mechanism.names)}: give numbers"
-        )
-    each = zip(joints.names, mechanism.effort_limits.tolist(), joints.actuated, strict=True)
+    each = zip(joints.names, mechanism_for(joints, path).effort_limits.tolist(), joints.actuated, strict=True)
     return {name: limit for name, limit, driven in each if driven}
+
+
+def mechanism_for(joints: Joints, urdf: PathArg) -> Mechanism:
+    """The URDF's joints in a model's order: by name, or all from base to tip if the model has no names."""
+    mechanism = read_urdf(urdf)
+    if joints.named or set(joints.names) <= set(mechanism.names):
+        return read_urdf(urdf, joints.names)
+    if len(mechanism.names) != len(joints):
+        raise InputError(
+            f"the model has {len(joints)} unnamed joints, and {urdf} has {len(mechanism.names)}: give numbers"
+        )
+    return mechanism

@@ -15,8 +15,7 @@ from robodyn.errors import InputError
 from robodyn.files import PathArg
 from robodyn.logs.joints import Joints
 from robodyn.models.scales import LARGEST, Scales
-from robodyn.rigid.urdf import read_urdf
-from robodyn.risk.limits import Limits, effort_limits
+from robodyn.risk.limits import Limits, effort_limits, mechanism_for
 
 Ranges = ArrayLike | Mapping[str, Sequence[float]] | PathArg
 
@@ -31,7 +30,7 @@ def position_ranges(given: Ranges | None, joints: Joints, scales: Scales) -> np.
     if given is None:
         return logged
     if isinstance(given, str | PathLike):
-        found = _from_urdf(given, joints)
+        found = mechanism_for(joints, given).position_limits
         given = np.where(np.isfinite(found), found, logged)
     elif isinstance(given, Mapping):
         if unknown := [name for name in given if name not in joints.names]:
@@ -65,16 +64,6 @@ def magnitudes(name: str, given: Limits | None, joints: Joints, default: np.ndar
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     return np.where(np.isfinite(found), found, default)
-
-
-def _from_urdf(path: PathArg, joints: Joints) -> np.ndarray:
-    mechanism = read_urdf(path)
-    if joints.named or set(joints.names) <= set(mechanism.names):
-        return read_urdf(path, joints.names).position_limits
-    if len(mechanism.names) != len(joints):
-        counts = f"{len(joints)} unnamed joints, and {path} has {len(mechanism.names)}"
-        raise InputError(f"the model has {counts}: give numbers")
-    return mechanism.position_limits
 
 
 def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -3,15 +3,13 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import h5py
 import numpy as np
 import torch
 from torch import nn
 
-from robodyn.errors import InputError
-from robodyn.files import PathArg, create_versioned, stored_version
+from robodyn.files import PathArg, create_versioned, open_versioned, stored_floats
 
 
 @contextmanager
@@ -25,16 +23,8 @@ def writing(path: PathArg, kind: str, version: int, header: dict) -> Iterator[h5
 @contextmanager
 def reading(path: PathArg, kind: str, newest: int) -> Iterator[tuple[h5py.File, dict]]:
     """The file and its header. Whatever goes wrong inside the block is blamed on the file."""
-    if not Path(path).is_file():
-        raise InputError(f"there is no {kind} file {path}")
-    try:
-        with h5py.File(path, "r") as file:
-            stored_version(file, kind, newest)
-            yield file, json.loads(bytes(file.attrs["header"]))
-    except InputError:
-        raise
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged, or is not a robodyn {kind} file: {error}") from error
+    with open_versioned(path, kind, newest) as (file, _):
+        yield file, json.loads(bytes(file.attrs["header"]))
 
 
 def write_array(file: h5py.File, name: str, values: np.ndarray) -> None:
@@ -42,14 +32,10 @@ def write_array(file: h5py.File, name: str, values: np.ndarray) -> None:
 
 
 def read_array(file: h5py.File, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
-        raise ValueError(f"it lacks {name}")
-    dataset = file[name]
-    if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
-        raise ValueError(f"{name} is not an array inside the file")
-    if dataset.shape != (shape or (1,)) or dataset.dtype.kind != "f" or not np.isfinite(dataset).all():
-        raise ValueError(f"{name} should hold finite floats of shape {shape}")
-    return np.asarray(dataset).reshape(shape)
+    values = stored_floats(file, name, shape or (1,))
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} should hold finite floats")
+    return values.reshape(shape)
 
 
 def write_module(file: h5py.File, prefix: str, module: nn.Module) -> None:
