@@ -20,7 +20,7 @@ from tasks import GROUPS, TASKS
 from tqdm import tqdm
 
 import robodyn
-from robodyn.models.metrics import score
+from robodyn.evaluation.metrics import score
 
 Job = tuple[str, str, int, str]  # model, task, seed, device
 Scores = dict[tuple[str, str], np.ndarray]  # (model, task) -> (seeds, 4): LL, RMSE, coverage, worst joint's

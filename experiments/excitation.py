@@ -14,8 +14,8 @@ import numpy as np
 from paper.runs import Results, experiment, mean_and_error, print_table
 
 import robodyn
-from robodyn.control.excitation.design import set_up
-from robodyn.control.excitation.spline import sample
+from robodyn.motion.excitation.design import set_up
+from robodyn.motion.excitation.spline import sample
 from robodyn.sim.motion import Motion, random_waves
 from robodyn.sim.robot import SimulatedRobot
 

@@ -8,20 +8,20 @@ from robodyn.errors import FitError, InputError, RobodynError, RobodynWarning
 if TYPE_CHECKING:
     from robodyn.bayes.prediction import Prediction
     from robodyn.bayes.regressors import GBLL, LDGBLL, LDTBLL, TBLL
-    from robodyn.control.excitation.design import excite
+    from robodyn.checks.checking import check
+    from robodyn.checks.monitor import Monitor
     from robodyn.deploy.exporting import export
     from robodyn.deploy.realtime import realtime
+    from robodyn.forward.fitting import fit_forward
+    from robodyn.forward.learned import load_forward
+    from robodyn.forward.solved import forward_model
     from robodyn.logs.log import Log
     from robodyn.logs.read import read_log
     from robodyn.logs.settings import Preparation
     from robodyn.logs.stream import stream_logs
     from robodyn.models.fitting import fit
-    from robodyn.models.forward.fitting import fit_forward
-    from robodyn.models.forward.learned import load_forward
-    from robodyn.models.forward.solved import forward_model
     from robodyn.models.inverse import InverseDynamics, load
-    from robodyn.risk.checking import check
-    from robodyn.risk.monitor import Monitor
+    from robodyn.motion.excitation.design import excite
 
 __all__ = [
     "GBLL",
@@ -59,14 +59,14 @@ _HOMES = {
     "read_log": "logs.read",
     "stream_logs": "logs.stream",
     "fit": "models.fitting",
-    "forward_model": "models.forward.solved",
-    "load_forward": "models.forward.learned",
-    "fit_forward": "models.forward.fitting",
+    "forward_model": "forward.solved",
+    "load_forward": "forward.learned",
+    "fit_forward": "forward.fitting",
     "realtime": "deploy.realtime",
     "export": "deploy.exporting",
-    "check": "risk.checking",
-    "Monitor": "risk.monitor",
-    "excite": "control.excitation.design",
+    "check": "checks.checking",
+    "Monitor": "checks.monitor",
+    "excite": "motion.excitation.design",
     **dict.fromkeys(["InverseDynamics", "load"], "models.inverse"),
 }
 

@@ -9,12 +9,14 @@ import robodyn
 
 LAYERS = [
     {"errors"},
-    {"files"},
-    {"logs", "bayes", "rigid", "native"},
+    {"storage"},
+    {"logs", "bayes", "rigid", "compiled"},
+    {"evaluation"},
     {"models", "sim"},
+    {"forward"},
     {"deploy"},
-    {"risk"},
-    {"control"},
+    {"checks"},
+    {"control", "motion"},
     {"adapters", "report"},
     {"cli"},
 ]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
 
-from robodyn.models.forward.dynamics import ForwardDynamics, Step
+from robodyn.forward.dynamics import ForwardDynamics, Step
 
 MEMBERS, HIDDEN = 5, (200, 200, 200, 200)
 STEPS, BATCH = 1000, 32  # of Adam in each refit, which goes on from the last one

@@ -9,8 +9,8 @@ import torch
 from results import FOLDER, SEEDS, kept, table
 
 import robodyn
+from robodyn.forward.solved import forward_model
 from robodyn.logs.log import episode_slices
-from robodyn.models.forward.solved import forward_model
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tasks import cartpole, raw_cartpole

@@ -19,7 +19,7 @@ from truth import TrueReacher, reacher_cost, true_cartpole
 from robodyn.control.agent import Agent, Episode, episode_seeds
 from robodyn.control.mppi import MPPI
 from robodyn.control.settings import Settings
-from robodyn.models.forward.learned import LearnedDynamics
+from robodyn.forward.learned import LearnedDynamics
 
 ENVIRONMENTS = {"cartpole": "robodyn/QuanserCartpoleSwingUp-v0", "reacher": "Reacher-v5"}
 STEPS = {"cartpole": 1500, "reacher": 750}  # 60 s and 15 s

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from robodyn.files import atomic_path
+from robodyn.storage.atomic import atomic_path
 
 FOLDER = Path(__file__).parents[2] / "build" / "control"
 SEEDS = range(5)

@@ -13,7 +13,7 @@ from wam import LIMITS, slow_model
 
 import robodyn
 from robodyn.control import CEM, MPPI, AccelerationProblem, ForwardProblem
-from robodyn.models.forward.solved import forward_model
+from robodyn.forward.solved import forward_model
 
 
 def milliseconds(call: Callable[[], object], device: str, repeats: int = 7) -> str:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from robodyn import RobodynWarning
-from robodyn.files import atomic_path
+from robodyn.storage.atomic import atomic_path
 
 VERSION = 1
 BUILD = Path(__file__).resolve().parents[2] / "build"

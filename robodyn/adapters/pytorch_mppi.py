@@ -7,7 +7,7 @@ from torch import Tensor
 
 from robodyn.control.problem import Cost
 from robodyn.errors import InputError
-from robodyn.models.forward.dynamics import ForwardDynamics, require_counts
+from robodyn.forward.dynamics import ForwardDynamics, require_counts
 
 try:
     from pytorch_mppi import MPPI

@@ -9,7 +9,7 @@ from robodyn.bayes.arrays import as_tensor, seeded
 from robodyn.bayes.prediction import Array
 from robodyn.control.problem import Cost, ForwardProblem, total_cost
 from robodyn.errors import InputError
-from robodyn.models.forward.dynamics import ForwardDynamics
+from robodyn.forward.dynamics import ForwardDynamics
 
 try:
     from tensordict import TensorDict

@@ -29,8 +29,8 @@ def convert(logs: tuple[str, ...], output: str, derivatives: bool, as_json: bool
 
 
 def save_and_report(log: "Log", output: str, as_json: bool) -> None:
-    from robodyn.files import refuse_other_kind
     from robodyn.logs.inspection import summarise
+    from robodyn.storage.versioned import refuse_other_kind
 
     refuse_other_kind(output, "log")
     log.save(output)

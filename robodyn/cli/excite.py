@@ -22,7 +22,7 @@ def _ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str,
     text = ",".join(texts)  # so that a repeated flag adds limits, and never hides some
     if not texts or text.lower().endswith((".urdf", ".xml")):
         return text or None
-    from robodyn.risk.limits import named_once
+    from robodyn.checks.limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
     try:
@@ -91,8 +91,8 @@ def excite(model_file: str, output: str, device: str, as_json: bool, **settings:
     import pandas as pd
 
     import robodyn
-    from robodyn.files import refuse_other_kind
     from robodyn.report.row_table import RowTable
+    from robodyn.storage.versioned import refuse_other_kind
 
     if suffix != ".csv":
         refuse_other_kind(output, "log")

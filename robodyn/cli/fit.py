@@ -62,7 +62,7 @@ def fit(
     """
     import robodyn
     from robodyn.cli.launch import share_of
-    from robodyn.files import refuse_other_kind
+    from robodyn.storage.versioned import refuse_other_kind
 
     for written in (output, report):
         protect_inputs(written, [*logs, urdf])

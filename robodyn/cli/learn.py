@@ -76,9 +76,9 @@ def learn(
     id of any Gymnasium environment with continuous actions.
     """
     from robodyn.control import loop
-    from robodyn.files import refuse_other_kind
     from robodyn.report.learning_curve import plot_learning_curve
     from robodyn.sim.environment import make_environment
+    from robodyn.storage.versioned import refuse_other_kind
 
     function: Any = cost if cost in (None, "rewards") else _imported(cost)
     with make_environment(environment, payload) as env:

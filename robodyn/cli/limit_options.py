@@ -17,7 +17,7 @@ def parse_limits(_context: click.Context, _option: click.Parameter, texts: tuple
     text = ",".join(texts)
     if not texts or text.lower().endswith(LIMIT_FILES):
         return text or None
-    from robodyn.risk.limits import named_once
+    from robodyn.checks.limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
     try:

@@ -38,9 +38,9 @@ def simulate(
     """
     import math
 
-    from robodyn.files import refuse_other_kind
     from robodyn.sim.environment import make_environment
     from robodyn.sim.exploration import explore
+    from robodyn.storage.versioned import refuse_other_kind
 
     if math.isnan(seconds + hertz):
         raise InputError("--seconds and --hertz must be numbers")

@@ -43,7 +43,7 @@ def update(
 ) -> None:
     """Let MODEL's last layers learn from LOGS too, in their order. Its calibration stays as it is."""
     import robodyn
-    from robodyn.files import refuse_other_kind
+    from robodyn.storage.versioned import refuse_other_kind
 
     protect_inputs(output, logs)
     refuse_other_kind(output, "model")

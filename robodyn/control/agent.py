@@ -13,8 +13,8 @@ from robodyn.bayes.arrays import seeded, usable_device
 from robodyn.control.problem import Cost, ForwardProblem, total_cost
 from robodyn.control.settings import PLANNERS, RISKS, Settings
 from robodyn.errors import InputError
-from robodyn.models.forward.learned import LEAST_ROWS, LearnedDynamics
-from robodyn.models.forward.regression import Regression
+from robodyn.forward.learned import LEAST_ROWS, LearnedDynamics
+from robodyn.forward.regression import Regression
 from robodyn.sim.motion import wandering
 
 UPDATE_EVERY = 10  # steps between updates of the last layers

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 from robodyn.control.agent import Agent, Episode
 from robodyn.errors import InputError
-from robodyn.files import PathArg
-from robodyn.models.forward import storage
-from robodyn.models.forward.regression import Regression
+from robodyn.forward import storage
+from robodyn.forward.regression import Regression
+from robodyn.storage.atomic import PathArg
 
 FORMAT_VERSION = 1
 ARRAYS = ("observations", "actions", "rewards")

@@ -15,9 +15,9 @@ from robodyn.control.checkpoint import read_checkpoint, write_checkpoint
 from robodyn.control.problem import Cost
 from robodyn.control.settings import Settings
 from robodyn.errors import InputError
-from robodyn.files import PathArg
-from robodyn.models.forward.dynamics import require_counts
+from robodyn.forward.dynamics import require_counts
 from robodyn.sim.environment import RobotEnv, make_environment
+from robodyn.storage.atomic import PathArg
 
 
 def learn(

@@ -9,7 +9,7 @@ from robodyn.bayes.arrays import as_tensor, seeded
 from robodyn.bayes.prediction import Array
 from robodyn.control.problem import Problem
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.models.forward.dynamics import require_counts
+from robodyn.forward.dynamics import require_counts
 
 FINEST = 0.03  # the smallest perturbations, relative to the largest
 MOST_STEPS = 20_000_000  # samples × horizon × particles, which is gigabytes of states

@@ -9,7 +9,7 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.prediction import Array
 from robodyn.control.risk import Mean, Risk
 from robodyn.errors import InputError
-from robodyn.models.forward.dynamics import ForwardDynamics, require_counts, unroll
+from robodyn.forward.dynamics import ForwardDynamics, require_counts, unroll
 
 Cost = Callable[[Tensor, Tensor], Tensor]  # next states (rows, size) and actions (rows, size) -> (rows,)
 

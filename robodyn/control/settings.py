@@ -7,7 +7,7 @@ from robodyn.control.cem import CEM
 from robodyn.control.mppi import MPPI
 from robodyn.control.risk import CVaR, Epistemic, Mean, Risk
 from robodyn.errors import InputError
-from robodyn.models.forward.dynamics import require_counts
+from robodyn.forward.dynamics import require_counts
 
 PLANNERS: dict[str, type[MPPI | CEM]] = {"mppi": MPPI, "cem": CEM}
 RISKS: dict[str, Risk] = {"mean": Mean(), "cvar": CVaR(), "penalty": Epistemic(1.0), "bonus": Epistemic(-1.0)}

@@ -5,10 +5,10 @@ from pathlib import Path
 import casadi
 from casadi import MX
 
-from robodyn.files import atomic_path
 from robodyn.models.heads import Head
 from robodyn.models.inverse import InverseDynamics, internals
 from robodyn.models.kernel.stages import MOMENTS, parameter_vector, trace
+from robodyn.storage.atomic import atomic_path
 
 _ACTIVATIONS = {"tanh": casadi.tanh, "silu": lambda x: x * (1 + casadi.tanh(x / 2)) / 2}  # never overflows
 

@@ -6,8 +6,8 @@ from robodyn.deploy.c_export import write_c
 from robodyn.deploy.casadi_export import write_casadi
 from robodyn.deploy.onnx_export import write_onnx
 from robodyn.errors import InputError
-from robodyn.files import PathArg
 from robodyn.models.inverse import InverseDynamics
+from robodyn.storage.atomic import PathArg
 
 WRITERS = {".c": write_c, ".onnx": write_onnx, ".casadi": write_casadi}
 

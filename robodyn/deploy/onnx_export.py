@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from robodyn.errors import InputError
-from robodyn.files import atomic_path
 from robodyn.models.inverse import InverseDynamics, internals
 from robodyn.models.kernel.stages import MOMENTS
+from robodyn.storage.atomic import atomic_path
 
 OPSET = 18
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.files import PathArg
 from robodyn.logs.clock import sample_period
 from robodyn.logs.diagnose import flaws
 from robodyn.logs.formats.opening import open_source
@@ -17,6 +16,7 @@ from robodyn.logs.log import Log, episode_slices, signals_of
 from robodyn.logs.prepare import prepare
 from robodyn.logs.read import asked_layout, read_source
 from robodyn.logs.suggest import suggest_layout
+from robodyn.storage.atomic import PathArg
 
 
 def inspect_file(

@@ -12,9 +12,10 @@ from typing import Any, get_args, get_origin
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.files import PathArg, shipped
 from robodyn.logs.settings import Preparation
 from robodyn.logs.units import POSITION_UNITS, TIME_UNITS
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.shipped import shipped
 
 LAYOUT_VERSION = 1
 SIGNALS = ("t", "q", "qd", "qdd", "tau", "episode")

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn.errors import InputError
-from robodyn.files import PathArg, create_versioned
 from robodyn.logs.joints import Joints
 from robodyn.logs.settings import Preparation
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.versioned import create_versioned
 
 FORMAT_VERSION = 1
 JOINT_SIGNALS = ("q", "qd", "qdd", "tau")

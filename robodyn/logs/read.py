@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.files import PathArg
 from robodyn.logs.damage import find_damage
 from robodyn.logs.diagnose import misreadings
 from robodyn.logs.extract import Columns, extract
@@ -20,6 +19,7 @@ from robodyn.logs.layout import Layout, LayoutNeeded, built_in_layouts, load_lay
 from robodyn.logs.log import Log, build_log, episodes_after, signals_of, take_joints
 from robodyn.logs.mapping import complete_layout, detect_layout
 from robodyn.logs.meaning import interpret
+from robodyn.storage.atomic import PathArg
 
 MAX_GB = 2.0
 _CHOICES = ("joints", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")

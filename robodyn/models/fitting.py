@@ -10,7 +10,7 @@ import torch
 from robodyn.bayes.arrays import seeded, usable_device
 from robodyn.bayes.prediction import on_host
 from robodyn.errors import FitError, InputError, RobodynWarning
-from robodyn.files import PathArg
+from robodyn.evaluation.metrics import score
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.models.baseline import Baseline, Standardiser, autocorrelation
@@ -20,13 +20,13 @@ from robodyn.models.calibration import Calibration
 from robodyn.models.fleet import Fleet
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.kinematics import GENERATIONS
-from robodyn.models.metrics import score
 from robodyn.models.stages import GENERATION_STEPS, ROWS_PER_STEP, set_up
 from robodyn.models.summary import FitSummary, poor_coverage
 from robodyn.models.survey import all_rows, survey
 from robodyn.models.workers import workers
 from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
 from robodyn.rigid.urdf import read_urdf
+from robodyn.storage.atomic import PathArg
 
 
 def fit(

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from robodyn.bayes.arrays import as_tensor, usable_device
 from robodyn.bayes.prediction import Array, Prediction
+from robodyn.compiled.compiler import LANES
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.files import PathArg
+from robodyn.evaluation.metrics import Metrics, score
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared, prepare
@@ -21,11 +22,10 @@ from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.kernel import runner
 from robodyn.models.kernel.source import kernel_weights
-from robodyn.models.metrics import Metrics, score
 from robodyn.models.scales import LARGEST
 from robodyn.models.summary import FitSummary
 from robodyn.models.updating import updated
-from robodyn.native.compiler import LANES
+from robodyn.storage.atomic import PathArg
 
 CPU_ROWS, DEVICE_ROWS = 4096, 131_072  # predicted at once: within the cache, and within memory
 

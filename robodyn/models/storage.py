@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from robodyn.errors import InputError
-from robodyn.files import PathArg, create_versioned, open_versioned, stored_floats
 from robodyn.logs.joints import Joints
 from robodyn.logs.settings import Preparation
 from robodyn.models.baseline import Baseline
@@ -17,6 +16,8 @@ from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.structure import Structure
 from robodyn.models.summary import FitSummary, summary_from_dict
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.versioned import create_versioned, open_versioned, stored_floats
 
 FORMAT_VERSION = 2
 ADDED_IN = {"blocks.physics.payload_covariance": 2}

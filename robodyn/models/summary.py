@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from robodyn.models.metrics import JointMetrics, Metrics, aligned
+from robodyn.evaluation.metrics import JointMetrics, Metrics, aligned
 
 POOR_COVERAGE = 0.6  # of a 95% interval; one region has few independent errors, so some slack is chance
 

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from PIL import Image
 
-from robodyn.files import PathArg, atomic_path
+from robodyn.storage.atomic import PathArg, atomic_path
 
 MOST_FRAMES, MOST_FPS, LARGEST = 300, 25, 320  # the last in pixels
 

@@ -7,8 +7,8 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from robodyn.control.agent import Episode
-from robodyn.files import PathArg, atomic_path
 from robodyn.report.torque_plot import LINE
+from robodyn.storage.atomic import PathArg, atomic_path
 
 
 @rc_context({"text.parse_math": False})

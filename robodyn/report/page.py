@@ -10,8 +10,8 @@ import jinja2
 from matplotlib.figure import Figure
 from PIL import Image
 
-from robodyn.files import PathArg, atomic_path
-from robodyn.risk.findings import Finding
+from robodyn.checks.findings import Finding
+from robodyn.storage.atomic import PathArg, atomic_path
 
 
 class Section(NamedTuple):

@@ -3,16 +3,16 @@
 import numpy as np
 
 from robodyn.bayes.prediction import Prediction
-from robodyn.files import PathArg
+from robodyn.checks.findings import Finding
+from robodyn.checks.result import CheckResult
+from robodyn.evaluation.metrics import LEVELS, Metrics
 from robodyn.logs.log import Log
 from robodyn.models.composition import UNEXPLAINED, variance_shares
 from robodyn.models.inverse import InverseDynamics, baseline_of
-from robodyn.models.metrics import LEVELS, Metrics
 from robodyn.report.charts import calibration_figure, composition_figure
 from robodyn.report.page import Section, picture_of, write_page
 from robodyn.report.torque_plot import COLUMNS, Mark, torque_figure
-from robodyn.risk.findings import Finding
-from robodyn.risk.result import CheckResult
+from robodyn.storage.atomic import PathArg
 
 ENOUGH_COVERAGE, ENOUGH_FOR_A_JOINT = 0.88, 0.75  # of a 95% interval, with errors that come in runs
 LISTED_EVENTS = 30

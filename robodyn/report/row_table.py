@@ -10,11 +10,12 @@ from typing import TextIO
 import numpy as np
 
 from robodyn.bayes.prediction import Prediction
+from robodyn.checks.result import CheckResult
 from robodyn.errors import InputError
-from robodyn.files import PathArg, atomic_path, create_versioned, refuse_other_kind
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared
-from robodyn.risk.result import CheckResult
+from robodyn.storage.atomic import PathArg, atomic_path
+from robodyn.storage.versioned import create_versioned, refuse_other_kind
 
 FORMAT_VERSIONS = {"prediction": 1, "check": 1}
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from robodyn.bayes.prediction import Prediction
 from robodyn.errors import InputError
-from robodyn.files import PathArg, atomic_path
 from robodyn.logs.log import Log
+from robodyn.storage.atomic import PathArg, atomic_path
 
 FORMATS = (".png", ".pdf", ".svg")
 BAND, LINE, MEASURED, LIMIT = "#9ecae1", "#08519c", "#222222", "#b2182b"

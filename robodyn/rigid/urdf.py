@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from robodyn.errors import InputError
-from robodyn.files import PathArg
 from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
+from robodyn.storage.atomic import PathArg
 
 MOVING = ("revolute", "continuous", "prismatic")
 LARGEST_FILE = 20_000_000  # bytes

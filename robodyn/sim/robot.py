@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from robodyn.errors import InputError
-from robodyn.files import shipped
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.rigid.bodies import point_mass
@@ -16,6 +15,7 @@ from robodyn.rigid.dynamics import torques
 from robodyn.rigid.urdf import Mechanism, read_urdf
 from robodyn.sim.motion import Motion
 from robodyn.sim.plant import Drives, Motor, Plant
+from robodyn.storage.shipped import shipped
 
 
 class SimulatedRobot:

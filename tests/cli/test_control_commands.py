@@ -9,8 +9,8 @@ from PIL import Image
 
 import robodyn
 from robodyn.cli.main import main
-from robodyn.models.forward import regression
-from robodyn.models.forward.learned import load_forward
+from robodyn.forward import regression
+from robodyn.forward.learned import load_forward
 
 SMALL = ["--max-steps", "12", "--random-steps", "10", "--horizon", "3"]
 
@@ -54,7 +54,7 @@ def test_learn_takes_a_cost_from_the_working_folder_and_survives_without_a_rende
     Path("my_costs.py").write_text("def push(state, action):\n    return -action[:, 0]\n")
     monkeypatch.setattr("gymnasium.envs.classic_control.PendulumEnv.render", lambda _: 1 / 0)
     result = run("learn", "Pendulum-v1", "--cost", "my_costs:push", "--episodes", "2", "-o", "run", *SMALL)
-    with robodyn.models.forward.storage.reading("run/checkpoint.h5", "checkpoint", 1) as (file, _):
+    with robodyn.forward.storage.reading("run/checkpoint.h5", "checkpoint", 1) as (file, _):
         assert file["episode1.actions"][-5:].min() > 1.5
     assert "there is no GIF" in result.stderr and ".gif" not in result.stdout
 

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import robodyn
 from robodyn.cli.main import main
-from robodyn.control.excitation import search as excitation_search
+from robodyn.motion.excitation import search as excitation_search
 
 
 def run(*arguments, code=0):

@@ -8,7 +8,7 @@ import pytest
 
 from robodyn import InputError
 from robodyn.control import learn
-from robodyn.models.forward import regression
+from robodyn.forward import regression
 
 SMALL = {"horizon": 5, "samples": 32, "particles": 3, "random_steps": 30}
 RELEASED = Path(__file__).parent / "released" / "simulated-checkpoint-v1.h5"

@@ -24,7 +24,7 @@ COMMANDS = {
 
 @pytest.mark.parametrize(("module", "expected"), COMMANDS.items(), ids=COMMANDS)
 def test_an_experiment_runs_and_gives_finite_figures(module, expected, tmp_path, quick, monkeypatch):
-    monkeypatch.setattr("robodyn.control.excitation.search.SWEEPS", 1)
+    monkeypatch.setattr("robodyn.motion.excitation.search.SWEEPS", 1)
     with torch.random.fork_rng([]):
         arguments = ["--quick", "--folder", str(tmp_path)]
         result = CliRunner().invoke(import_module(module).main, arguments, catch_exceptions=False)

@@ -8,7 +8,7 @@ import torch
 
 import robodyn
 from robodyn import InputError
-from robodyn.models.forward.learned import load_forward
+from robodyn.forward.learned import load_forward
 
 NOISE = 0.02
 RELEASED = Path(__file__).parent / "released" / "simulated-v1.h5"

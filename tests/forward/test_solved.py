@@ -6,9 +6,9 @@ import torch
 from scipy import stats
 
 from robodyn import InputError, RobodynWarning
+from robodyn.forward.effort_error import EffortError
+from robodyn.forward.solved import forward_model
 from robodyn.models import joint_regression
-from robodyn.models.forward.effort_error import EffortError
-from robodyn.models.forward.solved import forward_model
 
 DT = 0.04
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
+from robodyn.compiled.compiler import LANES
 from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.kernel import runner
@@ -14,7 +15,6 @@ from robodyn.models.kernel.source import kernel_weights
 from robodyn.models.kernel.stages import MOMENTS
 from robodyn.models.scales import Rows
 from robodyn.models.structure import Structure
-from robodyn.native.compiler import LANES
 
 TREE = Structure(
     prismatic=(False, True, False, False),

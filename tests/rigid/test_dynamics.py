@@ -5,10 +5,10 @@ import pinocchio
 import pytest
 import torch
 
-from robodyn.files import shipped
 from robodyn.rigid.chain import Chain
 from robodyn.rigid.dynamics import regressor, torques
 from robodyn.rigid.urdf import read_urdf
+from robodyn.storage.shipped import shipped
 
 SLANTED = """<robot name="slanted"><link name="base"/>
   <joint name="turn" type="revolute"><parent link="base"/><child link="a"/><axis xyz="0 0.6 -0.8"/>

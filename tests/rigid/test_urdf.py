@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from robodyn import InputError
-from robodyn.files import shipped
 from robodyn.rigid import urdf
 from robodyn.rigid.urdf import read_urdf
+from robodyn.storage.shipped import shipped
 
 WAM = shipped("envs") / "wam/robot.urdf"
 TEXT = WAM.read_text()

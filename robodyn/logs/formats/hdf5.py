@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.files import stored_version
 from robodyn.logs.formats.source import NAME_LISTS, Source, numeric_parts, strings
 from robodyn.logs.log import FORMAT_VERSION, JOINT_SIGNALS
 from robodyn.logs.settings import Preparation
+from robodyn.storage.versioned import stored_version
 
 MOST_NAMES = 1000
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from robodyn.compiled.compiler import LANES, load_library
 from robodyn.errors import InputError
 from robodyn.models.kernel.source import kernel_source
 from robodyn.models.kernel.stages import MOMENTS, RESULTS
 from robodyn.models.structure import Structure
-from robodyn.native.compiler import LANES, load_library
 
 MOST_COMPILED_JOINTS = 12  # compiling for more takes too long to do unasked
 THREAD_ROWS = 1024  # fewer do not pay for starting a thread

@@ -6,12 +6,12 @@ from string import Template
 import numpy as np
 import torch
 
+from robodyn.compiled.c_source import c_function
 from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.heads import Dense
 from robodyn.models.kernel.stages import RESULTS, parameter_vector, trace
 from robodyn.models.structure import MOST_LAYERS, Structure
-from robodyn.native.c_source import c_function
 
 
 def kernel_source(structure: Structure, lanes: int, linkage: str = "") -> str:

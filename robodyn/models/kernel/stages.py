@@ -7,10 +7,10 @@ import casadi
 import torch
 from torch import Tensor, nn
 
+from robodyn.compiled.tracing import Tracer
 from robodyn.models.blocks import Blocks
 from robodyn.models.calibration import Calibration
 from robodyn.models.structure import Structure
-from robodyn.native.tracing import Tracer
 
 RESULTS = 5  # per joint: the moments, and then the strangeness of the whole state
 MOMENTS = ("mean", "std", "epistemic_std", "aleatoric_std")

@@ -1,0 +1,119 @@
+"""Does the measured effort say that something is wrong? Running means of the error tell."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import signal, special
+
+from robodyn.checks.findings import Event, Finding
+from robodyn.checks.motion import Motion
+from robodyn.logs.log import episode_slices
+from robodyn.models.baseline import LAGS, Baseline, Errors
+from robodyn.models.inverse import baseline_of
+
+REVERSAL_SPEED = 0.1  # relative to the typical one
+
+
+class Channel(NamedTuple):
+    kind: str
+    seconds: float  # the time constant of its mean
+
+
+# Worn gears resist in both directions, so their error has a mean only when it is taken along the motion.
+CHANNELS = (Channel("sudden", 0.02), Channel("sudden", 0.2), Channel("slow", 3.0), Channel("friction", 3.0))
+
+
+def judge_anomalies(motion: Motion, false_alarm_rate: float) -> tuple[Finding, list[Event], np.ndarray]:
+    log, prediction = motion.log, motion.prediction
+    alarms = np.zeros((len(log), len(CHANNELS), len(log.joints)), np.int8)
+    if log.tau is None or log.qd is None:
+        return (
+            Finding(None, "Not checked: the log has no measured effort."),
+            [],
+            np.asarray(alarms.any(axis=1)),
+        )
+    error, speed = log.tau - prediction.mean, log.qd / motion.standardiser.typical_speed
+    errors = motion.standardiser(error, prediction.std, prediction.epistemic_std, log.qd)
+    detector = Detector(baseline_of(motion.model), log.actuated, motion.period, false_alarm_rate)
+    for run in episode_slices(motion.stretch):
+        detector.reset()
+        alarms[run] = detector(Errors(errors.score[run], errors.lasting[run]), speed[run])
+    events, anomalous = [], np.asarray(alarms.any(axis=1))
+    for joint, sign in product(range(len(log.joints)), (1, -1)):
+        raised = alarms[..., joint] == sign
+        for run in motion.runs(raised.any(axis=1)):
+            kind = CHANNELS[raised[run].sum(axis=0).argmax()].kind
+            along = np.sign(speed[run, joint]) if kind == "friction" else 1
+            events.append(motion.event(run, kind, joint, np.mean(error[run, joint] * along)))
+    worn = [event for event in events if event.kind == "friction"]
+    events = [event for event in events if not any(_explains(friction, event) for friction in worn)]
+    if not events:
+        return Finding(True, "The measured effort is as predicted."), [], anomalous
+    where = f"{anomalous.any(axis=1).sum():,} of {len(log):,} rows, at {motion.names(anomalous.any(axis=0))}"
+    return Finding(False, f"The measured effort is off in {where}."), events, anomalous
+
+
+def _explains(friction: Event, other: Event) -> bool:
+    """More friction also looks like a sudden load in each stroke of the other direction."""
+    within = friction.joint == other.joint and friction.start < other.start and other.end <= friction.end
+    return within and abs(other.size) < 2 * abs(friction.size)
+
+
+class Detector:
+    """Causal, with constant memory. Rows may come in blocks of any size, with the same result."""
+
+    def __init__(
+        self, baseline: Baseline, actuated: tuple[bool, ...], period: float, false_alarm_rate: float
+    ) -> None:
+        self._threshold = -special.ndtri(false_alarm_rate / (2 * len(CHANNELS) * sum(actuated)))
+        self._gains = np.array([[-np.expm1(-period / channel.seconds)] for channel in CHANNELS])
+        self._left = np.array([_left_by_averaging(baseline, period, gain) for gain in self._gains[:, 0]])
+        self._along_motion = np.array([[channel.kind == "friction"] for channel in CHANNELS[1:]])
+        self._shape = len(CHANNELS), len(actuated)
+        self.reset()
+
+    def reset(self) -> None:
+        """For a new episode."""
+        self._means, self._variances, self._fresh = np.zeros(self._shape), np.ones(self._shape), True
+
+    def __call__(self, errors: Errors, relative_speed: np.ndarray) -> np.ndarray:
+        """From (rows, joints) to (rows, channels, joints): the sign of each mean in alarm, or else 0."""
+        score, gains = errors.score[:, None], self._gains
+        if self._fresh:  # so that even an episode of one row is judged
+            self._means[0], self._fresh = errors.score[0], False
+        variances = self._left + (1 - self._left) * errors.lasting[:, None]
+        bounds = self._threshold * np.sqrt(_running_means(variances, gains, self._variances))
+        quickest = _running_means(score, gains[:1], self._means[:1])
+        rest = np.where(self._along_motion, score * np.tanh(relative_speed[:, None] / REVERSAL_SPEED), score)
+        # During a quick alarm the others rise only to their bounds, so that it ends with its cause.
+        rest = np.where(
+            np.abs(quickest) > bounds[:, :1],
+            np.minimum(np.maximum(rest, -bounds[:, 1:]), bounds[:, 1:]),
+            rest,
+        )
+        means = np.concatenate([quickest, _running_means(rest, gains[1:], self._means[1:])], axis=1)
+        return (means > bounds).view(np.int8) - (means < -bounds)
+
+
+def _running_means(values: np.ndarray, gains: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """Exponentially weighted means down (rows, channels, joints), which go on from `latest` and update it."""
+    if len(values) == 1:  # far quicker than a filter, for a control loop
+        means = latest + gains * (values - latest)
+    else:
+        each = zip(gains[:, 0], values.swapaxes(0, 1), latest[:, None], strict=True)
+        means = np.stack(
+            [signal.lfilter([g], [1, g - 1], x, 0, (1 - g) * start)[0] for g, x, start in each], 1
+        )
+    latest[:] = means[-1]
+    return means
+
+
+def _left_by_averaging(baseline: Baseline, period: float, gain: float) -> np.ndarray:
+    """The share of each joint's noise variance that a running mean keeps."""
+    if baseline.correlation is None:
+        return np.ones(1)
+    lags = np.arange(np.ceil(8 / gain))
+    weights = (1 - gain) ** lags * np.where(lags > 0, 2, 1)
+    correlation = [np.interp(lags * period / baseline.period, LAGS, each) for each in baseline.correlation]
+    return correlation @ weights / weights.sum()

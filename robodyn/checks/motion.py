@@ -1,0 +1,49 @@
+"""A motion under check, with what all three questions need to know of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robodyn.bayes.prediction import Prediction
+from robodyn.checks.findings import Event
+from robodyn.logs.log import Log
+from robodyn.logs.prepare import Prepared
+from robodyn.models.baseline import Standardiser
+from robodyn.models.inverse import InverseDynamics
+
+BRIDGED = 0.1  # s: a shorter pause does not end an event
+
+
+@dataclass(frozen=True)
+class Motion:
+    model: InverseDynamics
+    standardiser: Standardiser
+    prepared: Prepared
+    prediction: Prediction
+    period: float  # s
+    stretch: np.ndarray  # per row: the same number for rows that follow each other without a pause
+
+    @property
+    def log(self) -> Log:
+        return self.prepared.log
+
+    def runs(self, mask: np.ndarray) -> list[slice]:
+        """The runs of true rows, with short pauses bridged. None reaches from one stretch into the next."""
+        rows = np.flatnonzero(mask)
+        apart = (np.diff(rows) > 1 + BRIDGED / self.period) | (np.diff(self.stretch[rows]) != 0)
+        groups = np.split(rows, np.flatnonzero(apart) + 1)
+        return [slice(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]
+
+    def event(
+        self, run: slice, kind: str, joint: int, size: float, causes: tuple[tuple[str, str], ...] = ()
+    ) -> Event:
+        t, first, last = self.log.t, run.start, run.stop - 1
+        start, end = (None if t is None else float(t[row]) for row in (first, last))
+        rows = int(self.prepared.rows[first]), int(self.prepared.rows[last])
+        return Event(kind, *rows, start, end, self.log.joint_names[joint], float(size), causes)
+
+    def names(self, mask: ArrayLike) -> str:
+        return ", ".join(
+            name for name, chosen in zip(self.log.joint_names, np.asarray(mask), strict=True) if chosen
+        )

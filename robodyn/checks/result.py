@@ -1,0 +1,114 @@
+"""What a check found."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from robodyn.bayes.prediction import Prediction
+from robodyn.checks.findings import Event, Finding
+from robodyn.evaluation.metrics import aligned
+from robodyn.logs.log import Log
+
+LISTED_EVENTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class CheckResult:
+    """`print` shows the verdict. Arrays have an entry for each row of `log`.
+
+    Attributes:
+        findings: for "novelty", "limits" and "anomalies", and for "coverage": whether all rows were checked.
+        events: in the order of their start.
+        log: as it was checked: in the model's joint order, with derivatives, and without the rows at the
+            edges of a recording that those could not be computed for.
+        rows: each row's index in the given log.
+        prediction: the model's, for `log`.
+        novelty: above 1, a row is `novel`.
+        anomalous_joints: (rows, joints); `anomalous` says whether any is.
+        limits: per joint; infinite where there is none.
+        row_risk: (rows, joints), the probability that the row exceeds the joint's limit.
+        joint_risk, risk: the probability that any row does: per joint, and for any joint.
+        slowdown: the smallest factor on the duration that brings the predicted risk under the accepted one.
+            It is 1 if none is needed, and None if none is enough.
+    """
+
+    findings: dict[str, Finding]
+    events: tuple[Event, ...]
+    log: Log
+    rows: np.ndarray = field(repr=False)
+    prediction: Prediction = field(repr=False)
+    novelty: np.ndarray = field(repr=False)
+    anomalous_joints: np.ndarray = field(repr=False)
+    limits: np.ndarray
+    row_risk: np.ndarray = field(repr=False)
+    joint_risk: np.ndarray
+    risk: float
+    slowdown: float | None
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """The names of the findings that did not pass."""
+        return tuple(name for name, finding in self.findings.items() if finding.passed is False)
+
+    @property
+    def ok(self) -> bool:
+        return not self.reasons
+
+    def __bool__(self) -> bool:
+        """So that `if robodyn.check(...)` cannot let everything through."""
+        return self.ok
+
+    @property
+    def novel(self) -> np.ndarray:
+        return self.novelty > 1
+
+    @property
+    def anomalous(self) -> np.ndarray:
+        return np.asarray(self.anomalous_joints.any(axis=1))
+
+    @property
+    def verdict(self) -> str:
+        return "Clear" if self.ok else f"Not clear: {', '.join(self.reasons)}"
+
+    def as_dict(self) -> dict[str, Any]:
+        """All but the rows, as plain data for JSON."""
+        each = zip(self.log.joint_names, self.limits.tolist(), self.joint_risk.tolist(), strict=True)
+        limited = {name: {"limit": limit, "risk": risk} for name, limit, risk in each if np.isfinite(limit)}
+        return {
+            "ok": self.ok,
+            "reasons": self.reasons,
+            "findings": {name: asdict(finding) for name, finding in self.findings.items()},
+            "rows": len(self.rows),
+            "novel_rows": int(self.novel.sum()),
+            "anomalous_rows": int(self.anomalous.sum()),
+            "risk": self.risk if limited else None,
+            "joints": limited,
+            "slowdown": self.slowdown,
+            "events": [asdict(event) for event in self.events],
+        }
+
+    def event_table(self, most: int) -> list[list[str]]:
+        """A header and the longest events, in order. The kinds take turns, so none is crowded out."""
+        by_length = sorted(self.events, key=lambda event: event.start - event.end)
+        turns: dict[str, count] = defaultdict(count)
+        longest = sorted(by_length, key=lambda event: next(turns[event.kind]))[:most]
+        units = dict(zip(self.log.joint_names, self.log.joints.effort_units, strict=True))
+        table = [["event", "joint", "rows", "seconds", "size"]]
+        for event in sorted(longest, key=lambda event: event.start):
+            sizes = {"novel": f"novelty {event.size:,.1f}", "limit": f"risk {event.size:.1%}"}
+            seconds = "" if event.start_time is None else f"{event.start_time:.2f} to {event.end_time:.2f}"
+            size = sizes.get(event.kind, f"{event.size:+.3g} {units[event.joint]}")
+            table.append([event.kind, event.joint, f"{event.start} to {event.end}", seconds, size])
+        return table
+
+    def __str__(self) -> str:
+        marks = {True: "pass", False: "FAIL", None: "-"}
+        lines = [f"{name:10} {marks[each.passed]:5} {each.text}" for name, each in self.findings.items()]
+        if self.events:
+            lines += ["", aligned(self.event_table(LISTED_EVENTS))]
+        if len(self.events) > LISTED_EVENTS:
+            lines.append(f"and {len(self.events) - LISTED_EVENTS:,} more events")
+        return "\n".join([f"{self.verdict}.", "", *lines])

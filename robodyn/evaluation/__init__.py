@@ -1,0 +1,1 @@
+"""Scoring predictions, and choosing the rows to score them on."""

@@ -1,0 +1,97 @@
+"""Forward dynamics learned from transitions."""
+
+import torch
+from torch import Tensor
+
+from robodyn.bayes.arrays import as_tensor, seeded, usable_device
+from robodyn.bayes.prediction import Array, Prediction
+from robodyn.errors import InputError
+from robodyn.forward import storage
+from robodyn.forward.dynamics import LARGEST, ForwardDynamics, Step
+from robodyn.forward.regression import Regression
+from robodyn.storage.atomic import PathArg
+
+FORMAT_VERSION = 1
+LEAST_ROWS, MOST_INPUTS = 10, 512
+
+
+class LearnedDynamics(ForwardDynamics):
+    """An LDGBLL of the change in state. Made by `robodyn.fit_forward` or `robodyn.load_forward`."""
+
+    def __init__(self, state_size: int, action_size: int) -> None:
+        if state_size + action_size > MOST_INPUTS:
+            raise InputError(
+                f"state and action may have {MOST_INPUTS} entries together, not {state_size + action_size}"
+            )
+        change = Regression(state_size + action_size, state_size)
+        super().__init__(state_size, action_size, change.draw_size)
+        self.change = change
+
+    def update(self, states: Array, actions: Array, next_states: Array) -> None:
+        """Add transitions (rows, size) to the last layer's posterior, at a cost that does not grow."""
+        self.change.update(*self._examples(states, actions, next_states))
+
+    def refit(self, states: Array, actions: Array, next_states: Array, seed: int = 0) -> None:
+        """Train the features further on these transitions, which replace all earlier ones."""
+        x, y = self._examples(states, actions, next_states)
+        if len(x) < LEAST_ROWS:
+            raise InputError(f"a fit needs at least {LEAST_ROWS} transitions, not {len(x)}")
+        self.change.fit(x, y, seeded(seed))
+
+    def save(self, path: PathArg) -> None:
+        """Write a dynamics file. An existing file is replaced only by a complete one."""
+        header = {"state_size": self.state_size, "action_size": self.action_size}
+        with storage.writing(path, "dynamics", FORMAT_VERSION, header) as file:
+            storage.write_module(file, "change", self.change)
+
+    def sample(self, draws: Tensor) -> Step:
+        change, spread = self.change.sample(draws), self.change.noise()
+
+        def step(state: Tensor, action: Tensor, noise: Tensor | None = None) -> Tensor:
+            state = state + change(torch.cat([state, action], -1))
+            return state if noise is None else state + spread * noise
+
+        return step
+
+    def _mean(self, state: Tensor, action: Tensor) -> Tensor:
+        return state + self.change(torch.cat([state, action], -1))
+
+    def _predict(self, state: Tensor, action: Tensor) -> Prediction:
+        change = self.change.predict(torch.cat([state, action], -1))
+        return Prediction(state + change.mean, change.epistemic_std, change.aleatoric_std, change.dof)
+
+    def _examples(self, *transitions: Array) -> tuple[Tensor, Tensor]:
+        states, actions, next_states = checked_transitions(*transitions)
+        if (states.shape[1], actions.shape[1]) != (self.state_size, self.action_size):
+            raise InputError(
+                f"the model has states of {self.state_size} and actions of {self.action_size} entries, "
+                f"not {states.shape[1]} and {actions.shape[1]}"
+            )
+        return torch.cat([states, actions], 1).to(self.anchor), (next_states - states).to(self.anchor)
+
+
+def load_forward(path: PathArg, *, device: str | torch.device = "cpu") -> LearnedDynamics:
+    """Read a dynamics file."""
+    with storage.reading(path, "dynamics", FORMAT_VERSION) as (file, header):
+        dynamics = LearnedDynamics(header["state_size"], header["action_size"])
+        storage.read_module(file, "change", dynamics.change)
+    return dynamics.to(usable_device(device))
+
+
+def checked_transitions(*transitions: Array) -> tuple[Tensor, Tensor, Tensor]:
+    """States, actions and next states as finite float64 tensors (rows, size) on the host."""
+    like = torch.zeros((), dtype=torch.float64)
+    states, actions, next_states = (
+        as_tensor(
+            name, values.detach().cpu().numpy() if isinstance(values, Tensor) else values, like, LARGEST
+        )
+        for name, values in zip(("states", "actions", "next_states"), transitions, strict=True)
+    )
+    flat = states.ndim == actions.ndim == 2 and 0 not in (states.shape[1], actions.shape[1])
+    if not flat or states.shape != next_states.shape or len(states) != len(actions):
+        shapes = ", ".join(str(tuple(values.shape)) for values in (states, actions, next_states))
+        raise InputError(
+            "states and next_states must be (rows, state size), and actions continuous and "
+            f"(rows, action size), not {shapes}"
+        )
+    return states, actions, next_states

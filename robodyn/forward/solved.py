@@ -1,0 +1,148 @@
+"""Forward dynamics from a fitted inverse model, by solving it for the acceleration."""
+
+import warnings
+from copy import deepcopy
+from numbers import Real
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from robodyn.bayes.arrays import as_tensor
+from robodyn.bayes.linalg import identity
+from robodyn.bayes.prediction import Array, Prediction
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.forward.dynamics import ForwardDynamics, Step, as_given
+from robodyn.forward.effort_error import EffortError
+from robodyn.models.columns import ROTOR
+from robodyn.models.inverse import InverseDynamics
+from robodyn.rigid.bodies import Bodies
+from robodyn.rigid.definite import missing_diagonal, solve_definite
+
+CORRECTIONS = 6
+LEAST_INERTIA = 0.01  # of a joint's own, in the middle of the logged poses
+CREEP = 0.03  # relative to the typical speed: below it, friction counts as viscous
+
+
+class _Solution(NamedTuple):
+    motion: tuple[Tensor, Tensor, Tensor]  # the q, q̇ and q̈ at which the model gives the effort
+    slope: Tensor  # of the effort by q̈, in N m or N, (rows, joints, joints); positive definite
+
+
+class SolvedDynamics(ForwardDynamics):
+    """The state is q and q̇ side by side, and the action the efforts of the actuated joints, held for `dt`.
+
+    A step finds the constant q̈ for which the model predicts that effort during the step. Being implicit, it
+    lets friction stop a joint. The model's error is carried to q̈ through the slope of that equation.
+    """
+
+    driven: Tensor  # (actuated, joints), the joint of each action
+    rotor_inertia: Tensor
+    least_inertia: Tensor
+
+    def __init__(self, model: InverseDynamics, dt: float) -> None:
+        error, joints = EffortError(model), len(model.joints)
+        super().__init__(2 * joints, sum(model.joints.actuated), error.draw_size)
+        self.dt, self._model, self._error = dt, deepcopy(model), error
+        physics, scales = model._blocks.physics, model._blocks.scales
+        self.anchor = self.anchor.to(physics.noise)
+        inertial = (physics.weights[0, : physics.shared] * physics.inertial_scale).unflatten(0, (-1, 10))
+        self._bodies = None if physics.chain is None else Bodies(physics.chain, inertial)
+        unit = scales.effort / scales.acceleration / physics.gain
+        self.register_buffer("driven", identity(joints, unit)[model._blocks.structure.driven])
+        self.register_buffer("rotor_inertia", physics.weights[:, physics.shared + ROTOR] * unit)
+        typical = self._learned_mass(scales.centre).diagonal().abs()
+        self.register_buffer("least_inertia", LEAST_INERTIA * typical.maximum(LEAST_INERTIA * unit))
+
+    def mass_matrix(self, q: Array) -> Array:
+        """(..., joints, joints) at q (..., joints): symmetric and positive definite, whatever was learned.
+
+        Row j times the model's gain for that joint, which is near 1 for torques, is in the log's unit.
+        """
+        positions = as_tensor("q", q, self.anchor)
+        if positions.shape[-1:] != self.rotor_inertia.shape:
+            raise InputError(f"q must be (..., {len(self.rotor_inertia)}), and is {tuple(positions.shape)}")
+        mass = self._learned_mass(positions)
+        return as_given(mass + torch.diag_embed(missing_diagonal(mass, self.least_inertia)), q)
+
+    def sample(self, draws: Tensor) -> Step:
+        def step(state: Tensor, action: Tensor, noise: Tensor | None = None) -> Tensor:
+            rows, joints = state.flatten(0, 1), len(self.rotor_inertia)
+            motion, slope = self._solve(rows, action.flatten(0, 1))
+            sources = self._error.sources(self._model, *motion)
+            error = self._error(sources, draws, None if noise is None else noise[..., :joints]).flatten(0, 1)
+            shift = solve_definite(slope, (error / self._model._blocks.physics.gain)[..., None])[..., 0]
+            return self._advance(rows, motion[2] - shift).view_as(state)
+
+        return step
+
+    def _mean(self, state: Tensor, action: Tensor) -> Tensor:
+        return self._advance(state, self._solve(state, action).motion[2])
+
+    def _predict(self, state: Tensor, action: Tensor) -> Prediction:
+        motion, slope = self._solve(state, action)
+        shared, own, noise = self._error.sources(self._model, *motion)
+        response = solve_definite(
+            slope, self._model._blocks.physics.gain.reciprocal().diag().expand_as(slope)
+        )
+        epistemic = (response @ shared).square().sum(-1) + (response.square() @ own.square()).sum(-1)
+        aleatoric = (response * noise[:, None]).square().sum(-1)
+        epistemic, aleatoric = (
+            self._advance(torch.zeros_like(state), v.sqrt()) for v in (epistemic, aleatoric)
+        )
+        return Prediction(
+            self._advance(state, motion[2]), epistemic, aleatoric, 2 * self._model._calibration.dof
+        )
+
+    def _solve(self, state: Tensor, action: Tensor) -> _Solution:
+        physics, scales = self._model._blocks.physics, self._model._blocks.scales
+        (q, qd), effort = state.chunk(2, -1), action @ self.driven
+        q = q + self.dt / 2 * qd
+        mass = self._learned_mass(q)
+        added = missing_diagonal(mass, self.least_inertia)
+        mass = mass + torch.diag_embed(added)
+
+        def damping(velocity: Tensor) -> Tensor:
+            """Dry friction over speed. Its true slope is smaller, so steps with this one do not overshoot."""
+            return physics.static_friction / physics.gain / (velocity.abs() + CREEP * scales.speed)
+
+        # Velocities count halfway through the step, which is accurate, or at its end where friction could
+        # stop the joint within it, which does not chatter.
+        stopping = self.dt * damping(qd) / mass.diagonal(dim1=-2, dim2=-1)
+        when = self.dt * (1 + stopping) / (2 + stopping)
+        qdd = step = before = torch.zeros_like(q)
+        for _ in range(CORRECTIONS):
+            velocity = qd + when * qdd
+            lacking = (effort - self._model.predict_mean(q, velocity, qdd)) / physics.gain - added * qdd
+            # The networks and the reversal terms may be steeper still, which the last step has shown.
+            surprise = before - lacking - (mass @ step[..., None])[..., 0]
+            steepness = (surprise * step / (step.square() + 1e-4 * scales.acceleration.square())).relu()
+            slope = mass + torch.diag_embed(steepness.maximum(when * damping(velocity)))
+            step, before = solve_definite(slope, lacking[..., None])[..., 0], lacking
+            qdd = qdd + step
+        velocity = qd + when * qdd
+        return _Solution((q, velocity, qdd), mass + torch.diag_embed(when * damping(velocity)))
+
+    def _learned_mass(self, q: Tensor) -> Tensor:
+        rotors = torch.diag_embed(self.rotor_inertia.expand_as(q))
+        return rotors if self._bodies is None else rotors + self._bodies.mass_matrix(q)
+
+    def _advance(self, state: Tensor, qdd: Tensor) -> Tensor:
+        q, qd = state.chunk(2, -1)
+        return torch.cat([q + self.dt * qd + self.dt**2 / 2 * qdd, qd + self.dt * qdd], -1)
+
+
+def forward_model(model: InverseDynamics, dt: float) -> SolvedDynamics:
+    """A simulator of the robot, with steps of `dt` seconds, from a copy of its inverse model."""
+    if not isinstance(model, InverseDynamics):
+        raise InputError(f"forward_model needs a model from robodyn.fit, not a {type(model).__name__}")
+    if not isinstance(dt, Real) or not 0 < dt <= 1:
+        raise InputError(f"dt must be the seconds per step, above 0 and at most 1, not {dt!r}")
+    dynamics = SolvedDynamics(model, float(dt))
+    added = missing_diagonal(dynamics._learned_mass(model._blocks.scales.centre), dynamics.least_inertia)
+    if names := [name for name, amount in zip(model.joints.names, added.tolist(), strict=True) if amount > 0]:
+        message = (
+            f"the learned inertia of {', '.join(names)} is too small, and was raised: record faster motion"
+        )
+        warnings.warn(message, RobodynWarning, stacklevel=2)
+    return dynamics

@@ -1,0 +1,1 @@
+"""Designing motion for a fitted model."""

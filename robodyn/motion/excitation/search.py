@@ -1,0 +1,81 @@
+"""The search for a motion within limits: stretch by stretch, the best of a pool of variations is kept."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from tqdm import trange
+
+from robodyn.checks import exceedance
+from robodyn.errors import InputError
+from robodyn.models.baseline import Standardiser
+from robodyn.models.inverse import InverseDynamics, baseline_of, internals
+from robodyn.motion.excitation.information import State
+from robodyn.motion.excitation.spline import DEGREE, Bounds, sample, variations
+
+SAMPLES = 4  # between two knots, starting on one, where the acceleration has its extremes
+STRETCH, POOL, SWEEPS = 14, 48, 6  # control points, variations of them, and pools per control point
+CHANCES = 2  # per second, among which the accepted risk is first shared out
+SHRINKINGS = (*(0.98**count for count in range(10)), *(0.8**count for count in range(1, 15)), 0.0)
+
+
+@dataclass(frozen=True)
+class Search:
+    model: InverseDynamics
+    start: np.ndarray  # (joints,), also the end
+    bounds: Bounds
+    efforts: np.ndarray  # (joints,), their limits
+    max_risk: float
+    intervals: int  # between the knots
+    t: np.ndarray  # s, the rows of the result, the last of which ends the motion
+
+    @property
+    def spacing(self) -> float:
+        return float(self.t[-1]) / self.intervals
+
+    @property
+    def resting(self) -> np.ndarray:
+        return np.tile(self.start, (self.intervals + DEGREE, 1))
+
+    def states(self, points: np.ndarray) -> State:
+        """The few samples by which the search judges control points (..., count, joints)."""
+        t = np.arange((points.shape[-2] - DEGREE) * SAMPLES) * self.spacing / SAMPLES
+        like = internals(self.model)[1].trust
+        return tuple(torch.from_numpy(signal).to(like) for signal in sample(points, self.spacing, t))
+
+    def risk(self, points: np.ndarray) -> float:
+        """That any effort exceeds its limit at any time, as `robodyn.check` gives it."""
+        q, qd, qdd = sample(points, self.spacing, self.t)
+        standardiser, baseline = Standardiser(*internals(self.model)), baseline_of(self.model)
+        margins = exceedance.margins(standardiser, self.model.predict(q, qd, qdd), qd, self.efforts)
+        return exceedance.any_of(exceedance.trajectory_risk(margins, np.zeros(len(q)), self.t[1], baseline))
+
+    def run(
+        self, choose: Callable[[State], int], rng: np.random.Generator, progress: bool = False
+    ) -> np.ndarray:
+        """The control points. `choose` picks from a pool of stretches, whose first is the present one."""
+        points = self.resting
+        if not (risk := self.risk(points)) <= self.max_risk:
+            raise InputError(
+                f"even resting in the start pose has a risk of {risk:.1%} of exceeding an effort limit: "
+                "start in a pose that takes less effort, or nearer to the fitted log"
+            )
+        length = min(STRETCH, len(points))
+        for _ in trange(SWEEPS * self.intervals, desc="Designing", disable=not progress, leave=False):
+            # Drawn beyond both ends and clipped, or the outer points would rarely be in a stretch.
+            first = np.clip(rng.integers(-DEGREE, len(points) - length + DEGREE + 1), 0, len(points) - length)
+            pool = variations(points[first : first + length], self.bounds, POOL, rng)
+            states = self.states(pool)
+            allowed = self._allowed(states)
+            choice = choose(tuple(signal[allowed] for signal in states))
+            points[first : first + length] = pool[allowed[choice]]
+        # So far the risk was limited row by row. Shrinking towards the start keeps every other limit.
+        smaller = (self.start + share * (points - self.start) for share in SHRINKINGS)
+        return next(points for points in smaller if self.risk(points) <= self.max_risk)
+
+    def _allowed(self, pool: State) -> list[int]:
+        """The stretches whose efforts keep clear of the limits, or at least as clear as the first one's."""
+        low, high = self.model.predict(*pool).interval(1 - max(self.max_risk / (CHANCES * self.t[-1]), 1e-12))
+        load = (torch.maximum(high, -low) / high.new_tensor(self.efforts)).amax((1, 2)).nan_to_num(torch.inf)
+        return (load <= load[0].clamp_min(1)).nonzero()[:, 0].tolist()

@@ -1,0 +1,90 @@
+import copy
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from robodyn import InputError, Log, Monitor, check
+from robodyn.checks.causal import DelayLine
+
+PERIOD = 0.04
+
+
+@pytest.fixture
+def pushed(arm):
+    signals = arm(rows=400)
+    signals["tau"][200:215, 0] += 2
+    return signals
+
+
+def watch(monitor, signals, *names):
+    return [
+        monitor.step(*sample[:-1], tau=sample[-1])
+        for sample in zip(*(signals[n] for n in (*names, "tau")), strict=True)
+    ]
+
+
+def test_with_derivatives_it_says_what_the_offline_check_does(model, pushed):
+    pushed["qd"][300:340, 1] = 9
+    verdicts, offline = (
+        watch(Monitor(model, PERIOD, [20, 9]), pushed, "q", "qd", "qdd"),
+        check(model, Log(**pushed), [20, 9]),
+    )
+    np.testing.assert_array_equal([verdict.anomalous for verdict in verdicts], offline.anomalous_joints)
+    np.testing.assert_allclose([verdict.novelty for verdict in verdicts], offline.novelty, rtol=1e-3)
+    np.testing.assert_allclose([verdict.risk for verdict in verdicts], offline.row_risk, rtol=0.01, atol=1e-6)
+    assert "anomalies" in verdicts[200].reasons and "novelty" in verdicts[320].reasons
+    assert "novelty" not in verdicts[360].reasons
+    assert all(("limits" in verdict.reasons) == (verdict.risk.max() > 0.05) for verdict in verdicts)
+
+
+@pytest.mark.parametrize(("names", "delay"), [(("q",), None), (("q", "qd"), None), (("q", "qd"), 0.04)])
+def test_without_them_it_is_late_by_the_stated_delay_and_not_ok_before_it_can_judge(
+    model, pushed, names, delay
+):
+    monitor = Monitor(model, PERIOD, delay=delay)
+    verdicts, lag = watch(monitor, pushed, *names), round(monitor.delay / PERIOD)
+    assert monitor.delay == pytest.approx(delay or 0.16)
+    assert verdicts[0].reasons == ("starting",) and not verdicts[0] and verdicts[100].ok
+    alarms = np.flatnonzero([verdict.anomalous.any() for verdict in verdicts])
+    assert alarms[0] == 200 + lag and alarms[-1] < 220 + lag
+
+
+def test_the_filter_differentiates_a_wrapping_angle_and_aligns_the_effort():
+    line, t = DelayLine(0.01, 8, None, 0.015, np.array([True])), np.arange(200)[:, None] / 100
+    angle = 5 * t**2
+    results = [line((q + np.pi) % (2 * np.pi) - np.pi, None, tau) for q, tau in zip(angle, t, strict=True)]
+    then = t[-1] - line.lag / 100
+    np.testing.assert_allclose(results[-1][1:], [10 * then, [10], then - 0.015], rtol=1e-6)
+
+
+def test_a_bad_sample_is_never_ok_and_the_monitor_recovers(model, pushed):
+    pushed["q"][100, 1], pushed["tau"][300, 0] = np.nan, np.inf
+    verdicts = watch(Monitor(model, PERIOD), pushed, "q", "qd")
+    assert verdicts[100].reasons == verdicts[300].reasons == ("bad sample",)
+    assert not any(verdicts[100:109]) and all(verdicts[109:200])
+
+
+def test_a_measured_overload_is_reported_at_once_even_by_a_copy_that_is_starting(model):
+    verdict = copy.deepcopy(Monitor(model, PERIOD, [40, 12])).step([0, 0], tau=[0, -13])
+    assert verdict.reasons == ("starting", "limits") and verdict.risk[1] == 1
+
+
+def test_wrong_shapes_and_settings_are_refused(model):
+    with pytest.raises(InputError, match="2 numbers"):
+        Monitor(model, PERIOD).step([0, 0, 0], tau=[0, 0, 0])
+    with pytest.raises(InputError, match="period is in seconds"):
+        Monitor(model, 1000)
+    with pytest.raises(InputError, match="raise the cutoff"):
+        Monitor(model, 1e-4, cutoff=0.1)
+
+
+def test_its_memory_does_not_grow(model, pushed):
+    monitor = Monitor(model, PERIOD, 40)
+    watch(monitor, pushed, "q")
+    tracemalloc.start()
+    for _ in range(3):
+        watch(monitor, pushed, "q")
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 20_000
