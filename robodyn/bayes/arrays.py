@@ -1,12 +1,13 @@
-"""Users' arrays and device names, checked and turned into torch's."""
+"""Users' and files' arrays, and device names, checked and turned into torch's."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from robodyn.errors import InputError
+from robodyn.storage.versioned import Arrays
 
 
 def as_tensor(name: str, values: Any, like: Tensor, largest: float = np.inf) -> Tensor:
@@ -27,6 +28,37 @@ def as_tensor(name: str, values: Any, like: Tensor, largest: float = np.inf) -> 
         place = tuple(map(int, np.unravel_index(sound.argmin(), array.shape)))
         raise InputError(f"{name}{list(place)} is {array[place]:g}, which cannot be right")
     return torch.from_numpy(array).to(like)
+
+
+def module_arrays(module: nn.Module, prefix: str = "") -> Arrays:
+    """The module's state for a file. `prefix` starts every name as it is, so it ends in a dot."""
+    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict(prefix=prefix).items()}
+
+
+def load_module_arrays(module: nn.Module, arrays: Arrays, prefix: str = "") -> None:
+    """Make the arrays whose names start with `prefix` the module's state, in their own float type.
+
+    They must be exactly the module's, or a ValueError says how they differ.
+    """
+    blanks = module.state_dict(prefix=prefix)
+    if unknown := [name for name in arrays if name.startswith(prefix) and name not in blanks]:
+        raise ValueError(f"it has an unknown array {unknown[0]}")
+    state = {}
+    for name, blank in blanks.items():
+        values = torch.tensor(checked_array(arrays, name, blank.shape), device=blank.device)
+        if values.dtype != blank.dtype and not (values.is_floating_point() and blank.is_floating_point()):
+            raise ValueError(f"{name} should hold {blank.dtype}, not {values.dtype}")
+        state[name.removeprefix(prefix)] = values
+    module.load_state_dict(state, assign=True)
+
+
+def checked_array(arrays: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """One of a file's arrays, or a ValueError unless it is finite and has this shape."""
+    if name not in arrays:
+        raise ValueError(f"it lacks {name}")
+    if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
+        raise ValueError(f"{name} should hold finite numbers of shape {tuple(shape)}")
+    return arrays[name]
 
 
 def usable_device(device: str | torch.device) -> torch.device:

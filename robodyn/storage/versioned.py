@@ -1,14 +1,173 @@
-"""Versioned HDF5 files."""
+"""The one writer and the one reader of robodyn's files: a validated header and named arrays in HDF5."""
 
-from collections.abc import Iterator
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import h5py
+import msgspec
 import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.storage.atomic import PathArg, atomic_path
+
+Header = TypeVar("Header")
+Arrays = dict[str, np.ndarray]  # all at the file's root, so no name has a slash
+Migration = Callable[[dict, Arrays], tuple[dict, Arrays]]  # from one version to the next
+
+CONTENTS = {
+    "log": "a log: open it with `read_log`",
+    "model": "an inverse dynamics model: open it with `load`",
+    "dynamics": "a forward model: open it with `load_forward`",
+    "checkpoint": "a checkpoint: resume it with `control.learn` or `robodyn learn`",
+    "prediction": "predicted efforts: open it with h5py",
+    "check": "the results of a check: open it with h5py",
+}
+MAX_COMPRESSION = 100  # robodyn does not compress, but a user may have repacked the file
+
+
+@dataclass(frozen=True)
+class FileFormat(Generic[Header]):
+    """A kind of file, in every version that was released.
+
+    Attributes:
+        kind: such as "model". The file's `format` attribute is "robodyn-" and this.
+        header: the schema of today's header: a dataclass or a `msgspec.Struct`.
+        migrations: the first turns the raw header and arrays of version 1 into those of version 2, and so on.
+        plain: for files that other programs use. Each field of the header is an attribute and each array has
+            HDF5's own checksum. Otherwise the header is JSON, and one SHA-256 covers it and all arrays.
+        sha256_since: the first version whose files must have that SHA-256.
+    """
+
+    kind: str
+    header: type[Header]
+    migrations: Sequence[Migration] = ()
+    plain: bool = field(default=False, kw_only=True)
+    sha256_since: int = field(default=1, kw_only=True)
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.migrations)
+
+    def write(self, path: PathArg, header: Header, arrays: Arrays) -> None:
+        """Write today's version. An existing file is replaced only by a complete one."""
+        fields = msgspec.to_builtins(header, enc_hook=lambda value: np.asarray(value).tolist())
+        # The 1.10 layout checksums the file's own metadata, so damage there is noticed on reading.
+        with atomic_path(path) as scratch, h5py.File(scratch, "w", libver=("v110", "v110")) as file:
+            file.attrs.update(format=f"robodyn-{self.kind}", version=self.version)
+            if self.plain:
+                file.attrs.update({name: value for name, value in fields.items() if value is not None})
+                for name, values in arrays.items():
+                    chunks = (min(len(values), 8192), *values.shape[1:]) if values.size else None
+                    file.create_dataset(name, data=values, chunks=chunks, fletcher32=True)
+            else:
+                text = json.dumps(fields).encode()  # msgspec would write infinity as null
+                # Fixed-length strings, which HDF5 keeps with the metadata that it checksums.
+                file.attrs.update(header=np.bytes_(text), sha256=np.bytes_(_sha256(text, arrays)))
+                file.update(arrays)
+
+    @contextmanager
+    def read(self, path: PathArg) -> Iterator[tuple[Header, Arrays]]:
+        """The header and arrays, in today's version. An error inside the block is blamed on the file."""
+        if not Path(path).is_file():
+            raise InputError(f"there is no {self.kind} file {path}")
+        try:
+            with h5py.File(path, "r") as file:
+                self.stored_version(file)  # a file of another kind may be large
+                contents = self.contents(file, _arrays(file))
+            yield contents
+        except InputError:
+            raise
+        except (OSError, LookupError, TypeError, ValueError, RuntimeError, msgspec.MsgspecError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"{path} is damaged, or is not a robodyn {self.kind}: {reason}") from error
+
+    def contents(self, file: h5py.File, arrays: Arrays) -> tuple[Header, Arrays]:
+        """An open file's header, and `arrays`, in today's version. Logs load their own arrays, in parts."""
+        version = self.stored_version(file)
+        if self.plain:
+            fields = {name: _attribute(value) for name, value in file.attrs.items()}
+        else:
+            text = bytes(file.attrs["header"])
+            if version >= self.sha256_since and _attribute(file.attrs.get("sha256")) != _sha256(text, arrays):
+                raise ValueError("its checksum does not match")
+            fields = json.loads(text)
+        for migrate in self.migrations[version - 1 :]:
+            fields, arrays = migrate(fields, arrays)
+        # Other programs may have no booleans, and write 0 and 1.
+        return msgspec.convert(fields, self.header, strict=not self.plain), arrays
+
+    def stored_version(self, file: h5py.File) -> int:
+        """The version of an open file. Another kind of file, or a later version, is refused."""
+        if (kind := stored_kind(file)) != self.kind:
+            holds = f": it holds {CONTENTS[kind]}" if kind in CONTENTS else ""
+            raise InputError(f"{file.filename} is not a robodyn {self.kind}{holds}")
+        version = int(file.attrs["version"])
+        if version < 1:
+            raise ValueError(f"there is no version {version}")
+        if version > self.version:
+            raise InputError(
+                f"{file.filename} has {self.kind} format version {version}, and this robodyn reads up to "
+                f"{self.version}: upgrade robodyn"
+            )
+        return version
+
+
+def stored_kind(file: h5py.File) -> str | None:
+    """Such as "model", or None if the file is not one of robodyn's."""
+    name = str(_attribute(file.attrs.get("format")))
+    return name.removeprefix("robodyn-") if name.startswith("robodyn-") else None
+
+
+def refuse_other_kind(path: PathArg, kind: str) -> None:
+    """Refuse to replace a file that is not of this kind: a slip such as `-o *.csv` would destroy a log."""
+    target = Path(path)
+    try:
+        if not target.is_file() or target.stat().st_size == 0:
+            return
+        with h5py.File(target, "r") as file:
+            alike = stored_kind(file) == kind
+    except (OSError, LookupError):
+        alike = target.suffix in (".h5", ".hdf5")  # damaged, so there is nothing to lose
+    if not alike:
+        raise InputError(
+            f"{path} exists and is not a robodyn {kind}: choose another name, or delete it first"
+        )
+
+
+def _arrays(file: h5py.File) -> Arrays:
+    """Every array of the file, without following a link to any other file."""
+    datasets = {}
+    for name in file:
+        item = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
+        if not isinstance(item, h5py.Dataset) or item.external or item.is_virtual:
+            raise ValueError(f"{name} is not an array inside the file")
+        if item.dtype.kind not in "biuf":
+            raise ValueError(f"{name} does not hold numbers")
+        datasets[name] = item
+    if (size := sum(item.nbytes for item in datasets.values())) > MAX_COMPRESSION * file.id.get_filesize():
+        raise ValueError(f"its arrays claim {size / 1e6:.0f} MB, far more than the file holds")
+    return {name: np.asarray(item) for name, item in datasets.items()}
+
+
+def _attribute(value: Any) -> Any:
+    """An HDF5 attribute as plain Python values."""
+    array = np.asarray(value)
+    return (np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array).tolist()
+
+
+def _sha256(header: bytes, arrays: Arrays) -> str:
+    digest = hashlib.sha256(header)
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()
+
+
+# Only the model file still uses what follows.
 
 
 @contextmanager
@@ -60,19 +219,3 @@ def stored_floats(file: h5py.File, name: str, shape: tuple[int, ...]) -> np.ndar
     if dataset.shape != shape or dataset.dtype.kind != "f":
         raise ValueError(f"{name} should hold floats of shape {tuple(shape)}")
     return np.asarray(dataset)
-
-
-def refuse_other_kind(path: PathArg, kind: str) -> None:
-    """Refuse to replace a file that is not of this kind: a slip such as `-o *.csv` would destroy a log."""
-    target = Path(path)
-    try:
-        if not target.is_file() or target.stat().st_size == 0:
-            return
-        with h5py.File(target, "r") as file:
-            alike = str(file.attrs.get("format")) == f"robodyn-{kind}"
-    except (OSError, LookupError):
-        alike = target.suffix in (".h5", ".hdf5")  # damaged, so there is nothing to lose
-    if not alike:
-        raise InputError(
-            f"{path} exists and is not a robodyn {kind}: choose another name, or delete it first"
-        )
