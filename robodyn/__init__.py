@@ -8,8 +8,8 @@ from robodyn.errors import FitError, InputError, RobodynError, RobodynWarning
 if TYPE_CHECKING:
     from robodyn.bayes.prediction import Prediction
     from robodyn.bayes.regressors import GBLL, LDGBLL, LDTBLL, TBLL
-    from robodyn.checks.checking import check
     from robodyn.checks.monitor import Monitor
+    from robodyn.checks.offline import check
     from robodyn.deploy.exporting import export
     from robodyn.deploy.realtime import realtime
     from robodyn.forward.fitting import fit_forward
@@ -64,7 +64,7 @@ _HOMES = {
     "fit_forward": "forward.fitting",
     "realtime": "deploy.realtime",
     "export": "deploy.exporting",
-    "check": "checks.checking",
+    "check": "checks.offline",
     "Monitor": "checks.monitor",
     "excite": "motion.excitation.design",
     **dict.fromkeys(["InverseDynamics", "load"], "models.inverse"),

@@ -1,4 +1,4 @@
-"""Does the measured effort say that something is wrong? Running means of the error tell."""
+"""Contacts, payloads and wear, detected by running means of the prediction error."""
 
 from itertools import product
 from typing import NamedTuple
@@ -7,7 +7,8 @@ import numpy as np
 from scipy import signal, special
 
 from robodyn.checks.findings import Event, Finding
-from robodyn.checks.motion import Motion
+from robodyn.checks.joint_limits import probability
+from robodyn.checks.predicted_log import PredictedLog
 from robodyn.logs.log import episode_slices
 from robodyn.models.baseline import LAGS, Baseline, Errors
 from robodyn.models.inverse import baseline_of
@@ -24,18 +25,14 @@ class Channel(NamedTuple):
 CHANNELS = (Channel("sudden", 0.02), Channel("sudden", 0.2), Channel("slow", 3.0), Channel("friction", 3.0))
 
 
-def judge_anomalies(motion: Motion, false_alarm_rate: float) -> tuple[Finding, list[Event], np.ndarray]:
+def judge_anomalies(motion: PredictedLog, false_alarm_rate: float) -> tuple[Finding, list[Event], np.ndarray]:
     log, prediction = motion.log, motion.prediction
     alarms = np.zeros((len(log), len(CHANNELS), len(log.joints)), np.int8)
+    detector = AnomalyDetector(baseline_of(motion.model), log.actuated, motion.period, false_alarm_rate)
     if log.tau is None or log.qd is None:
-        return (
-            Finding(None, "Not checked: the log has no measured effort."),
-            [],
-            np.asarray(alarms.any(axis=1)),
-        )
+        return Finding(None, "Not checked: the log has no measured effort."), [], np.zeros(log.q.shape, bool)
     error, speed = log.tau - prediction.mean, log.qd / motion.standardiser.typical_speed
     errors = motion.standardiser(error, prediction.std, prediction.epistemic_std, log.qd)
-    detector = Detector(baseline_of(motion.model), log.actuated, motion.period, false_alarm_rate)
     for run in episode_slices(motion.stretch):
         detector.reset()
         alarms[run] = detector(Errors(errors.score[run], errors.lasting[run]), speed[run])
@@ -51,7 +48,7 @@ def judge_anomalies(motion: Motion, false_alarm_rate: float) -> tuple[Finding, l
     if not events:
         return Finding(True, "The measured effort is as predicted."), [], anomalous
     where = f"{anomalous.any(axis=1).sum():,} of {len(log):,} rows, at {motion.names(anomalous.any(axis=0))}"
-    return Finding(False, f"The measured effort is off in {where}."), events, anomalous
+    return Finding(False, f"The measured effort differs from the prediction in {where}."), events, anomalous
 
 
 def _explains(friction: Event, other: Event) -> bool:
@@ -60,13 +57,14 @@ def _explains(friction: Event, other: Event) -> bool:
     return within and abs(other.size) < 2 * abs(friction.size)
 
 
-class Detector:
+class AnomalyDetector:
     """Causal, with constant memory. Rows may come in blocks of any size, with the same result."""
 
     def __init__(
         self, baseline: Baseline, actuated: tuple[bool, ...], period: float, false_alarm_rate: float
     ) -> None:
-        self._threshold = -special.ndtri(false_alarm_rate / (2 * len(CHANNELS) * sum(actuated)))
+        rate = probability("false_alarm_rate", false_alarm_rate)
+        self._threshold = -special.ndtri(rate / (2 * len(CHANNELS) * sum(actuated)))
         self._gains = np.array([[-np.expm1(-period / channel.seconds)] for channel in CHANNELS])
         self._left = np.array([_left_by_averaging(baseline, period, gain) for gain in self._gains[:, 0]])
         self._along_motion = np.array([[channel.kind == "friction"] for channel in CHANNELS[1:]])

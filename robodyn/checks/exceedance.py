@@ -24,21 +24,26 @@ _LEVELS = np.linspace(-6, 9, 601)
 
 
 class Margins(NamedTuple):
-    levels: np.ndarray  # (2, rows, joints): how far the upper and the lower limit are, in standard normals
+    levels: np.ndarray  # (2, rows, joints), from `distance_to_limits`
     lasting: np.ndarray  # (rows, joints): the share of the error's variance that lasts
 
-    @property
-    def row_risk(self) -> np.ndarray:
-        """(rows, joints)."""
-        return special.ndtr(-self.levels).sum(0)
+
+def distance_to_limits(
+    standardiser: Standardiser, mean: np.ndarray, std: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    """(2, ..., joints): how far the upper and the lower limit are, in standard normals."""
+    return standardiser.normal(np.array([limits - mean, limits + mean]) / std)
+
+
+def row_risk(levels: np.ndarray) -> np.ndarray:
+    return special.ndtr(-levels).sum(0)
 
 
 def margins(
     standardiser: Standardiser, prediction: Prediction, qd: np.ndarray, limits: np.ndarray
 ) -> Margins:
-    std = prediction.std
-    levels = standardiser.normal(np.array([limits - prediction.mean, limits + prediction.mean]) / std)
-    return Margins(levels, standardiser.lasting_share(std, prediction.epistemic_std, qd))
+    levels = distance_to_limits(standardiser, prediction.mean, prediction.std, limits)
+    return Margins(levels, standardiser.lasting_share(prediction.std, prediction.epistemic_std, qd))
 
 
 def trajectory_risk(margins: Margins, stretch: np.ndarray, period: float, baseline: Baseline) -> np.ndarray:
@@ -51,15 +56,13 @@ def trajectory_risk(margins: Margins, stretch: np.ndarray, period: float, baseli
     window, steps = np.cumsum(opens) - 1, period / baseline.period
     survival = np.ones(margins.lasting.shape[1])
     for rows in episode_slices(np.flatnonzero(opens)[window] // BATCH_ROWS):  # whole windows
-        lasting, share = (
-            np.minimum(margins.lasting[rows], MOST_LASTING),
-            (rows.stop - rows.start) / len(window),
-        )
+        lasting = np.minimum(margins.lasting[rows], MOST_LASTING)
+        share = (rows.stop - rows.start) / len(window)
         for joint in np.flatnonzero(survival > NEGLIGIBLE):
             correlation = baseline.correlation[joint][1] if baseline.correlation else 0.0
             own = margins.levels[:, rows, joint], lasting[:, joint], window[rows] - window[rows.start]
             survival[joint] *= _survival(*own, steps, correlation, share * NEGLIGIBLE)
-    return np.clip(1 - survival, margins.row_risk.max(0), 1)
+    return np.clip(1 - survival, row_risk(margins.levels).max(0), 1)
 
 
 def any_of(risks: np.ndarray) -> float:

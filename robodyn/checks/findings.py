@@ -1,6 +1,8 @@
-"""The answers of a check."""
+"""The answers of a check, and the probabilities that it accepts by default."""
 
 from dataclasses import dataclass
+
+MAX_RISK, FALSE_ALARM_RATE = 0.05, 0.001
 
 
 @dataclass(frozen=True)

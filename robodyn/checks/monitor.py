@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
-from robodyn.checks.anomaly import Detector
-from robodyn.checks.causal import DelayLine
-from robodyn.checks.checking import FALSE_ALARM_RATE, MAX_RISK
-from robodyn.checks.limits import Limits, effort_limits, probability
-from robodyn.checks.motion import BRIDGED
-from robodyn.checks.novelty import ENOUGH_EVIDENCE, evidence
+from robodyn.checks.anomaly import AnomalyDetector
+from robodyn.checks.exceedance import distance_to_limits, row_risk
+from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK
+from robodyn.checks.joint_limits import Limits, effort_limits, probability
+from robodyn.checks.novelty import ENOUGH_EVIDENCE, NoveltyEvidence
+from robodyn.checks.online_filter import OnlineFilter
 from robodyn.deploy.realtime import realtime
 from robodyn.errors import InputError
 from robodyn.logs.filtering import CUTOFF_RANGE
@@ -92,25 +91,24 @@ class Monitor:
         self._limits, self._max_risk = effort_limits(limits, joints), probability("max_risk", max_risk)
         self._limited, self._period = limits is not None, period
         self._threshold, self._predict = baseline.novelty_threshold, realtime(model)
-        rate = probability("false_alarm_rate", false_alarm_rate)
-        self._detector = Detector(baseline, joints.actuated, period, rate)
+        self._detector = AnomalyDetector(baseline, joints.actuated, period, false_alarm_rate)
         cutoff = settings.cutoff or LEAST_CUTOFF
         cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff
-        self._line = DelayLine(
+        self._filter = OnlineFilter(
             period,
             min(cutoff, CUTOFF_RANGE[1] / period),
             delay,
             (settings.delay or 0.0) + settings.holds(joints.effort) * period / 2,
             np.array(joints.types) == "revolute",
         )
-        self.delay = self._line.lag * period
+        self.delay = self._filter.lag * period
         self.reset()
 
     def reset(self) -> None:
         """Forget the past, as after a pause in the samples."""
-        self._line.reset()
+        self._filter.reset()
         self._detector.reset()
-        self._given, self._evidence, self._familiar_for = 0, 0.0, 0.0
+        self._given, self._novelty = 0, NoveltyEvidence(self._period)
 
     def step(
         self, q: ArrayLike, qd: ArrayLike | None = None, qdd: ArrayLike | None = None, *, tau: ArrayLike
@@ -129,16 +127,12 @@ class Monitor:
         if len(sample) != self._given:
             self.reset()
             self._given = len(sample)
-        state = (
-            sample
-            if qdd is not None
-            else self._line(sample[0], None if qd is None else sample[1], sample[-1])
-        )
-        verdict = (
-            self._unjudged("starting")
-            if state is None
-            else self._judge(self.delay if qdd is None else 0.0, *state)
-        )
+        if qdd is not None:
+            verdict = self._judge(0.0, *sample)
+        elif state := self._filter(sample[0], None if qd is None else sample[1], sample[-1]):
+            verdict = self._judge(self.delay, *state)
+        else:
+            verdict = self._unjudged("starting")
         if self._limited and (exceeded := np.abs(sample[-1]) > self._limits).any():  # this needs no delay
             reasons = tuple(dict.fromkeys([*verdict.reasons, "limits"]))
             return replace(verdict, reasons=reasons, risk=np.where(exceeded, 1.0, verdict.risk))
@@ -155,15 +149,10 @@ class Monitor:
         errors = self._standardiser(error[None], std[None], epistemic_std[None], qd[None])
         anomalous = self._detector(errors, qd[None] / self._standardiser.typical_speed)[0].any(axis=0)
         if self._limited:
-            levels = self._standardiser.normal(np.array([self._limits - mean, self._limits + mean]) / std)
-            risk = special.ndtr(-levels).sum(0)
-        self._familiar_for = 0.0 if novelty > 1 else self._familiar_for + self._period
-        self._evidence = (
-            0.0 if self._familiar_for > BRIDGED else self._evidence + float(evidence(novelty, self._period))
-        )
+            risk = row_risk(distance_to_limits(self._standardiser, mean, std, self._limits))
         found = {
-            "novelty": self._evidence >= ENOUGH_EVIDENCE,
-            "limits": self._limited and risk.max() > self._max_risk,
+            "novelty": self._novelty.add(novelty) >= ENOUGH_EVIDENCE,
+            "limits": risk.max() > self._max_risk,
             "anomalies": anomalous.any(),
         }
         return Verdict(
@@ -172,6 +161,6 @@ class Monitor:
 
     def _unjudged(self, reason: str) -> Verdict:
         if reason == "bad sample":  # the filter starts again, but the evidence of an anomaly stays
-            self._line.reset()
+            self._filter.reset()
         mean, std, error, risk = np.full((4, len(self._limits)), np.nan)
         return Verdict((reason,), self.delay, mean, std, error, np.nan, risk, np.zeros(len(risk), bool))

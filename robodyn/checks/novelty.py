@@ -1,11 +1,13 @@
 """Is a motion unlike anything that the model has seen, and in what?"""
 
+import math
+
 import numpy as np
 import torch
 
 from robodyn.checks.findings import Event, Finding
-from robodyn.checks.motion import Motion
-from robodyn.logs.log import Log
+from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
+from robodyn.logs.log import Log, episode_slices
 from robodyn.models.baseline import Baseline
 from robodyn.models.inverse import CPU_ROWS, InverseDynamics, baseline_of, internals
 
@@ -26,20 +28,33 @@ def novelty(model: InverseDynamics, log: Log) -> np.ndarray:
     return strangeness.cpu().double().numpy() / baseline_of(model).novelty_threshold
 
 
-def evidence(scores: np.ndarray | float, period: float) -> np.ndarray:
-    """What each row adds towards ENOUGH_EVIDENCE."""
-    return np.log(np.maximum(scores, 1)) * period + ENOUGH_EVIDENCE * (scores >= OUTRIGHT)
+class NoveltyEvidence:
+    """Adds up novel rows as they come. A familiar spell longer than EVENT_GAP starts the sum again."""
+
+    def __init__(self, period: float) -> None:
+        self._period, self._familiar_rows, self._total = period, 0, 0.0
+
+    def add(self, score: float) -> float:
+        """The sum with this row. From ENOUGH_EVIDENCE on, the motion counts as novel."""
+        self._familiar_rows = 0 if score > 1 else self._familiar_rows + 1
+        if score > 1:
+            self._total += math.log(score) * self._period + ENOUGH_EVIDENCE * (score >= OUTRIGHT)
+        elif self._familiar_rows > EVENT_GAP / self._period:
+            self._total = 0.0
+        return self._total
 
 
-def judge_novelty(motion: Motion, scores: np.ndarray) -> tuple[Finding, list[Event]]:
-    log, novel, added = motion.log, scores > 1, evidence(scores, motion.period)
-    found = sorted(motion.runs(novel), key=lambda run: -added[run].sum())
-    lasting = [run for run in found if added[run].sum() >= ENOUGH_EVIDENCE]
+def judge_novelty(motion: PredictedLog, scores: np.ndarray) -> tuple[Finding, list[Event]]:
+    log, novel, added = motion.log, scores > 1, np.zeros(len(scores))
+    for rows in episode_slices(motion.stretch):
+        added[rows] = list(map(NoveltyEvidence(motion.period).add, scores[rows].tolist()))
+    found = sorted(motion.runs(novel), key=lambda run: -added[run.stop - 1])
+    lasting = [run for run in found if added[run.stop - 1] >= ENOUGH_EVIDENCE]
     share = f"{novel.mean():.1%} of the rows are novel"
     if baseline_of(motion.model) == Baseline():
-        share += " (by a default threshold: fit this older model again)"
+        share += " (this older model has no measured threshold: fit it again)"
     if not lasting and novel.mean() < NOVEL_SHARE:
-        return Finding(True, f"The motion is familiar: {share}, and only in passing."), []
+        return Finding(True, f"The motion is familiar: {share}, and none of them for long."), []
 
     def explained(rows: np.ndarray) -> tuple[int, tuple[tuple[str, str], ...]]:
         causes = _causes(motion.model, log, rows)
@@ -50,7 +65,9 @@ def judge_novelty(motion: Motion, scores: np.ndarray) -> tuple[Finding, list[Eve
         joint, causes = explained(run.start + np.flatnonzero(novel[run]))
         events.append(motion.event(run, "novel", joint, scores[run].max(), causes))
     overall = ", ".join(f"the {signal} of {name}" for name, signal in explained(np.flatnonzero(novel))[1])
-    return Finding(False, f"The motion is unlike the fitted log: {share}, most of all in {overall}."), events
+    return Finding(
+        False, f"The motion is unlike the fitted log: {share}, mainly because of {overall}."
+    ), events
 
 
 @torch.inference_mode(False)

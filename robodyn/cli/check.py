@@ -4,6 +4,7 @@ import json
 
 import click
 
+from robodyn.checks.findings import FALSE_ALARM_RATE
 from robodyn.cli.limit_options import PROBABILITY, limits_option, max_risk_option
 from robodyn.cli.log_options import Reader, log_options, protect_inputs
 from robodyn.cli.model_options import device_option, json_option, report_option, subject_of
@@ -17,7 +18,7 @@ from robodyn.cli.model_options import device_option, json_option, report_option,
 @click.option(
     "--false-alarm-rate",
     type=PROBABILITY,
-    default=0.001,
+    default=FALSE_ALARM_RATE,
     show_default=True,
     help="The accepted share of a healthy robot's rows that count as anomalous.",
 )

@@ -22,7 +22,7 @@ def _ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str,
     text = ",".join(texts)  # so that a repeated flag adds limits, and never hides some
     if not texts or text.lower().endswith((".urdf", ".xml")):
         return text or None
-    from robodyn.checks.limits import named_once
+    from robodyn.checks.joint_limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
     try:

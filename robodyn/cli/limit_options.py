@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from robodyn.checks.findings import MAX_RISK
 from robodyn.errors import InputError
 
 LIMIT_FILES = (".toml", ".json", ".urdf", ".xml")
@@ -17,7 +18,7 @@ def parse_limits(_context: click.Context, _option: click.Parameter, texts: tuple
     text = ",".join(texts)
     if not texts or text.lower().endswith(LIMIT_FILES):
         return text or None
-    from robodyn.checks.limits import named_once
+    from robodyn.checks.joint_limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
     try:
@@ -45,7 +46,7 @@ limits_option = click.option(
 max_risk_option = click.option(
     "--max-risk",
     type=PROBABILITY,
-    default=0.05,
+    default=MAX_RISK,
     show_default=True,
     help="The accepted probability of exceeding any limit at any time.",
 )

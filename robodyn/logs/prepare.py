@@ -18,6 +18,7 @@ __all__ = ["Preparation", "Prepared", "prepare"]
 EDGE_CYCLES = 1.0  # of the cutoff frequency: nearer to an edge, the filter sees only one side
 MUCH_FASTER = 1.5  # cutoffs chosen for like logs differ by less
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
+WHY_ROWS_ARE_LOST = "the rest are logged twice, or lie too near a start, an end or a pause to differentiate"
 
 
 class TooShort(InputError):
@@ -98,8 +99,8 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
 def _warn_of_losses(log: Log, used: int, lost_qd: np.ndarray, qd: np.ndarray, cutoff: float) -> bool:
     """Returns whether the motion is too fast for the filter."""
     if used < len(log) * (1 if log.tau is None else 0.8):
-        message = f"only {used} of {len(log)} rows are used: the rest are doubled, or too near an edge"
-        warnings.warn(f"{message} of an episode or a gap for derivatives", RobodynWarning, stacklevel=4)
+        message = f"only {used} of {len(log)} rows are used: {WHY_ROWS_ARE_LOST}"
+        warnings.warn(message, RobodynWarning, stacklevel=4)
     lost, speed = (np.linalg.norm(x) / np.sqrt(len(x)) for x in (lost_qd, qd))
     if flattened := bool(lost > 0.1 * speed + 0.01):
         message = f"the motion is too fast for the filter's cutoff of {cutoff:g} Hz, and its derivatives"

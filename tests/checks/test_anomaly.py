@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from robodyn.checks.anomaly import Detector
+from robodyn.checks.anomaly import AnomalyDetector
 from robodyn.models.baseline import LAGS, Baseline, Errors, Standardiser, autocorrelation
 
 
@@ -16,7 +16,7 @@ def correlated(rows, correlation, seed=0):
 def test_healthy_errors_raise_about_the_asked_share_of_alarms(correlation, rate):
     score = correlated(300_000, correlation)
     baseline = Baseline(correlation=(tuple(correlation ** np.array(LAGS)),) * 3)
-    alarms = Detector(baseline, (True,) * 3, 0.01, rate)(Errors(score, 0 * score), np.ones_like(score))
+    alarms = AnomalyDetector(baseline, (True,) * 3, 0.01, rate)(Errors(score, 0 * score), np.ones_like(score))
     assert rate / 3 < alarms.any(axis=(1, 2)).mean() < rate
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from robodyn import InputError, Log, Monitor, check
-from robodyn.checks.causal import DelayLine
+from robodyn.checks.online_filter import OnlineFilter
 
 PERIOD = 0.04
 
@@ -51,7 +51,7 @@ def test_without_them_it_is_late_by_the_stated_delay_and_not_ok_before_it_can_ju
 
 
 def test_the_filter_differentiates_a_wrapping_angle_and_aligns_the_effort():
-    line, t = DelayLine(0.01, 8, None, 0.015, np.array([True])), np.arange(200)[:, None] / 100
+    line, t = OnlineFilter(0.01, 8, None, 0.015, np.array([True])), np.arange(200)[:, None] / 100
     angle = 5 * t**2
     results = [line((q + np.pi) % (2 * np.pi) - np.pi, None, tau) for q, tau in zip(angle, t, strict=True)]
     then = t[-1] - line.lag / 100

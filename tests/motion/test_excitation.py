@@ -11,9 +11,9 @@ from robodyn.models import joint_regression
 from robodyn.models.inverse import internals
 from robodyn.models.scales import Rows
 from robodyn.motion.excitation import search as excitation_search
+from robodyn.motion.excitation.constraints import position_ranges
 from robodyn.motion.excitation.design import set_up
 from robodyn.motion.excitation.information import Information
-from robodyn.motion.excitation.limits import position_ranges
 from robodyn.motion.excitation.spline import Bounds, sample, variations
 from robodyn.sim.robot import SimulatedRobot
 

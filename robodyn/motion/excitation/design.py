@@ -10,13 +10,13 @@ import torch
 from numpy.typing import ArrayLike
 
 from robodyn.bayes.arrays import seeded
-from robodyn.checks.checking import MAX_RISK
-from robodyn.checks.limits import Limits, effort_limits, probability
+from robodyn.checks.findings import MAX_RISK
+from robodyn.checks.joint_limits import Limits, effort_limits, probability
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.log import Log, build_log
 from robodyn.models.inverse import InverseDynamics, internals
+from robodyn.motion.excitation.constraints import Ranges, magnitudes, position_ranges, start_pose
 from robodyn.motion.excitation.information import Information
-from robodyn.motion.excitation.limits import Ranges, magnitudes, position_ranges, start_pose
 from robodyn.motion.excitation.search import SAMPLES, Search
 from robodyn.motion.excitation.spline import DEGREE, Bounds, sample
 

@@ -6,16 +6,14 @@ from robodyn.checks.findings import Finding
 from robodyn.logs.clock import sample_period, stretch_numbers
 from robodyn.logs.diagnose import LEAST_TRAVEL
 from robodyn.logs.log import Log, episode_slices, unwrapped
-from robodyn.logs.prepare import Prepared
+from robodyn.logs.prepare import WHY_ROWS_ARE_LOST, Prepared
 
 LEAST_COVERAGE = 0.8  # of a recording's rows; those at its edges have no derivatives
-COMPARED_OVER = (
-    0.1  # s: a signal's change is compared with its derivative's integral, where noise matters less
-)
+COMPARED_OVER = 0.1  # s: a change is compared with the derivative's integral, which has less noise
 LEAST_CHANGES = {"positions": 1e-3, "velocities": 0.02}  # rad or m, and seconds
 
 
-def judge_coverage(prepared: Prepared, dropped_rows: int) -> Finding:
+def judge_completeness(prepared: Prepared, dropped_rows: int) -> Finding:
     given, used = prepared.given, len(prepared.rows)
     if dropped_rows:
         return Finding(False, f"{dropped_rows:,} rows of the file were damaged, and could not be checked.")
@@ -29,9 +27,7 @@ def judge_coverage(prepared: Prepared, dropped_rows: int) -> Finding:
     checked[prepared.rows] = True
     if lost := [run for run in episode_slices(stretch_numbers(given)) if not checked[run].any()]:
         return Finding(False, f"{text}: the stretch from row {lost[0].start} is too short for derivatives.")
-    return Finding(
-        used >= LEAST_COVERAGE * len(given), f"{text}: the others are doubled, or too near an edge."
-    )
+    return Finding(used >= LEAST_COVERAGE * len(given), f"{text}: {WHY_ROWS_ARE_LOST}.")
 
 
 def _flaw_of_plan(plan: Log, t: np.ndarray) -> str | None:
@@ -61,5 +57,5 @@ def _flaw_of_plan(plan: Log, t: np.ndarray) -> str | None:
         mismatch, size = (np.sqrt(np.mean(x**2, axis=0)) for x in (change - expected, change))
         if (wrong := mismatch > 0.3 * size + least).any():
             culprit = plan.joint_names[wrong.argmax()]
-            return f"The {name} of {culprit} do not change as their derivatives say, or are too sparse"
+            return f"The {name} of {culprit} disagree with their derivatives, or are sampled too sparsely"
     return None

@@ -110,8 +110,8 @@ def test_an_overload_counts_at_the_edges_of_a_raw_log_and_before_its_effort_is_a
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda s: {"t": s["t"] / 3}, "positions of shoulder do not change as"),
-        (lambda s: {"qdd": 0 * s["qdd"]}, "velocities of shoulder do not change as"),
+        (lambda s: {"t": s["t"] / 3}, "positions of shoulder disagree with"),
+        (lambda s: {"qdd": 0 * s["qdd"]}, "velocities of shoulder disagree with"),
         (lambda s: {"q": s["q"] + 0.3 * (s["t"] > 8)[:, None]}, "jumps after row 200"),
         (
             lambda s: {

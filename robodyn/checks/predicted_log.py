@@ -1,4 +1,4 @@
-"""A motion under check, with what all three questions need to know of it."""
+"""A log with the model's prediction for it: what every finding of a check starts from."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,11 @@ from robodyn.logs.prepare import Prepared
 from robodyn.models.baseline import Standardiser
 from robodyn.models.inverse import InverseDynamics
 
-BRIDGED = 0.1  # s: a shorter pause does not end an event
+EVENT_GAP = 0.1  # s: a shorter pause does not end an event
 
 
 @dataclass(frozen=True)
-class Motion:
+class PredictedLog:
     model: InverseDynamics
     standardiser: Standardiser
     prepared: Prepared
@@ -31,7 +31,7 @@ class Motion:
     def runs(self, mask: np.ndarray) -> list[slice]:
         """The runs of true rows, with short pauses bridged. None reaches from one stretch into the next."""
         rows = np.flatnonzero(mask)
-        apart = (np.diff(rows) > 1 + BRIDGED / self.period) | (np.diff(self.stretch[rows]) != 0)
+        apart = (np.diff(rows) > 1 + EVENT_GAP / self.period) | (np.diff(self.stretch[rows]) != 0)
         groups = np.split(rows, np.flatnonzero(apart) + 1)
         return [slice(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]
 

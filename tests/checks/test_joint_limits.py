@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from robodyn import InputError
-from robodyn.checks.limits import effort_limits
+from robodyn.checks.joint_limits import effort_limits
 from robodyn.logs.joints import Joints
 from robodyn.sim.robot import SimulatedRobot
 

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from robodyn.bayes.arrays import as_tensor
-from robodyn.checks.limits import Limits, effort_limits, mechanism_for
+from robodyn.checks.joint_limits import Limits, effort_limits, mechanism_for
 from robodyn.errors import InputError
 from robodyn.logs.joints import Joints
 from robodyn.models.scales import LARGEST, Scales

@@ -3,19 +3,18 @@
 import numpy as np
 
 from robodyn.checks.anomaly import judge_anomalies
-from robodyn.checks.coverage import judge_coverage
-from robodyn.checks.limits import Limits, effort_limits, probability
-from robodyn.checks.motion import Motion
+from robodyn.checks.completeness import judge_completeness
+from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK
+from robodyn.checks.joint_limits import Limits, effort_limits, probability
+from robodyn.checks.limit_check import judge_limits
 from robodyn.checks.novelty import judge_novelty, novelty
-from robodyn.checks.overload import judge_limits
+from robodyn.checks.predicted_log import PredictedLog
 from robodyn.checks.result import CheckResult
 from robodyn.errors import InputError
 from robodyn.logs.clock import stretch_numbers
 from robodyn.logs.log import Log
 from robodyn.models.baseline import Standardiser
 from robodyn.models.inverse import InverseDynamics, baseline_of, internals, prepared_for
-
-MAX_RISK, FALSE_ALARM_RATE = 0.05, 0.001
 
 
 def check(
@@ -39,10 +38,7 @@ def check(
     """
     standardiser = Standardiser(*internals(model))
     bounds, prepared = effort_limits(limits, model.joints), prepared_for(model, log)
-    max_risk, false_alarm_rate = (
-        probability("max_risk", max_risk),
-        probability("false_alarm_rate", false_alarm_rate),
-    )
+    max_risk = probability("max_risk", max_risk)
     checked = prepared.log
     prediction, scores = model.predict(checked.q, checked.qd, checked.qdd), novelty(model, checked)
     if not (sound := np.isfinite(prediction.mean + prediction.std).all(axis=1) & np.isfinite(scores)).all():
@@ -51,23 +47,13 @@ def check(
         )
 
     period, stretch = baseline_of(model).period_of(checked), stretch_numbers(checked)
-    motion = Motion(model, standardiser, prepared, prediction, period, stretch)
+    motion = PredictedLog(model, standardiser, prepared, prediction, period, stretch)
     novel, novel_events = judge_novelty(motion, scores)
     within, limit_events, risks = judge_limits(motion, bounds, max_risk)
     healthy, anomalies, anomalous = judge_anomalies(motion, false_alarm_rate)
+    complete = judge_completeness(prepared, log.dropped_rows)
+    findings = {"novelty": novel, "limits": within, "anomalies": healthy, "coverage": complete}
+    events = tuple(sorted([*novel_events, *limit_events, *anomalies], key=lambda event: event.start))
     return CheckResult(
-        {
-            "novelty": novel,
-            "limits": within,
-            "anomalies": healthy,
-            "coverage": judge_coverage(prepared, log.dropped_rows),
-        },
-        tuple(sorted([*novel_events, *limit_events, *anomalies], key=lambda event: event.start)),
-        checked,
-        prepared.rows,
-        prediction,
-        scores,
-        anomalous,
-        bounds,
-        *risks,
+        findings, events, checked, prepared.rows, prediction, scores, anomalous, bounds, *risks
     )

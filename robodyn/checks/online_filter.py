@@ -11,7 +11,7 @@ from robodyn.logs.prepare import EDGE_CYCLES
 MOST_LAG = 1000  # samples
 
 
-class DelayLine:
+class OnlineFilter:
     """Gives the state and the effort of the sample `lag` steps back.
 
     Args:
