@@ -80,6 +80,12 @@ def learn(
     from robodyn.sim.environment import make_environment
     from robodyn.storage.versioned import refuse_other_kind
 
+    source = click.get_current_context().get_parameter_source  # a resumed run supplies what was not typed
+    settings = {
+        name: value
+        for name, value in settings.items()
+        if source(name) is not click.core.ParameterSource.DEFAULT or name == "progress"
+    }
     function: Any = cost if cost in (None, "rewards") else _imported(cost)
     with make_environment(environment, payload) as env:
         name = env.spec.id if env.spec else environment

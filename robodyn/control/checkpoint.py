@@ -1,53 +1,70 @@
 """The learning loop's state between episodes, as a file. See docs/control.md for the format."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
+from robodyn.bayes.arrays import checked_array, module_arrays
 from robodyn.control.agent import Agent, Episode
-from robodyn.errors import InputError
-from robodyn.forward import storage
-from robodyn.forward.regression import Regression
+from robodyn.forward.learned import DynamicsSpec, LearnedDynamics, dynamics_to_version_2
+from robodyn.forward.regression import Regression, RegressionSpec
 from robodyn.storage.atomic import PathArg
+from robodyn.storage.versioned import Arrays, FileFormat
 
-FORMAT_VERSION = 1
 ARRAYS = ("observations", "actions", "rewards")
 
 
+@dataclass
+class Header:
+    task: dict[str, str]  # the environment and the cost, which tell this run from others
+    settings: dict[str, Any]
+    dynamics: DynamicsSpec
+    reward: RegressionSpec | None
+    fitted_rows: int
+    episodes: list[dict[str, Any]]  # `steps`, and the fields of an Episode that are no arrays
+
+
+class Checkpoint(NamedTuple):
+    header: Header
+    episodes: list[Episode]
+    dynamics: LearnedDynamics
+    reward: Regression | None
+
+
+def _to_version_2(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
+    settings, states = header.pop("run"), len(arrays["change.y_scale"])
+    task = {name: settings.pop(name) for name in ("environment", "cost")}
+    sizes = {"state_size": states, "action_size": len(arrays["change.x_mean"]) - states}
+    dynamics, arrays = dynamics_to_version_2(sizes, arrays)
+    reward = dynamics["change"] if "reward.trend" in arrays else None
+    return header | {"task": task, "settings": settings, "dynamics": dynamics, "reward": reward}, arrays
+
+
+CHECKPOINT_FILE = FileFormat("checkpoint", Header, [_to_version_2], sha256_since=2)
+
+
 def write_checkpoint(path: PathArg, agent: Agent, task: dict[str, str]) -> None:
-    """`task` names the environment and the cost, to tell this run from others."""
-    episodes = [
-        {"steps": len(episode.actions)} | {k: v for k, v in episode._asdict().items() if k not in ARRAYS}
-        for episode in agent.episodes
-    ]
-    header = {"run": task | asdict(agent.settings), "fitted_rows": agent.fitted_rows, "episodes": episodes}
-    with storage.writing(path, "checkpoint", FORMAT_VERSION, header) as file:
-        for number, episode in enumerate(agent.episodes):
-            for name in ARRAYS:
-                storage.write_array(file, f"episode{number}.{name}", getattr(episode, name))
-        for name, regression in _regressions(agent).items():
-            storage.write_module(file, name, regression)
+    arrays, episodes = module_arrays(agent.dynamics), []
+    for number, episode in enumerate(agent.episodes):
+        fields = episode._asdict()
+        arrays |= {f"episode{number}.{name}": fields.pop(name) for name in ARRAYS}
+        episodes.append({"steps": len(episode.actions)} | fields)
+    if agent.reward is not None:
+        arrays |= module_arrays(agent.reward, "reward.")
+    reward = None if agent.reward is None else agent.reward.spec
+    header = Header(task, asdict(agent.settings), agent.dynamics.spec, reward, agent.fitted_rows, episodes)
+    CHECKPOINT_FILE.write(path, header, arrays)
 
 
-def read_checkpoint(path: PathArg, agent: Agent, task: dict[str, str]) -> None:
-    """Put a new agent where the file's was. The file must be of the same task and settings."""
-    with storage.reading(path, "checkpoint", FORMAT_VERSION) as (file, header):
-        for name, wanted in (task | asdict(agent.settings)).items():
-            if (found := header["run"][name]) != wanted:
-                raise InputError(
-                    f"{path} is of a run with the {name} {found}, not {wanted}: "
-                    "ask for the same to resume it, or choose another place for this run"
-                )
-        states, actions = agent.dynamics.state_size, agent.dynamics.action_size
-        for number, facts in enumerate(header["episodes"]):
-            steps = facts.pop("steps")
-            shapes = zip(ARRAYS, [(steps + 1, states), (steps, actions), (steps,)], strict=True)
-            arrays: dict = {
-                name: storage.read_array(file, f"episode{number}.{name}", shape) for name, shape in shapes
-            }
-            agent.episodes.append(Episode(**arrays, **facts))
-        agent.fitted_rows = int(header["fitted_rows"])
-        for name, regression in _regressions(agent).items():
-            storage.read_module(file, name, regression)
-
-
-def _regressions(agent: Agent) -> dict[str, Regression]:
-    return {"change": agent.dynamics.change} | ({} if agent.reward is None else {"reward": agent.reward})
+def read_checkpoint(path: PathArg) -> Checkpoint:
+    with CHECKPOINT_FILE.read(path) as (header, arrays):
+        dynamics, reward, episodes = LearnedDynamics.restored(header.dynamics, arrays), None, []
+        states, actions = dynamics.state_size, dynamics.action_size
+        if header.reward is not None:
+            reward = Regression(states + actions, 1, header.reward)
+            reward.restore(arrays, "reward.")
+        for number, fields in enumerate(header.episodes):
+            steps = fields.pop("steps")
+            for name, shape in zip(ARRAYS, [(steps + 1, states), (steps, actions), (steps,)], strict=True):
+                fields[name] = checked_array(arrays, f"episode{number}.{name}", shape)
+            episodes.append(Episode(**fields))
+    return Checkpoint(header, episodes, dynamics, reward)

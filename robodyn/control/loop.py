@@ -16,6 +16,7 @@ from robodyn.control.problem import Cost
 from robodyn.control.settings import Settings
 from robodyn.errors import InputError
 from robodyn.forward.dynamics import require_counts
+from robodyn.forward.learned import LearnedDynamics
 from robodyn.sim.environment import RobotEnv, make_environment
 from robodyn.storage.atomic import PathArg
 
@@ -39,6 +40,7 @@ def learn(
         cost: of next states (rows, size) and actions (rows, size), returning (rows,). By default the
             built-in one of a robodyn environment; for any other, or with "rewards", it is learned.
         checkpoint: a file that is written after each episode, and resumed from if it exists.
+            Settings that are not given then come from it, and one that differs is refused.
         progress: whether to show a progress bar on standard error.
         after_episode: called with the agent, once the checkpoint is written.
         settings: `planner` ("mppi", "cem"), `risk` ("mean", "cvar", "penalty", "bonus"), `horizon`,
@@ -49,13 +51,12 @@ def learn(
     if unknown := set(settings) - set(known):
         raise InputError(f"unknown setting {unknown.pop()!r}: choose from {', '.join(known)}")
     env, device = make_environment(env) if isinstance(env, str) else env, usable_device(device)
-    function, cost_name = _cost(env, cost, device)
-    agent = Agent(env, function, Settings(**settings), device)
-    task = {"environment": _describe(env), "cost": cost_name}
-    if checkpoint is not None:
-        if Path(checkpoint).exists():
-            read_checkpoint(checkpoint, agent, task)
-        else:
+    if checkpoint is not None and Path(checkpoint).exists():
+        agent, task = _resume(checkpoint, env, cost, settings, device)
+    else:
+        function, task = _task(env, cost, device)
+        agent = Agent(env, function, Settings(**settings), device)
+        if checkpoint is not None:
             write_checkpoint(checkpoint, agent, task)  # a folder that is missing shows before the robot moves
     steps = min(
         agent.settings.max_steps, (env.spec and env.spec.max_episode_steps) or agent.settings.max_steps
@@ -71,6 +72,41 @@ def learn(
     agent.refit_if_due()
     agent.planner.reset()
     return agent
+
+
+def _resume(
+    path: PathArg, env: gymnasium.Env, cost: Cost | str | None, given: dict[str, Any], device: torch.device
+) -> tuple[Agent, dict[str, str]]:
+    """The agent that wrote a checkpoint, and its task."""
+    header, episodes, dynamics, reward = read_checkpoint(path)
+    function, task = _task(env, "rewards" if cost is None and reward is not None else cost, device)
+    recorded = header.task | header.settings
+
+    def require_same(name: str, found: Any, wanted: Any) -> None:
+        if found != wanted:
+            raise InputError(
+                f"{path} is of a run with the {name} {found}, not {wanted}: "
+                "ask for the same to resume it, or choose another place for this run"
+            )
+
+    def model(*sizes: int) -> LearnedDynamics:
+        require_same("state and action sizes", (dynamics.state_size, dynamics.action_size), sizes)
+        return dynamics
+
+    for name, wanted in (task | given).items():
+        require_same(name, recorded.get(name, wanted), wanted)  # an older run may not have had this setting
+    agent = Agent(env, function, Settings(**header.settings | given), device, model)
+    agent.episodes, agent.fitted_rows = episodes, header.fitted_rows
+    agent.reward = None if reward is None else reward.to(device)
+    return agent, task
+
+
+def _task(
+    env: gymnasium.Env, cost: Cost | str | None, device: torch.device
+) -> tuple[Cost | None, dict[str, str]]:
+    """The cost function, and the names of the environment and the cost."""
+    function, name = _cost(env, cost, device)
+    return function, {"environment": _describe(env), "cost": name}
 
 
 def _cost(env: gymnasium.Env, cost: Cost | str | None, device: torch.device) -> tuple[Cost | None, str]:

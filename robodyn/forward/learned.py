@@ -1,31 +1,59 @@
 """Forward dynamics learned from transitions."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from robodyn.bayes.arrays import as_tensor, seeded, usable_device
+from robodyn.bayes.arrays import as_tensor, module_arrays, seeded, usable_device
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
-from robodyn.forward import storage
 from robodyn.forward.dynamics import LARGEST, ForwardDynamics, Step
-from robodyn.forward.regression import Regression
+from robodyn.forward.regression import DEFAULT_SPEC, Regression, RegressionSpec
 from robodyn.storage.atomic import PathArg
+from robodyn.storage.versioned import Arrays, FileFormat
 
-FORMAT_VERSION = 1
 LEAST_ROWS, MOST_INPUTS = 10, 512
+
+
+@dataclass(frozen=True)
+class DynamicsSpec:
+    """The header of a dynamics file. See docs/control.md for the format."""
+
+    state_size: int
+    action_size: int
+    change: RegressionSpec
+
+
+def dynamics_to_version_2(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
+    """Version 1 left these constants to the source code, and stored scalars as arrays of one."""
+    scalars = {name: values.reshape(()) for name, values in arrays.items() if name.endswith(".log_precision")}
+    return header | {
+        "change": {"hidden": [64, 64], "activation": "silu", "noise_floor": 0.01}
+    }, arrays | scalars
+
+
+DYNAMICS_FILE = FileFormat("dynamics", DynamicsSpec, [dynamics_to_version_2], sha256_since=2)
 
 
 class LearnedDynamics(ForwardDynamics):
     """An LDGBLL of the change in state. Made by `robodyn.fit_forward` or `robodyn.load_forward`."""
 
-    def __init__(self, state_size: int, action_size: int) -> None:
+    def __init__(self, state_size: int, action_size: int, spec: RegressionSpec = DEFAULT_SPEC) -> None:
         if state_size + action_size > MOST_INPUTS:
             raise InputError(
                 f"state and action may have {MOST_INPUTS} entries together, not {state_size + action_size}"
             )
-        change = Regression(state_size + action_size, state_size)
+        change = Regression(state_size + action_size, state_size, spec)
         super().__init__(state_size, action_size, change.draw_size)
-        self.change = change
+        self.change, self.spec = change, DynamicsSpec(state_size, action_size, spec)
+
+    @classmethod
+    def restored(cls, spec: DynamicsSpec, arrays: Arrays) -> "LearnedDynamics":
+        """The model that a dynamics file or a checkpoint holds."""
+        dynamics = cls(spec.state_size, spec.action_size, spec.change)
+        dynamics.change.restore(arrays, "change.")
+        return dynamics
 
     def update(self, states: Array, actions: Array, next_states: Array) -> None:
         """Add transitions (rows, size) to the last layer's posterior, at a cost that does not grow."""
@@ -40,9 +68,7 @@ class LearnedDynamics(ForwardDynamics):
 
     def save(self, path: PathArg) -> None:
         """Write a dynamics file. An existing file is replaced only by a complete one."""
-        header = {"state_size": self.state_size, "action_size": self.action_size}
-        with storage.writing(path, "dynamics", FORMAT_VERSION, header) as file:
-            storage.write_module(file, "change", self.change)
+        DYNAMICS_FILE.write(path, self.spec, module_arrays(self))
 
     def sample(self, draws: Tensor) -> Step:
         change, spread = self.change.sample(draws), self.change.noise()
@@ -72,9 +98,8 @@ class LearnedDynamics(ForwardDynamics):
 
 def load_forward(path: PathArg, *, device: str | torch.device = "cpu") -> LearnedDynamics:
     """Read a dynamics file."""
-    with storage.reading(path, "dynamics", FORMAT_VERSION) as (file, header):
-        dynamics = LearnedDynamics(header["state_size"], header["action_size"])
-        storage.read_module(file, "change", dynamics.change)
+    with DYNAMICS_FILE.read(path) as (spec, arrays):
+        dynamics = LearnedDynamics.restored(spec, arrays)
     return dynamics.to(usable_device(device))
 
 

@@ -1,11 +1,14 @@
 """An LDGBLL that keeps learning: its last layer takes rows at once, and its features are refitted later."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 
+from robodyn.bayes.arrays import load_module_arrays
 from robodyn.bayes.derivative import DerivativePrior
 from robodyn.bayes.features import FeatureNetwork
 from robodyn.bayes.last_layer import BayesianLastLayer
@@ -13,8 +16,8 @@ from robodyn.bayes.linalg import identity
 from robodyn.bayes.posterior import Statistics
 from robodyn.bayes.prediction import Prediction
 from robodyn.bayes.training import Training, train
+from robodyn.storage.versioned import Arrays
 
-HIDDEN = (64, 64)
 TRAINING = Training(
     warm_start_steps=1200,
     steps=100,
@@ -25,8 +28,19 @@ TRAINING = Training(
     derivative_prior=DerivativePrior(weight=0.1),  # simulators have little noise, so more costs accuracy
 )
 EXACT = 1e-3  # an output that the trend explains up to this share of its spread needs no features
-LEAST_NOISE = 0.01  # of the scaled targets, so that an exact output's interval covers the rounding
 HELD_OUT_SHARE, BLOCKS = 0.1, 10  # in unbroken runs, because neighbouring transitions are alike
+
+
+@dataclass(frozen=True)
+class RegressionSpec:
+    """The constants that give a regression's arrays their meaning. Files store them."""
+
+    hidden: Annotated[tuple[Annotated[int, Meta(ge=1, le=1024)], ...], Meta(min_length=1, max_length=8)]
+    activation: str
+    noise_floor: float  # of the scaled targets, so that an exact output's interval covers the rounding
+
+
+DEFAULT_SPEC = RegressionSpec(hidden=(64, 64), activation="silu", noise_floor=0.01)
 
 
 class Regression(nn.Module):
@@ -41,9 +55,10 @@ class Regression(nn.Module):
     )
     moments: Tensor  # Z Zᵀ over all rows in float64, where Z stacks the features and the scaled targets
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, spec: RegressionSpec = DEFAULT_SPEC) -> None:
         super().__init__()
-        self.layer = BayesianLastLayer(FeatureNetwork(inputs, HIDDEN, "silu"), outputs)
+        self.spec = spec
+        self.layer = BayesianLastLayer(FeatureNetwork(inputs, spec.hidden, spec.activation), outputs)
         self.size, self.draw_size = self.layer.network.size, self.layer.mean.numel()
         shapes = {"x_mean": inputs, "x_scale": inputs, "y_scale": outputs, "widening": outputs}
         for name, size in shapes.items():
@@ -51,6 +66,13 @@ class Regression(nn.Module):
         self.register_buffer("trend", torch.zeros(self.size, outputs))
         self.register_buffer("moments", torch.zeros(2 * [self.size + outputs], dtype=torch.float64))
         self.requires_grad_(False)
+
+    def restore(self, arrays: Arrays, prefix: str) -> None:
+        """Take a file's arrays, in the float types of a new regression."""
+        kind = self.trend.dtype
+        load_module_arrays(self, arrays, prefix)
+        moments = self.moments.double()
+        self.to(kind).moments = moments
 
     def forward(self, x: Tensor) -> Tensor:
         """The mean (..., rows, outputs) at x (..., rows, inputs)."""
@@ -68,7 +90,7 @@ class Regression(nn.Module):
 
     def noise(self) -> Tensor:
         """The aleatoric standard deviation, (outputs,)."""
-        return self.layer.noise.sqrt().clamp_min(LEAST_NOISE) * self.y_scale * self.widening
+        return self.layer.noise.sqrt().clamp_min(self.spec.noise_floor) * self.y_scale * self.widening
 
     @torch.no_grad()
     def update(self, x: Tensor, y: Tensor) -> None:

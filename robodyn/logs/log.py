@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 
 from robodyn.errors import InputError
 from robodyn.logs.joints import Joints
+from robodyn.logs.log_file import LOG_FILE, LogHeader
 from robodyn.logs.settings import Preparation
 from robodyn.storage.atomic import PathArg
-from robodyn.storage.versioned import create_versioned
 
-FORMAT_VERSION = 1
 JOINT_SIGNALS = ("q", "qd", "qdd", "tau")
 
 
@@ -115,18 +114,8 @@ class Log:
 
     def save(self, path: PathArg) -> None:
         """Write the log in robodyn's HDF5 format. An existing file is replaced only by a complete one."""
-        with create_versioned(path, "log", FORMAT_VERSION) as file:
-            for name, values in (signals_of(self) | {"episode": self.episode}).items():
-                chunks = (min(len(self), 8192), *values.shape[1:])
-                file.create_dataset(name, data=values, chunks=chunks, fletcher32=True)
-            file.attrs.update(
-                joint_names=self.joint_names,
-                joint_types=self.joint_types,
-                actuated=self.actuated,
-                effort=self.joints.effort,
-                effort_units=self.joints.effort_units,
-                **self.preparation.given(),
-            )
+        header = LogHeader.describing(self.joints, self.preparation)
+        LOG_FILE.write(path, header, signals_of(self) | {"episode": self.episode})
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:

@@ -15,9 +15,9 @@ from robodyn.errors import InputError
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared
 from robodyn.storage.atomic import PathArg, atomic_path
-from robodyn.storage.versioned import create_versioned, refuse_other_kind
+from robodyn.storage.versioned import FileFormat, refuse_other_kind
 
-FORMAT_VERSIONS = {"prediction": 1, "check": 1}
+TABLE_FILES = {kind: FileFormat(kind, dict, plain=True) for kind in ("prediction", "check")}
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,7 @@ class RowTable:
                 self.write_csv(stream)
         elif suffix in (".h5", ".hdf5"):
             refuse_other_kind(path, self.kind)
-            with create_versioned(path, self.kind, FORMAT_VERSIONS[self.kind]) as file:
-                file.attrs.update(self.description)
-                file.update(self.per_row | self.per_joint)
+            TABLE_FILES[self.kind].write(path, self.description, self.per_row | self.per_joint)
         else:
             raise InputError(f"the output's name must end in .csv, .h5 or .hdf5, and {path} does not")
 

@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -41,8 +42,9 @@ def test_learn_writes_its_files_and_resumes():
     first = run("learn", "QuanserCartpoleSwingUp", "--episodes", "2", "--no-gif", "--progress", *SMALL)
     assert "12 planned steps" in first.stdout
     assert "Episode 2 of 2" in first.stderr
-    second = run("learn", "robodyn/QuanserCartpoleSwingUp-v0", "--episodes", "3", "--json", *SMALL)
+    second = run("learn", "robodyn/QuanserCartpoleSwingUp-v0", "--episodes", "3", "--json")
     report = json.loads(second.stdout)
+    assert "the horizon 3, not 20" in run("learn", "QuanserCartpoleSwingUp", "--horizon", "20", code=2).stderr
     assert "Resuming" in second.stderr and "Episode 2" not in second.stderr
     assert [episode["planned"] for episode in report["episodes"]] == [False, True, True]
     assert Image.open(report["files"]["gif"]).n_frames == 13
@@ -54,7 +56,7 @@ def test_learn_takes_a_cost_from_the_working_folder_and_survives_without_a_rende
     Path("my_costs.py").write_text("def push(state, action):\n    return -action[:, 0]\n")
     monkeypatch.setattr("gymnasium.envs.classic_control.PendulumEnv.render", lambda _: 1 / 0)
     result = run("learn", "Pendulum-v1", "--cost", "my_costs:push", "--episodes", "2", "-o", "run", *SMALL)
-    with robodyn.forward.storage.reading("run/checkpoint.h5", "checkpoint", 1) as (file, _):
+    with h5py.File("run/checkpoint.h5") as file:
         assert file["episode1.actions"][-5:].min() > 1.5
     assert "there is no GIF" in result.stderr and ".gif" not in result.stdout
 

@@ -143,7 +143,7 @@ def test_joint_names_stay_text(arm, quick):
         ("convert log.h5 -o model.h5", "exists and is not a robodyn log"),
         ("fit absent.csv -o new.h5", "absent.csv"),
         ("fit log.h5 -o new.h5 --device abacus", "cannot use the device"),
-        ("predict log.h5 model.h5", "it is a robodyn log"),
+        ("predict log.h5 model.h5", "it holds a log"),
         ("predict model.h5 log.h5 -o model.h5", "would overwrite the input"),
         ("predict model.h5 log.h5 -o out.xlsx", "must end in .csv"),
         ("predict model.h5 log.h5 -o absent/out.csv", "cannot write absent/out.csv"),

@@ -1,5 +1,5 @@
 import shutil
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 from pathlib import Path
 
 import gymnasium
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from robodyn import InputError
-from robodyn.control import learn
+from robodyn.control import learn, loop
 from robodyn.forward import regression
 
 SMALL = {"horizon": 5, "samples": 32, "particles": 3, "random_steps": 30}
@@ -81,9 +81,17 @@ def test_the_released_checkpoint_resumes_and_guards_its_run(tmp_path):
     with pytest.raises(InputError, match="the cost squared, not rewards"):
         learn(Drift(), 4, checkpoint=path, **SMALL)
     assert Path(path).read_bytes() == RELEASED.read_bytes()
-    agent = learn(Drift(), 4, cost=squared, checkpoint=path, **SMALL)
+    agent = learn(Drift(), 4, cost=squared, checkpoint=path, horizon=5)
+    assert (agent.settings.samples, agent.settings.particles) == (32, 3)
     assert agent.returns[:3] == pytest.approx([-56.3685, -16.3741, -0.3696], abs=1e-3)
     assert agent.returns[3] > -0.8
+
+
+def test_a_setting_that_the_released_checkpoint_did_not_know_is_no_obstacle(tmp_path, monkeypatch):
+    later = make_dataclass("Later", [("novel", int, 7)], bases=(loop.Settings,), frozen=True, kw_only=True)
+    monkeypatch.setattr(loop, "Settings", later)
+    agent = learn(Drift(), 1, cost=squared, checkpoint=shutil.copy(RELEASED, tmp_path))
+    assert (agent.settings.novel, agent.settings.horizon, len(agent.episodes)) == (7, 5, 3)
 
 
 def test_bad_input_is_refused_before_the_robot_moves(tmp_path):

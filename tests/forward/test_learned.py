@@ -8,7 +8,8 @@ import torch
 
 import robodyn
 from robodyn import InputError
-from robodyn.forward.learned import load_forward
+from robodyn.forward.learned import LearnedDynamics, load_forward
+from robodyn.forward.regression import RegressionSpec
 
 NOISE = 0.02
 RELEASED = Path(__file__).parent / "released" / "simulated-v1.h5"
@@ -101,11 +102,19 @@ def test_the_released_file_predicts_what_it_did():
     assert [*predicted.mean, predicted.std[1]] == pytest.approx([0.4, -1.2814, 0.2, 0.02262], abs=1e-4)
 
 
+def test_a_file_carries_the_shape_of_its_network_and_its_noise_floor(tmp_path):
+    saved, transitions = LearnedDynamics(3, 1, RegressionSpec((5,), "tanh", 3.0)), pendulum(20, 0)
+    saved.refit(*transitions)
+    saved.save(tmp_path / "dynamics.h5")
+    pair = (each.predict(*transitions[:2]) for each in (saved, load_forward(tmp_path / "dynamics.h5")))
+    np.testing.assert_equal(*map(vars, pair))
+
+
 def test_a_damaged_or_later_file_is_refused(tmp_path):
     content, path = bytearray(RELEASED.read_bytes()), tmp_path / "dynamics.h5"
     path.write_bytes(content)
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
+        file.attrs["version"] = 99
         content[file["change.moments"].id.get_chunk_info(0).byte_offset] ^= 1
     with pytest.raises(InputError, match="upgrade"):
         load_forward(path)

@@ -91,7 +91,7 @@ def test_a_newer_file_a_log_and_a_missing_file_are_named(path, arm):
     with pytest.raises(InputError, match=r"version 99.*upgrade robodyn"):
         robodyn.load(path)
     Log(**arm()).save(path)
-    with pytest.raises(InputError, match="not a robodyn model: it is a robodyn log"):
+    with pytest.raises(InputError, match="not a robodyn model: it holds a log"):
         robodyn.load(path)
     with pytest.raises(InputError, match="no model file"):
         robodyn.load(path.with_name("absent.h5"))

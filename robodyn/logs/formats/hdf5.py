@@ -3,7 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import fields
+from dataclasses import asdict
 from typing import Any
 
 import h5py
@@ -11,9 +11,9 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.logs.formats.source import NAME_LISTS, Source, numeric_parts, strings
-from robodyn.logs.log import FORMAT_VERSION, JOINT_SIGNALS
-from robodyn.logs.settings import Preparation
-from robodyn.storage.versioned import stored_version
+from robodyn.logs.log import JOINT_SIGNALS
+from robodyn.logs.log_file import LOG_FILE
+from robodyn.storage.versioned import stored_kind
 
 MOST_NAMES = 1000
 
@@ -57,9 +57,8 @@ def hdf5_source(file: h5py.File) -> Source:
 
     if "joint_names" in file.attrs:
         settings["joint_names"] = strings(file.attrs["joint_names"])
-    if str(file.attrs.get("format", "")).startswith("robodyn-"):
-        version = stored_version(file, "log", FORMAT_VERSION)
-        kind = f"robodyn log, version {version}"
+    if stored_kind(file):
+        kind = f"robodyn log, version {LOG_FILE.stored_version(file)}"
         return Source(kind, shapes, load, _own_layout(file), remarks=remarks, load_rows=load)
     by_rows = not any("MATLAB_class" in file[path].attrs for path, _ in homes.values())
     return Source("HDF5", shapes, load, settings, units, remarks=remarks, load_rows=load if by_rows else None)
@@ -93,13 +92,10 @@ def _shape(dataset: h5py.Dataset) -> tuple[int, ...]:
 
 
 def _own_layout(file: h5py.File) -> dict[str, Any]:
-    attributes = file.attrs
-    layout: dict[str, Any] = {name: name if name in file else "" for name in ("t", *JOINT_SIGNALS, "episode")}
-    layout |= {"transposed": False, "effort": strings(attributes["effort"])[0]}
-    layout |= {key: strings(attributes[key]) for key in ("joint_names", "joint_types", "effort_units")}
-    for key in ("actuated", *(setting.name for setting in fields(Preparation))):
-        if key in attributes:
-            layout[key] = np.asarray(attributes[key]).tolist()
-    if not layout["q"]:
+    header, _ = LOG_FILE.contents(file, {})
+    if "q" not in file:
         raise InputError("the log is damaged: it has no dataset q")
-    return layout
+    layout: dict[str, Any] = {name: name if name in file else "" for name in ("t", *JOINT_SIGNALS, "episode")}
+    layout |= {key: value for key, value in asdict(header).items() if value is not None}
+    layout |= {key: strings(layout[key]) for key in ("joint_names", "joint_types", "effort_units")}
+    return layout | {"transposed": False, "effort": strings(header.effort)[0]}

@@ -1,0 +1,37 @@
+"""robodyn's own log format. See docs/log-format.md."""
+
+from dataclasses import dataclass
+
+from robodyn.logs.joints import Joints
+from robodyn.logs.settings import Preparation
+from robodyn.storage.versioned import FileFormat
+
+
+@dataclass(kw_only=True)
+class LogHeader:
+    """The attributes of the file's root, named like the keys of a layout."""
+
+    joint_names: list[str] | str  # other programs may write a list of one as its entry, or the reverse
+    joint_types: list[str] | str
+    actuated: list[bool] | None = None
+    effort: list[str] | str
+    effort_units: list[str] | str
+    cutoff: float | None = None
+    hold: bool | None = None
+    delay: float | None = None
+    gap: float | None = None
+    automatic: bool | None = None
+
+    @classmethod
+    def describing(cls, joints: Joints, preparation: Preparation) -> "LogHeader":
+        return cls(
+            joint_names=list(joints.names),
+            joint_types=list(joints.types),
+            actuated=list(joints.actuated),
+            effort=joints.effort,
+            effort_units=list(joints.effort_units),
+            **preparation.given(),
+        )
+
+
+LOG_FILE = FileFormat("log", LogHeader, plain=True)
