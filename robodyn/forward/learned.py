@@ -28,9 +28,8 @@ class DynamicsSpec:
 def dynamics_to_version_2(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
     """Version 1 left these constants to the source code, and stored scalars as arrays of one."""
     scalars = {name: values.reshape(()) for name, values in arrays.items() if name.endswith(".log_precision")}
-    return header | {
-        "change": {"hidden": [64, 64], "activation": "silu", "noise_floor": 0.01}
-    }, arrays | scalars
+    change = {"hidden": [64, 64], "activation": "silu", "noise_floor": 0.01}
+    return header | {"change": change}, arrays | scalars
 
 
 DYNAMICS_FILE = FileFormat("dynamics", DynamicsSpec, [dynamics_to_version_2], sha256_since=2)

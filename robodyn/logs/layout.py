@@ -1,14 +1,15 @@
 """Layouts: where a file keeps its signals and what they mean, as TOML, as flags or as keywords."""
 
+import math
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, get_type_hints
 
+import msgspec
 import numpy as np
 
 from robodyn.errors import InputError
@@ -26,8 +27,7 @@ class LayoutNeeded(InputError):
     """A signal that is not where the layout says, or that names alone do not pin down."""
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(msgspec.Struct, frozen=True):
     """The keys of a layout; docs/logs.md explains each. None means that a key is not set."""
 
     description: str | None = None
@@ -70,57 +70,52 @@ class Layout:
     gap: float | None = None
 
     def __post_init__(self) -> None:
-        for key in fields(self):
-            if not _is_a(value := getattr(self, key.name), key.type):
-                expected = str(key.type).removesuffix(" | None").replace("|", "or")
-                raise InputError(f"{key.name} must be {expected}, not {value!r}")
         _choose("time_unit", self.time_unit, TIME_UNITS)
         _choose("position_unit", self.position_unit, POSITION_UNITS)
         _choose("decimal", self.decimal, (".", ","))
         _choose("signal in optional", self.optional, SIGNALS)
         _choose("signal in scale", list(self.scale or ()), SIGNALS[:-1])
         for name, value in (("period", self.period), ("episode_rows", self.episode_rows)):
-            if value is not None and value <= 0:
+            if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be positive, not {value}")
+        for name, factors in [
+            ("gain", self.gain or 1),
+            *(("scale", each) for each in (self.scale or {}).values()),
+        ]:
+            if not np.isfinite(factors).all():
+                raise InputError(f"{name} must be finite, not {factors}")
         self.preparation()
 
     def preparation(self) -> Preparation:
         return Preparation(self.cutoff, self.hold, self.delay, self.gap)
 
     def given(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+        return {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
 
     def updated(self, changes: Mapping[str, Any]) -> "Layout":
         """This layout with other values for some keys."""
-        keys = [key.name for key in fields(self)]
-        for key in changes.keys() - keys:
-            close = get_close_matches(key, keys, 1)
-            hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys)}"
-            raise InputError(f"a layout has no key {key!r}: {hint}")
-        plain = {key: _plain(value) for key, value in changes.items() if value is not None}
+        plain = {key: _validated(key, value) for key, value in changes.items()}
+        plain = {key: value for key, value in plain.items() if value is not None}
         if "period" in plain:
             plain.setdefault("t", "")
         return Layout(**self.given() | plain)
 
 
-def _plain(value: Any) -> Any:
-    """Tuples and arrays as the lists that TOML would give."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(part) for key, part in value.items()}
-    return [_plain(part) for part in value] if isinstance(value, tuple | list) else value
+_TYPES = get_type_hints(Layout)
 
 
-def _is_a(value: Any, kind: Any) -> bool:
-    if isinstance(kind, UnionType):
-        return any(_is_a(value, option) for option in get_args(kind))
-    if container := get_origin(kind):
-        parts = value.values() if isinstance(value, dict) else value
-        return isinstance(value, container) and all(_is_a(part, get_args(kind)[-1]) for part in parts)
-    if kind is float:
-        return type(value) in (int, float) and bool(np.isfinite(float(value)))
-    return isinstance(value, kind)
+def _validated(key: str, value: Any) -> Any:
+    """A key's value as TOML would give it, with lists for tuples and arrays."""
+    if key not in _TYPES:
+        close = get_close_matches(key, _TYPES, 1)
+        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(_TYPES)}"
+        raise InputError(f"a layout has no key {key!r}: {hint}")
+    if not isinstance(value, set | frozenset):  # which have no order
+        with suppress(msgspec.ValidationError, AttributeError):
+            plain = msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
+            return msgspec.convert(plain, _TYPES[key])
+    expected = str(_TYPES[key]).removesuffix(" | None").replace("|", "or")
+    raise InputError(f"{key} must be {expected}, not {value!r}")
 
 
 def _choose(what: str, value: str | list[str] | None, options: Any) -> None:

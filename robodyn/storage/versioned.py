@@ -55,7 +55,7 @@ class FileFormat(Generic[Header]):
 
     def write(self, path: PathArg, header: Header, arrays: Arrays) -> None:
         """Write today's version. An existing file is replaced only by a complete one."""
-        fields = msgspec.to_builtins(header, enc_hook=lambda value: np.asarray(value).tolist())
+        fields = msgspec.to_builtins(header, enc_hook=lambda array: array.tolist())
         # The 1.10 layout checksums the file's own metadata, so damage there is noticed on reading.
         with atomic_path(path) as scratch, h5py.File(scratch, "w", libver=("v110", "v110")) as file:
             file.attrs.update(format=f"robodyn-{self.kind}", version=self.version)
