@@ -11,7 +11,7 @@ from robodyn.control import learn, loop
 from robodyn.forward import regression
 
 SMALL = {"horizon": 5, "samples": 32, "particles": 3, "random_steps": 30}
-RELEASED = Path(__file__).parent / "released" / "simulated-checkpoint-v1.h5"
+RELEASED = Path(__file__).parents[1] / "released" / "a65d598" / "checkpoint-v1-drift.h5"
 
 
 class Drift(gymnasium.Env):

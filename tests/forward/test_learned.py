@@ -12,7 +12,7 @@ from robodyn.forward.learned import LearnedDynamics, load_forward
 from robodyn.forward.regression import RegressionSpec
 
 NOISE = 0.02
-RELEASED = Path(__file__).parent / "released" / "simulated-v1.h5"
+RELEASED = Path(__file__).parents[1] / "released" / "a65d598" / "dynamics-v1-pendulum.h5"
 
 
 def pendulum(rows, seed, speed=2.0, noise=NOISE):

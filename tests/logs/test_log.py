@@ -86,7 +86,7 @@ def test_saved_log_reads_back_the_same(tmp_path, motion, assert_signals, rows):
 
 def test_version_1_log_still_opens():
     """The fixture is simulated, and was written by the first release. It must never be written anew."""
-    log = read_log(Path(__file__).parent / "fixtures" / "simulated-v1.h5")
+    log = read_log(Path(__file__).parents[1] / "released" / "a65d598" / "log-v1-six-rows.h5")
     t = np.arange(6) / 50
     np.testing.assert_allclose(
         np.c_[log.t, log.q, log.qd, log.qdd, log.tau],

@@ -9,7 +9,7 @@ import torch
 import robodyn
 from robodyn import InputError, Log
 
-RELEASED = Path(__file__).with_name("released")
+RELEASED = Path(__file__).parents[1] / "released" / "a65d598"
 
 
 @pytest.fixture
@@ -32,21 +32,10 @@ def test_a_loaded_model_is_identical(model, path, arm):
     assert torch.equal(loaded._blocks.moments, model._blocks.moments)
 
 
-@pytest.mark.parametrize(("version", "actuated"), [(1, (True, True, False)), (2, (True, True))])
-def test_a_file_of_each_released_version_predicts_what_it_did_when_written(version, actuated):
-    expected = json.loads((RELEASED / f"simulated-v{version}.json").read_text())
-    model = robodyn.load(RELEASED / f"simulated-v{version}.h5")
-    state = {name: expected.pop(name) for name in ("q", "qd", "qdd")}
-    found = vars(model.predict(**state)) | {"novelty": robodyn.check(model, Log(**state)).novelty}
-    assert model.joints.actuated == actuated
-    for name in expected:
-        np.testing.assert_allclose(found[name], expected[name], rtol=1e-3, atol=1e-4)
-
-
 def test_a_model_of_version_1_can_be_checked_and_saved_again(tmp_path):
     model, expected = (
-        robodyn.load(RELEASED / "simulated-v1.h5"),
-        json.loads((RELEASED / "simulated-v1.json").read_text()),
+        robodyn.load(RELEASED / "model-v1-three-joints.h5"),
+        json.loads((RELEASED / "model-v1-three-joints.json").read_text()),
     )
     state = {name: expected[name] for name in ("q", "qd", "qdd")}
     assert "default threshold" in robodyn.check(model, Log(**state), 1000).findings["novelty"].text

@@ -1,0 +1,66 @@
+"""Every file that a release wrote gives the answers that the release gave. See pin.py."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import robodyn
+from tests.released.questions import forward_steps, predictions, questions_for, stored
+
+RELEASES = [listing.parent for listing in sorted(Path(__file__).parent.glob("*/interface.json"))]
+ASKED = [pair for folder in RELEASES for pair in questions_for(folder)]
+MODELS = [path for path, ask in ASKED if ask is predictions]
+pytestmark = pytest.mark.filterwarnings("ignore::robodyn.RobodynWarning")
+
+
+def assert_same(found, expected, name, tolerance=1e-4):
+    """Relative to the value or, near zero, to the typical one. Risks and logarithms count from 1."""
+    found = np.asarray(found)
+    assert found.shape == expected.shape, name
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(found, expected, name)
+        return
+    floor = np.median(np.abs(expected), 0) if expected.ndim > 1 else 0
+    if any(word in name for word in ("risk", "novelty", "log_prob")):
+        floor = 1
+    elif "std" not in name:  # a passive joint's effort is what rounding leaves of the others'
+        floor = np.max(floor)
+    error = np.abs(found - expected) / (np.maximum(np.abs(expected), floor) + 1e-6)
+    assert error.max() <= tolerance, (
+        f"{name} is off by {error.max():.2g} at {np.argwhere(error == error.max())[0]}"
+    )
+
+
+@pytest.mark.parametrize(("path", "ask"), ASKED, ids=[f"{path.stem}-{ask.__name__}" for path, ask in ASKED])
+def test_a_released_file_gives_its_released_answers(path, ask):
+    found, expected = ask(path, stored(path, "inputs")), stored(path, ask.__name__)
+    assert found.keys() == expected.keys()
+    # Without a mass matrix the step is ill-conditioned: rounding alone moves it by 5e-4.
+    tolerance = 2e-3 if ask is forward_steps and "no-physics" in path.name else 1e-4
+    for name in expected:
+        assert_same(found[name], expected[name], name, tolerance)
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def test_a_released_model_loses_nothing_when_it_is_saved_again(path, tmp_path):
+    again = Path(shutil.copy(path, tmp_path))
+    robodyn.load(path).save(again)
+    for ask in (
+        ask for file, ask in ASKED if file == path and ask.__name__ in ("predictions", "checks", "updates")
+    ):
+        found = ask(again, stored(path, "inputs"))
+        for name, expected in stored(path, ask.__name__).items():
+            assert_same(found[name], expected, name)
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in MODELS if path.with_suffix(".json").exists()], ids=lambda p: p.stem
+)
+def test_an_older_model_predicts_what_it_did_when_it_was_written(path):
+    model, expected = robodyn.load(path), json.loads(path.with_suffix(".json").read_text())
+    prediction = model.predict(*(expected[name] for name in ("q", "qd", "qdd")))
+    for name in ("mean", "epistemic_std", "aleatoric_std", "dof"):
+        np.testing.assert_allclose(getattr(prediction, name), expected[name], rtol=1e-3, atol=1e-4)
