@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy import special
 
+from robodyn import defaults
 from robodyn.errors import InputError
 
 Array = Any  # a NumPy array or a tensor, the same kind throughout one prediction
@@ -34,7 +35,7 @@ class Prediction:
         """The standard deviation, which for a Student-t is larger than its scale."""
         return (self.epistemic_std**2 + self.aleatoric_std**2) ** 0.5
 
-    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+    def interval(self, level: float = defaults.INTERVAL_LEVEL) -> tuple[Array, Array]:
         """The lower and upper end of the central interval that holds this share of the probability."""
         if not 0 < level < 1:
             raise InputError(f"an interval's level must lie between 0 and 1, such as 0.95, not {level}")

@@ -22,10 +22,10 @@ CHECKED_ROWS = 4096
 Data = tuple[Tensor, Tensor]  # x (rows, inputs) and y (rows, outputs)
 
 
-def held_out_blocks(rows: int, share: float) -> Tensor:
-    """A mask of that share of the rows; of none if too few would be on either side."""
+def held_out_blocks(rows: int, share: float, phase: int = 0) -> Tensor:
+    """A mask of that share of the rows, or of none if too few would be on a side. `phase` shifts it."""
     enough = rows * min(share, 1 - share) >= BLOCKS
-    return (torch.arange(rows) * BLOCKS % rows < share * rows) & enough
+    return ((torch.arange(rows) * BLOCKS + phase) % rows < share * rows) & enough
 
 
 def train_with_validation(

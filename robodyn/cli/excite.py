@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from robodyn import defaults
 from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits
 from robodyn.cli.log_options import protect_inputs
 from robodyn.cli.model_options import (
@@ -45,7 +46,12 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.command()
 @click.argument("model_file", metavar="MODEL", type=click.Path())
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="A .csv or .h5 file.")
-@click.option("--seconds", default=20.0, show_default=True, help="The motion's length, from 2 to 120.")
+@click.option(
+    "--seconds",
+    default=defaults.EXCITATION_SECONDS,
+    show_default=True,
+    help="The motion's length, from 2 to 120.",
+)
 @limits_option
 @max_risk_option
 @click.option(
@@ -72,7 +78,9 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option(
     "--start", metavar="POSE", callback=_pose, help="Also the end. By default, the log's mean pose."
 )
-@click.option("--rate", default=100.0, show_default=True, help="Of the output's rows, in Hz.")
+@click.option(
+    "--rate", default=defaults.EXCITATION_RATE, show_default=True, help="Of the output's rows, in Hz."
+)
 @seed_option
 @device_option
 @progress_option

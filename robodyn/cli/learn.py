@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from robodyn import defaults
 from robodyn.cli.model_options import device_option, json_option, progress_option, seed_option
 from robodyn.cli.simulate import payload_option
 from robodyn.errors import InputError, RobodynWarning
@@ -34,26 +35,28 @@ def _count(name: str, default: int, meaning: str) -> Any:
 @click.option(
     "-o", "--output", type=click.Path(file_okay=False), help="A folder [robodyn-learn/ENVIRONMENT]."
 )
-@_count("--episodes", 10, "In all, counting those of a run that is resumed.")
+@_count("--episodes", defaults.EPISODES, "In all, counting those of a run that is resumed.")
 @click.option(
     "--cost",
     metavar="MODULE:FUNCTION",
     help="Of tensors of next states and actions. By default it is built in for robodyn's robots, and for "
     "others learned from the rewards, which 'rewards' asks for on any.",
 )
-@click.option("--planner", type=click.Choice(["mppi", "cem"]), default="mppi", show_default=True)
+@click.option("--planner", type=click.Choice(["mppi", "cem"]), default=defaults.PLANNER, show_default=True)
 @click.option(
     "--risk",
     type=click.Choice(["mean", "cvar", "penalty", "bonus"]),
-    default="mean",
+    default=defaults.RISK,
     show_default=True,
     help="Plan for the mean cost or its worst quarter, or avoid or seek what the model does not know.",
 )
-@_count("--horizon", 20, "Steps in a plan.")
-@_count("--samples", 128, "Plans tried in each iteration.")
-@_count("--particles", 5, "Posterior samples that each plan is tried on.")
-@_count("--random-steps", 50, "Episodes are random until they have this many steps together.")
-@_count("--max-steps", 1000, "End an episode that has not ended by then.")
+@_count("--horizon", defaults.HORIZON, "Steps in a plan.")
+@_count("--samples", defaults.SAMPLES, "Plans tried in each iteration.")
+@_count("--particles", defaults.PARTICLES, "Posterior samples that each plan is tried on.")
+@_count(
+    "--random-steps", defaults.RANDOM_STEPS, "Episodes are random until they have this many steps together."
+)
+@_count("--max-steps", defaults.MAX_STEPS, "End an episode that has not ended by then.")
 @payload_option
 @click.option("--gif/--no-gif", default=True, help="Draw the last episode.")
 @seed_option

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from robodyn import defaults
 from robodyn.errors import InputError
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def log_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--max-gb",
             type=click.FloatRange(0, min_open=True),
-            default=2.0,
+            default=defaults.MAX_GB,
             show_default=True,
             help="Refuse a file with more data than this.",
         ),

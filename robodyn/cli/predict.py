@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from robodyn import defaults
 from robodyn.cli.log_options import Reader, log_options, protect_inputs
 from robodyn.cli.model_options import device_option, json_option
 
@@ -16,7 +17,7 @@ from robodyn.cli.model_options import device_option, json_option
 @click.option(
     "--level",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.95,
+    default=defaults.INTERVAL_LEVEL,
     show_default=True,
     help="Of the interval from low to high.",
 )

@@ -9,6 +9,7 @@ import gymnasium
 import torch
 from tqdm import tqdm
 
+from robodyn import defaults
 from robodyn.bayes.arrays import usable_device
 from robodyn.control.agent import Agent
 from robodyn.control.checkpoint import read_checkpoint, write_checkpoint
@@ -23,7 +24,7 @@ from robodyn.storage.atomic import PathArg
 
 def learn(
     env: gymnasium.Env | str,
-    episodes: int = 10,
+    episodes: int = defaults.EPISODES,
     *,
     cost: Cost | Literal["rewards"] | None = None,
     checkpoint: PathArg | None = None,

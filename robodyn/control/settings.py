@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from robodyn import defaults
 from robodyn.bayes.arrays import seeded
 from robodyn.control.cem import CEM
 from robodyn.control.mppi import MPPI
@@ -17,13 +18,13 @@ RISKS: dict[str, Risk] = {"mean": Mean(), "cvar": CVaR(), "penalty": Epistemic(1
 class Settings:
     """All that a run depends on besides its environment and its cost. One default serves every robot."""
 
-    planner: str = "mppi"
-    risk: str = "mean"
-    horizon: int = 20
-    samples: int = 128
-    particles: int = 5
-    random_steps: int = 50  # episodes are random until there are this many transitions
-    max_steps: int = 1000  # ends an episode that the environment does not
+    planner: str = defaults.PLANNER
+    risk: str = defaults.RISK
+    horizon: int = defaults.HORIZON
+    samples: int = defaults.SAMPLES
+    particles: int = defaults.PARTICLES
+    random_steps: int = defaults.RANDOM_STEPS  # episodes are random until there are this many transitions
+    max_steps: int = defaults.MAX_STEPS  # ends an episode that the environment does not
     seed: int = 0
 
     def __post_init__(self) -> None:

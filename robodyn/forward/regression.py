@@ -16,6 +16,7 @@ from robodyn.bayes.linalg import identity
 from robodyn.bayes.posterior import Statistics
 from robodyn.bayes.prediction import Prediction
 from robodyn.bayes.training import Training, train
+from robodyn.bayes.validation import held_out_blocks
 from robodyn.storage.versioned import Arrays
 
 TRAINING = Training(
@@ -28,7 +29,7 @@ TRAINING = Training(
     derivative_prior=DerivativePrior(weight=0.1),  # simulators have little noise, so more costs accuracy
 )
 EXACT = 1e-3  # an output that the trend explains up to this share of its spread needs no features
-HELD_OUT_SHARE, BLOCKS = 0.1, 10  # in unbroken runs, because neighbouring transitions are alike
+HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,7 @@ class Regression(nn.Module):
             self.layer.network.randomise(generator)
         left, curved = self._fit_trend(x.double(), y.double())
         phase = int(torch.randint(len(x), (), generator=generator))
-        held_out = (torch.arange(len(x), device=x.device) * BLOCKS + phase) % len(x) < HELD_OUT_SHARE * len(x)
-        held_out &= len(x) * HELD_OUT_SHARE >= BLOCKS
+        held_out = held_out_blocks(len(x), HELD_OUT_SHARE, phase).to(x.device)
         if curved.any():
             # An exact output's evidence has no maximum, and would draw the features away from the others.
             trained = BayesianLastLayer(self.layer.network, int(curved.sum())).to(x)

@@ -11,11 +11,12 @@ from urllib.request import urlopen
 
 from tqdm import tqdm
 
+from robodyn.defaults import MAX_GB
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.formats.source import check_size
 from robodyn.logs.layout import Layout, built_in_layouts, load_layout
 from robodyn.logs.log import Log
-from robodyn.logs.read import MAX_GB, read_log
+from robodyn.logs.read import read_log
 from robodyn.storage.atomic import PathArg
 
 TIMEOUT_SECONDS = 30

@@ -16,7 +16,6 @@ from robodyn.errors import InputError
 from robodyn.logs.settings import Preparation
 from robodyn.logs.units import POSITION_UNITS, TIME_UNITS
 from robodyn.storage.atomic import PathArg
-from robodyn.storage.shipped import shipped
 
 LAYOUT_VERSION = 1
 SIGNALS = ("t", "q", "qd", "qdd", "tau", "episode")
@@ -127,7 +126,7 @@ def _choose(what: str, value: str | list[str] | None, options: Any) -> None:
 @cache
 def built_in_layouts() -> dict[str, Layout]:
     """The layouts and data set cards that ship with robodyn, by name."""
-    return {path.stem: _from_toml(path) for path in sorted(shipped("data").glob("*/*.toml"))}
+    return {path.stem: _from_toml(path) for path in sorted(Path(__file__).parents[1].glob("data/*/*.toml"))}
 
 
 def load_layout(name: PathArg) -> Layout:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robodyn.defaults import MAX_GB
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.damage import find_damage
 from robodyn.logs.diagnose import misreadings
@@ -21,7 +22,6 @@ from robodyn.logs.mapping import complete_layout, detect_layout
 from robodyn.logs.meaning import interpret
 from robodyn.storage.atomic import PathArg
 
-MAX_GB = 2.0
 _CHOICES = ("joints", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")
 
 

@@ -7,12 +7,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from robodyn.defaults import MAX_GB
 from robodyn.logs.extract import plain_rows
 from robodyn.logs.formats.opening import open_source
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import Layout
 from robodyn.logs.log import Log
-from robodyn.logs.read import MAX_GB, asked_layout, check_arguments, read_source
+from robodyn.logs.read import asked_layout, check_arguments, read_source
 from robodyn.storage.atomic import PathArg
 
 PIECE_ROWS = 100_000

@@ -3,6 +3,7 @@
 import math
 import tomllib
 from numbers import Real
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,11 +16,12 @@ from robodyn.rigid.dynamics import torques
 from robodyn.rigid.urdf import Mechanism, read_urdf
 from robodyn.sim.motion import Motion
 from robodyn.sim.plant import Drives, Motor, Plant
-from robodyn.storage.shipped import shipped
+
+ROBOTS = Path(__file__).parents[1] / "envs"
 
 
 class SimulatedRobot:
-    """The robot in the folder `envs/<name>`, with a payload in kg at its tool.
+    """The robot in the folder `robodyn/envs/<name>`, with a payload in kg at its tool.
 
     `effort` and `record` take it to follow any motion exactly. Its `plant` moves as commands make it.
     """
@@ -32,12 +34,12 @@ class SimulatedRobot:
     payload: float
 
     def __init__(self, name: str, payload: float = 0.0) -> None:
-        known = sorted(path.parent.name for path in shipped("envs").glob("*/robot.toml"))
+        known = sorted(path.parent.name for path in ROBOTS.glob("*/robot.toml"))
         if name not in known:
             raise InputError(f"unknown robot {name!r}: choose from {', '.join(known)}")
         if not isinstance(payload, Real) or not 0 <= payload < math.inf:
             raise InputError(f"payload must be a mass of at least 0 kg, not {payload!r}")
-        folder = shipped("envs") / name
+        folder = ROBOTS / name
         settings = tomllib.loads((folder / "robot.toml").read_text(encoding="utf-8"))
         self.urdf, self.payload = folder / "robot.urdf", payload
         self.mechanism, self.tool = read_urdf(self.urdf), torch.tensor(settings["tool"], dtype=torch.float64)

@@ -38,7 +38,7 @@ def test_a_model_of_version_1_can_be_checked_and_saved_again(tmp_path):
         json.loads((RELEASED / "model-v1-three-joints.json").read_text()),
     )
     state = {name: expected[name] for name in ("q", "qd", "qdd")}
-    assert "default threshold" in robodyn.check(model, Log(**state), 1000).findings["novelty"].text
+    assert "no measured threshold" in robodyn.check(model, Log(**state), 1000).findings["novelty"].text
     model.save(tmp_path / "again.h5")
     np.testing.assert_array_equal(
         robodyn.load(tmp_path / "again.h5").predict(**state).std, model.predict(**state).std

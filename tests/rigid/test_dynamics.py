@@ -8,7 +8,7 @@ import torch
 from robodyn.rigid.chain import Chain
 from robodyn.rigid.dynamics import regressor, torques
 from robodyn.rigid.urdf import read_urdf
-from robodyn.storage.shipped import shipped
+from robodyn.sim.robot import ROBOTS
 
 SLANTED = """<robot name="slanted"><link name="base"/>
   <joint name="turn" type="revolute"><parent link="base"/><child link="a"/><axis xyz="0 0.6 -0.8"/>
@@ -27,7 +27,7 @@ LINK = """<link name="{}"><inertial><origin xyz="0.1 -0.2 0.05" rpy="0.5 0.6 0.7
 def urdf(request, tmp_path):
     """Real arms, among them a tree and prismatic fingers, and a made-up one with slanted axes."""
     if request.param == "wam":
-        return shipped("envs") / "wam/robot.urdf"
+        return ROBOTS / "wam/robot.urdf"
     if request.param == "slanted":
         (tmp_path / "slanted.urdf").write_text(SLANTED.format(links="".join(map(LINK.format, "abc"))))
         return tmp_path / "slanted.urdf"

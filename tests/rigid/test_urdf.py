@@ -6,9 +6,9 @@ import torch
 from robodyn import InputError
 from robodyn.rigid import urdf
 from robodyn.rigid.urdf import read_urdf
-from robodyn.storage.shipped import shipped
+from robodyn.sim.robot import ROBOTS
 
-WAM = shipped("envs") / "wam/robot.urdf"
+WAM = ROBOTS / "wam/robot.urdf"
 TEXT = WAM.read_text()
 
 

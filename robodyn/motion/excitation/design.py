@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from robodyn import defaults
 from robodyn.bayes.arrays import seeded
 from robodyn.checks.findings import MAX_RISK
 from robodyn.checks.joint_limits import Limits, effort_limits, probability
@@ -51,13 +52,13 @@ def excite(
     model: InverseDynamics,
     limits: Limits,
     *,
-    seconds: float = 20.0,
+    seconds: float = defaults.EXCITATION_SECONDS,
     positions: Ranges | None = None,
     speeds: Limits | None = None,
     accelerations: Limits | None = None,
     start: ArrayLike | None = None,
     max_risk: float = MAX_RISK,
-    rate: float = 100.0,
+    rate: float = defaults.EXCITATION_RATE,
     seed: int = 0,
     progress: bool = False,
 ) -> Excitation:
