@@ -14,7 +14,7 @@ from torch import Tensor
 
 import robodyn
 from robodyn.adapters.botorch import LastLayerModel
-from robodyn.sim.motion import eased, random_waves
+from robodyn.sim.motion import from_rest, random_waves
 from robodyn.sim.robot import SimulatedRobot
 
 # Stiffness (N m/rad) and damping (N m s/rad) of the two heavy joints, then of the two light ones.
@@ -27,7 +27,7 @@ def cost(log_gains: Tensor, seconds: float) -> Tensor:
     """The RMS tracking error in rad plus a price on rough commands, for each of gains (trials, 4)."""
     robot, rng = SimulatedRobot("wam"), np.random.default_rng(0)
     plant, (stiffness, damping) = robot.plant, (log_gains.exp()[:, [i, i, i + 2, i + 2]] for i in (0, 1))
-    motion = eased(random_waves(robot.mechanism.position_limits, 0.3, 0.6, rng))
+    motion = from_rest(random_waves(robot.mechanism.position_limits, 0.3, 0.6, rng))
     path, speeds, _ = map(torch.from_numpy, motion(np.arange(0, seconds, plant.period)))
     q, qd, previous = path[0].expand_as(stiffness), torch.zeros_like(stiffness), torch.zeros_like(stiffness)
     errors, steps = [], []

@@ -9,7 +9,7 @@ from results import SEEDS, kept, table
 from wam import KD, KP, LEAD, RANGES, ROBOT, slow_model
 
 from robodyn.control import ComputedTorque
-from robodyn.sim.motion import eased, random_waves
+from robodyn.sim.motion import from_rest, random_waves
 
 SECONDS = 10
 
@@ -24,7 +24,7 @@ def with_gravity(
 def errors(seed: int) -> dict[str, float]:
     """The root mean square over time and joints, in rad, on motion 2.5 times as fast as the model's log."""
     model, env = slow_model(seed), gymnasium.make("robodyn/WAMTrack-v0").unwrapped
-    motion = eased(random_waves(RANGES, reach=0.6, hertz=0.5, rng=np.random.default_rng(100 + seed)))
+    motion = from_rest(random_waves(RANGES, reach=0.6, hertz=0.5, rng=np.random.default_rng(100 + seed)))
     reference = np.stack(motion(np.arange(0, SECONDS, env.dt)), 1)
     controllers = {
         "PD, exact gravity compensation": with_gravity,

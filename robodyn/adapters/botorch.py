@@ -75,11 +75,11 @@ class LastLayerModel(Model, FantasizeMixin):
                 X, None, observation_noise, posterior_transform
             )
         features = self._features(X)
-        mean, white = (features @ self.mean)[..., 0] + self.y_mean[:, None], whiten(self.root, features.mT)
-        extra = JITTER * white.square().sum(-2)
+        mean, whitened = (features @ self.mean)[..., 0] + self.y_mean[:, None], whiten(self.root, features.mT)
+        extra = JITTER * whitened.square().sum(-2)
         if observation_noise is not False:
             extra = extra + self._noise(None if observation_noise is True else observation_noise)
-        covariance = (white.mT @ white + torch.diag_embed(extra)).expand(*mean.shape, -1)
+        covariance = (whitened.mT @ whitened + torch.diag_embed(extra)).expand(*mean.shape, -1)
         mean, lazy = mean.to(X.dtype), DenseLinearOperator(covariance.to(X.dtype))
         if self.num_outputs == 1:
             distribution = MultivariateNormal(mean[..., 0, :], lazy[..., 0, :, :])
@@ -99,8 +99,8 @@ class LastLayerModel(Model, FantasizeMixin):
         features, std = self._features(X), self._noise(noise).sqrt()[..., None]
         error = ((Y - self.y_mean).mT[..., None] - features @ self.mean) / std
         # Through the whitened features, because the precision itself has the square of the root's condition.
-        white = whiten(self.root, (features / std).mT)
-        root = self.root @ cholesky(identity(self.network.size, white) + white @ white.mT)
+        whitened = whiten(self.root, (features / std).mT)
+        root = self.root @ cholesky(identity(self.network.size, whitened) + whitened @ whitened.mT)
         step = torch.linalg.solve_triangular(root.mT, whiten(root, (features / std).mT) @ error, upper=True)
         return self._with(mean=self.mean + step, root=root)
 

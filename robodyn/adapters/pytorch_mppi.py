@@ -36,7 +36,7 @@ def sampled_mppi(
     def sampled(state: Tensor, action: Tensor, time: int) -> Tensor:
         nonlocal step
         if len(state) % rollout_samples:  # `get_rollouts` may ask for any number
-            raise InputError(f"ask for a multiple of the {rollout_samples} rollout samples, not {len(state)}")
+            raise InputError(f"{len(state)} rollouts are not a multiple of rollout_samples={rollout_samples}")
         if time == 0:
             step = dynamics.sample(
                 torch.randn(rollout_samples, dynamics.draw_size, device=like.device).to(like)

@@ -21,7 +21,7 @@ except ImportError as error:
 
 __all__ = ["ModelEnv"]
 
-WORST = 1e30  # the cost of a step that diverged: finite, so that sums over a horizon stay ordered
+DIVERGED_COST = 1e30  # finite, so that sums over a horizon stay ordered
 
 
 class ModelEnv(ModelBasedEnvBase):
@@ -85,5 +85,7 @@ class _World(nn.Module):
         states, actions = (values.reshape(-1, 1, values.shape[-1]) for values in (state, action))
         step = self.dynamics if draws is None else self.dynamics.sample(draws.reshape(len(states), -1))
         reached = step(states, actions)
-        costs = total_cost(self.cost, reached, actions).nan_to_num(WORST, WORST, WORST)
+        costs = total_cost(self.cost, reached, actions).nan_to_num(
+            DIVERGED_COST, DIVERGED_COST, DIVERGED_COST
+        )
         return reached.reshape(state.shape), -costs.reshape(*state.shape[:-1], 1)

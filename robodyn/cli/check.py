@@ -6,25 +6,29 @@ import click
 
 from robodyn.checks.findings import FALSE_ALARM_RATE
 from robodyn.cli.limit_options import PROBABILITY, limits_option, max_risk_option
-from robodyn.cli.log_options import Reader, log_options, protect_inputs
-from robodyn.cli.model_options import device_option, json_option, report_option, subject_of
+from robodyn.cli.log_options import Reader, log_options
+from robodyn.cli.options import (
+    device_option,
+    json_option,
+    logs_argument,
+    model_argument,
+    report_subject,
+)
+from robodyn.cli.outputs import check_output, output_option, report_option
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path())
-@click.argument("logs", nargs=-1, required=True, type=click.Path())
+@model_argument
+@logs_argument
 @limits_option
 @max_risk_option
 @click.option(
     "--false-alarm-rate",
     type=PROBABILITY,
     default=FALSE_ALARM_RATE,
-    show_default=True,
     help="The accepted share of a healthy robot's rows that count as anomalous.",
 )
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False), help="A .csv or .h5 file for every row's result."
-)
+@output_option("A .csv or .h5 file for every row's result.", required=False)
 @report_option
 @device_option
 @json_option
@@ -48,7 +52,7 @@ def check(
     import robodyn
 
     for written in (output, report):
-        protect_inputs(written, [model_file, *logs, limits if isinstance(limits, str) else None])
+        check_output(written, [model_file, *logs, limits if isinstance(limits, str) else None])
     model = robodyn.load(model_file, device=device)
     result = robodyn.check(model, read(*logs), limits, max_risk=max_risk, false_alarm_rate=false_alarm_rate)
     if output is not None:
@@ -58,6 +62,6 @@ def check(
     if report is not None:
         from robodyn.report.reports import write_check_report
 
-        write_check_report(report, model, result, subject_of(model_file, "checks", logs))
+        write_check_report(report, model, result, report_subject(model_file, "checks", logs))
     click.echo(json.dumps(result.as_dict()) if as_json else result)
     click.get_current_context().exit(0 if result.ok else 1)

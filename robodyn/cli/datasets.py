@@ -5,25 +5,28 @@ import json
 import click
 
 from robodyn.cli.convert import save_and_report
-from robodyn.cli.log_options import protect_inputs
+from robodyn.cli.options import (
+    json_option,
+)
+from robodyn.cli.outputs import check_output, output_option
 
 
 @click.command()
 @click.argument("name", required=False)
-@click.option("-o", "--output", type=click.Path(dir_okay=False), help="The HDF5 file to write.")
+@output_option("The HDF5 file to write.", required=False)
 @click.option(
     "--file", "files", multiple=True, type=click.Path(), help="A local file, in place of a download."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def datasets(name: str | None, output: str | None, files: tuple[str, ...], as_json: bool) -> None:
     """List the known data sets, or write the one called NAME in robodyn's HDF5 format.
 
-    NAME may also be the path of your own card.
+    NAME may also be the path of a TOML file that describes a data set of your own.
     """
     from robodyn.logs.datasets import cards, load_dataset
 
     if name and output:
-        protect_inputs(output, [name, *files])
+        check_output(output, [name, *files], "log")
         save_and_report(load_dataset(name, files), output, as_json)
         return
     if name or output or files:

@@ -2,18 +2,16 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 
 import click
 
-from robodyn.cli.model_options import (
+from robodyn.cli.options import (
     device_option,
     json_option,
     progress_option,
-    require_writable,
     seed_option,
 )
-from robodyn.errors import InputError
+from robodyn.cli.outputs import check_output, files_in_folder
 
 FILES = {
     "slow": "simulated-slow.h5",
@@ -24,14 +22,7 @@ FILES = {
 
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False),
-    default="robodyn-demo",
-    show_default=True,
-    help="A folder.",
-)
+@click.option("-o", "--output", type=click.Path(file_okay=False), default="robodyn-demo", help="A folder.")
 @seed_option
 @device_option
 @progress_option
@@ -45,12 +36,8 @@ def demo(output: str, seed: int, device: str, progress: bool, as_json: bool) -> 
     from robodyn.sim.motion import random_waves
     from robodyn.sim.robot import SimulatedRobot
 
-    paths = {role: str(Path(output) / name) for role, name in FILES.items()}
-    try:
-        Path(output).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {output}: {error.strerror}") from error
-    require_writable(paths["model"])
+    paths = files_in_folder(output, FILES)
+    check_output(paths["model"])
 
     robot, rng = SimulatedRobot("wam"), np.random.default_rng(seed)
     limits = robot.mechanism.position_limits

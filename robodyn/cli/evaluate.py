@@ -6,15 +6,22 @@ from pathlib import Path
 
 import click
 
-from robodyn.cli.log_options import Reader, log_options, protect_inputs
-from robodyn.cli.model_options import device_option, json_option, report_option, subject_of
+from robodyn.cli.log_options import Reader, log_options
+from robodyn.cli.options import (
+    device_option,
+    json_option,
+    logs_argument,
+    model_argument,
+    report_subject,
+)
+from robodyn.cli.outputs import check_output, report_option
 
 PLOTTED_ROWS = 2000
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path())
-@click.argument("logs", nargs=-1, required=True, type=click.Path())
+@model_argument
+@logs_argument
 @click.option(
     "--plot", type=click.Path(dir_okay=False), help=f"Draw the first {PLOTTED_ROWS} rows: .png, .pdf or .svg."
 )
@@ -35,7 +42,7 @@ def evaluate(
     import robodyn
 
     for written in (plot, report):
-        protect_inputs(written, [model_file, *logs])
+        check_output(written, [model_file, *logs])
     model = robodyn.load(model_file, device=device)
     log = model.prepare(read(*logs))
     metrics = model.evaluate(log)
@@ -48,5 +55,5 @@ def evaluate(
     if report is not None:
         from robodyn.report.reports import write_evaluation_report
 
-        write_evaluation_report(report, model, log, metrics, subject_of(model_file, "is tested on", logs))
+        write_evaluation_report(report, model, log, metrics, report_subject(model_file, "is tested on", logs))
     click.echo(json.dumps(asdict(metrics)) if as_json else metrics)

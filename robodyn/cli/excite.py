@@ -8,14 +8,14 @@ import click
 
 from robodyn import defaults
 from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits
-from robodyn.cli.log_options import protect_inputs
-from robodyn.cli.model_options import (
+from robodyn.cli.options import (
     device_option,
     json_option,
+    model_argument,
     progress_option,
-    require_writable,
     seed_option,
 )
+from robodyn.cli.outputs import check_output, output_option
 from robodyn.errors import InputError
 
 
@@ -44,14 +44,9 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path())
-@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="A .csv or .h5 file.")
-@click.option(
-    "--seconds",
-    default=defaults.EXCITATION_SECONDS,
-    show_default=True,
-    help="The motion's length, from 2 to 120.",
-)
+@model_argument
+@output_option("A .csv or .h5 file.")
+@click.option("--seconds", default=defaults.EXCITATION_SECONDS, help="The motion's length, from 2 to 120.")
 @limits_option
 @max_risk_option
 @click.option(
@@ -73,37 +68,34 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
     metavar="LIMITS",
     multiple=True,
     callback=parse_limits,
-    help="Likewise. By default, none.",
+    help="The largest |acceleration|, given like --speeds. By default, none.",
 )
 @click.option(
-    "--start", metavar="POSE", callback=_pose, help="Also the end. By default, the log's mean pose."
+    "--start",
+    metavar="POSE",
+    callback=_pose,
+    help="Where the motion starts and ends. By default, the log's mean pose.",
 )
-@click.option(
-    "--rate", default=defaults.EXCITATION_RATE, show_default=True, help="Of the output's rows, in Hz."
-)
+@click.option("--rate", default=defaults.EXCITATION_RATE, help="The output's sample rate, in Hz.")
 @seed_option
 @device_option
 @progress_option
 @json_option
 def excite(model_file: str, output: str, device: str, as_json: bool, **settings: Any) -> None:
-    """Design the motion within limits that would teach MODEL most. It knows nothing of collisions."""
+    """Design the excitation trajectory that would improve MODEL most. Collisions are not checked."""
     if settings["limits"] is None:
-        raise click.UsageError("the motion will use all the effort that it may, so --limits is needed")
+        raise click.UsageError("--limits is needed, because the motion uses as much effort as it is allowed")
     suffix = Path(output).suffix.lower()
     if suffix not in (".csv", ".h5", ".hdf5"):
         raise InputError(f"the output's name must end in .csv, .h5 or .hdf5, and {output} does not")
-    protect_inputs(output, [model_file])
-    require_writable(output)
+    check_output(output, [model_file], None if suffix == ".csv" else "log")
 
     import numpy as np
     import pandas as pd
 
     import robodyn
     from robodyn.report.row_table import RowTable
-    from robodyn.storage.versioned import refuse_other_kind
 
-    if suffix != ".csv":
-        refuse_other_kind(output, "log")
     design = robodyn.excite(robodyn.load(model_file, device=device), **settings)
     log = design.log
     q, qd, qdd = design.at(t := np.asarray(log.t))
@@ -127,6 +119,6 @@ def excite(model_file: str, output: str, device: str, as_json: bool, **settings:
         return
     click.echo(pd.DataFrame(columns, index=log.joint_names).to_string(float_format="%.3f"))
     click.echo(
-        f"Wrote {output} ({len(log):,} rows). It would teach the model {design.information:.0f} nats, with a "
-        f"risk of {design.risk:.1%} of exceeding an effort limit.\nIt was not checked for collisions."
+        f"Wrote {output} ({len(log):,} rows). Its information gain is {design.information:.0f} nats, "
+        f"and its risk of exceeding an effort limit {design.risk:.1%}.\nIt was not checked for collisions."
     )

@@ -7,34 +7,32 @@ from pathlib import Path
 
 import click
 
-from robodyn.cli.log_options import Reader, log_options, protect_inputs
-from robodyn.cli.model_options import (
+from robodyn.cli.log_options import Reader, log_options
+from robodyn.cli.options import (
     device_option,
     json_option,
+    logs_argument,
     progress_option,
-    report_option,
-    require_writable,
+    report_subject,
     seed_option,
-    subject_of,
 )
+from robodyn.cli.outputs import check_output, output_option, report_option
 
 STREAMED_BYTES = 100e6
 
 
 @click.command()
-@click.argument("logs", nargs=-1, required=True, type=click.Path())
-@click.option(
-    "-o", "--output", required=True, type=click.Path(dir_okay=False), help="The model file to write."
-)
+@logs_argument
+@output_option("The model file to write.")
 @click.option("--urdf", type=click.Path(), help="Take the geometry from this file instead of learning it.")
 @click.option("--gravity", type=float, nargs=3, metavar="X Y Z", help="In the URDF's root frame [0 0 -9.81].")
 @click.option(
-    "--physics/--no-physics", default=True, help="Leave the rigid-body chain out for a robot that is none."
+    "--physics/--no-physics", default=True, help="Leave rigid-body dynamics out for a soft or parallel robot."
 )
 @click.option(
     "--stream/--no-stream",
     default=None,
-    help="Hold only a piece of the logs in memory at a time. By default, if they have over 100 MB.",
+    help="Read the logs in pieces, to save memory. By default, if they have over 100 MB.",
 )
 @report_option
 @seed_option
@@ -61,14 +59,11 @@ def fit(
     Under `torchrun -m robodyn fit`, the processes share the files.
     """
     import robodyn
-    from robodyn.cli.launch import share_of
-    from robodyn.storage.versioned import refuse_other_kind
+    from robodyn.cli.torchrun import process_share
 
-    for written in (output, report):
-        protect_inputs(written, [*logs, urdf])
-    refuse_other_kind(output, "model")
-    require_writable(output)
-    with share_of(logs, device) as share:
+    check_output(output, [*logs, urdf], "model")
+    check_output(report, [*logs, urdf])
+    with process_share(logs, device) as share:
         if stream is None:
             stream = (
                 sum(Path(path).stat().st_size for path in share.paths if Path(path).is_file())
@@ -82,11 +77,11 @@ def fit(
             gravity=gravity,
             physics=physics,
             device=share.device,
-            progress=progress and share.leads,
+            progress=progress and share.is_first,
             distributed=share.distributed,
         )
     seconds = time.perf_counter() - start
-    if not share.leads:
+    if not share.is_first:
         return
     model.save(output)
     if report is not None:
@@ -94,7 +89,7 @@ def fit(
 
         shown = log if isinstance(log, robodyn.Log) else next(iter(log))
         part = f"; the first {len(shown):,} rows are shown" * (stream or share.distributed)
-        write_fit_report(report, model, shown, subject_of(output, "was fitted on", logs) + part)
+        write_fit_report(report, model, shown, report_subject(output, "was fitted on", logs) + part)
     if as_json:
         click.echo(json.dumps({"output": output, "seconds": round(seconds, 1)} | asdict(model.summary)))
     else:

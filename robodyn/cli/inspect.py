@@ -7,12 +7,15 @@ from typing import Any
 import click
 
 from robodyn.cli.log_options import Reader, log_options
+from robodyn.cli.options import (
+    logs_argument,
+)
 
 LISTED_ARRAYS = 40
 
 
 @click.command()
-@click.argument("logs", nargs=-1, required=True, type=click.Path())
+@logs_argument
 @click.option("--json", "as_json", is_flag=True, help="Print a list with a report per file, as JSON.")
 @log_options
 def inspect(logs: tuple[str, ...], as_json: bool, read: Reader) -> None:
@@ -57,7 +60,7 @@ def _reading(report: dict[str, Any]) -> Iterator[str]:
     if settings.get("cutoff"):
         computed = " and ".join(name for name in ("qd", "qdd") if name not in report["columns"])
         text = f"  computed {computed} below {settings['cutoff']:g} Hz, for {settings['rows']:,} rows"
-        text += "; the effort is held between rows" * (settings["hold"] and "tau" in report["columns"])
+        text += "; each effort is held until the next row" * (settings["hold"] and "tau" in report["columns"])
         yield text + f"; it acts {settings['delay']:g} s late" * bool(settings["delay"])
 
 

@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from robodyn import defaults
-from robodyn.cli.model_options import device_option, json_option, progress_option, seed_option
+from robodyn.cli.options import (
+    device_option,
+    json_option,
+    progress_option,
+    seed_option,
+)
+from robodyn.cli.outputs import check_output, files_in_folder
 from robodyn.cli.simulate import payload_option
 from robodyn.errors import InputError, RobodynWarning
 
@@ -27,7 +33,7 @@ FILES = {
 
 
 def _count(name: str, default: int, meaning: str) -> Any:
-    return click.option(name, type=click.IntRange(1), default=default, show_default=True, help=meaning)
+    return click.option(name, type=click.IntRange(1), default=default, help=meaning)
 
 
 @click.command()
@@ -42,12 +48,11 @@ def _count(name: str, default: int, meaning: str) -> Any:
     help="Of tensors of next states and actions. By default it is built in for robodyn's robots, and for "
     "others learned from the rewards, which 'rewards' asks for on any.",
 )
-@click.option("--planner", type=click.Choice(["mppi", "cem"]), default=defaults.PLANNER, show_default=True)
+@click.option("--planner", type=click.Choice(["mppi", "cem"]), default=defaults.PLANNER)
 @click.option(
     "--risk",
     type=click.Choice(["mean", "cvar", "penalty", "bonus"]),
     default=defaults.RISK,
-    show_default=True,
     help="Plan for the mean cost or its worst quarter, or avoid or seek what the model does not know.",
 )
 @_count("--horizon", defaults.HORIZON, "Steps in a plan.")
@@ -81,7 +86,6 @@ def learn(
     from robodyn.control import loop
     from robodyn.report.learning_curve import plot_learning_curve
     from robodyn.sim.environment import make_environment
-    from robodyn.storage.versioned import refuse_other_kind
 
     source = click.get_current_context().get_parameter_source  # a resumed run supplies what was not typed
     settings = {
@@ -92,13 +96,8 @@ def learn(
     function: Any = cost if cost in (None, "rewards") else _imported(cost)
     with make_environment(environment, payload) as env:
         name = env.spec.id if env.spec else environment
-        folder = Path(output) if output else Path("robodyn-learn", name.rpartition("/")[2])
-        paths = {role: str(folder / file) for role, file in FILES.items()}
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
-        refuse_other_kind(paths["dynamics"], "dynamics")
+        paths = files_in_folder(output or Path("robodyn-learn", name.rpartition("/")[2]), FILES)
+        check_output(paths["dynamics"], kind="dynamics")
         if Path(paths["checkpoint"]).exists():
             click.echo(f"Resuming from {paths['checkpoint']}", err=True)
 

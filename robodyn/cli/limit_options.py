@@ -47,6 +47,5 @@ max_risk_option = click.option(
     "--max-risk",
     type=PROBABILITY,
     default=MAX_RISK,
-    show_default=True,
     help="The accepted probability of exceeding any limit at any time.",
 )

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import wraps
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from robodyn import defaults
-from robodyn.errors import InputError
 
 if TYPE_CHECKING:
     from robodyn.logs.log import Log
@@ -94,21 +92,9 @@ def log_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "--max-gb",
             type=click.FloatRange(0, min_open=True),
             default=defaults.MAX_GB,
-            show_default=True,
             help="Refuse a file with more data than this.",
         ),
     ]
     for option in reversed(options):
         option(with_reader)
     return with_reader
-
-
-def protect_inputs(output: str | PathLike[str] | None, inputs: Iterable[str | PathLike[str] | None]) -> None:
-    """Refuse an output that is one of the inputs, the running command's layout file, or a file of a bag."""
-    if output is None or not Path(output).exists():
-        return
-    context = click.get_current_context(silent=True)
-    target = Path(output).resolve()
-    for path in filter(None, [*inputs, context.params.get("layout") if context else None]):
-        if Path(path).exists() and any(place.samefile(path) for place in (target, target.parent)):
-            raise InputError(f"the output {output} would overwrite the input {path}: choose another name")

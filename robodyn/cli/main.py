@@ -21,7 +21,7 @@ from robodyn.cli.update import update
 from robodyn.errors import RobodynError, RobodynWarning
 
 
-class _Refusal(click.ClickException):
+class _InputRefused(click.ClickException):
     exit_code = 2
 
 
@@ -41,7 +41,7 @@ class _Commands(click.Group):
             try:
                 return super().invoke(ctx)
             except RobodynError as error:
-                raise _Refusal(str(error)) from error
+                raise _InputRefused(str(error)) from error
 
 
 @click.group(
@@ -51,7 +51,7 @@ class _Commands(click.Group):
         *(inspect, convert, datasets),
         *(simulate, learn, excite),
     ],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="robodyn")
 def main() -> None:

@@ -6,20 +6,25 @@ import sys
 import click
 
 from robodyn import defaults
-from robodyn.cli.log_options import Reader, log_options, protect_inputs
-from robodyn.cli.model_options import device_option, json_option
+from robodyn.cli.log_options import Reader, log_options
+from robodyn.cli.options import (
+    device_option,
+    json_option,
+    logs_argument,
+    model_argument,
+)
+from robodyn.cli.outputs import check_output, output_option
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path())
-@click.argument("logs", nargs=-1, required=True, type=click.Path())
-@click.option("-o", "--output", type=click.Path(dir_okay=False), help="A .csv or .h5 file; printed if unset.")
+@model_argument
+@logs_argument
+@output_option("A .csv or .h5 file; printed if unset.", required=False)
 @click.option(
     "--level",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     default=defaults.INTERVAL_LEVEL,
-    show_default=True,
-    help="Of the interval from low to high.",
+    help="The probability that the effort lies between the columns low and high.",
 )
 @device_option
 @json_option
@@ -37,7 +42,7 @@ def predict(
     from robodyn.models.inverse import load, prepared_for
     from robodyn.report.row_table import prediction_table
 
-    protect_inputs(output, [model_file, *logs])
+    check_output(output, [model_file, *logs])
     model = load(model_file, device=device)
     prepared = prepared_for(model, read(*logs))
     log = prepared.log

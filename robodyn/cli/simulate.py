@@ -1,28 +1,35 @@
 """`robodyn simulate`: a log of a simulated robot."""
 
 import json
+import math
 
 import click
 
-from robodyn.cli.model_options import json_option, require_writable, seed_option
+from robodyn.cli.options import (
+    json_option,
+    seed_option,
+)
+from robodyn.cli.outputs import check_output, output_option
 from robodyn.errors import InputError
 
-LONGEST = 3600  # s
+MAX_SECONDS = 3600
 
 payload_option = click.option(
-    "--payload", type=click.FloatRange(0), default=0.0, help="In kg, at the tool of one of robodyn's robots."
+    "--payload",
+    type=click.FloatRange(0),
+    default=0.0,
+    help="A mass in kg at the tool. Only for robodyn's robots.",
 )
 
 
 @click.command()
 @click.argument("environment")
-@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The log file to write.")
-@click.option("--seconds", type=click.FloatRange(1, LONGEST), default=60, show_default=True)
+@output_option("The log file to write.")
+@click.option("--seconds", type=click.FloatRange(1, MAX_SECONDS), default=60)
 @click.option(
     "--hertz",
     type=click.FloatRange(0.01, 5),
     default=0.3,
-    show_default=True,
     help="The highest frequency of the waves that robodyn's robots follow.",
 )
 @payload_option
@@ -36,16 +43,12 @@ def simulate(
     ENVIRONMENT is QuanserCartpoleSwingUp, WAMTrack, SarcosStandInTrack, or the id of a MuJoCo robot with a
     fixed base, such as Reacher-v5.
     """
-    import math
-
     from robodyn.sim.environment import make_environment
     from robodyn.sim.exploration import explore
-    from robodyn.storage.versioned import refuse_other_kind
 
     if math.isnan(seconds + hertz):
         raise InputError("--seconds and --hertz must be numbers")
-    refuse_other_kind(output, "log")
-    require_writable(output)
+    check_output(output, kind="log")
     with make_environment(environment, payload) as env:
         log = explore(env, seconds, hertz, seed)
     log.save(output)

@@ -6,26 +6,26 @@ from pathlib import Path
 
 import click
 
-from robodyn.cli.log_options import Reader, log_options, protect_inputs
-from robodyn.cli.model_options import device_option, json_option, require_writable
+from robodyn.cli.log_options import Reader, log_options
+from robodyn.cli.options import (
+    device_option,
+    json_option,
+    logs_argument,
+    model_argument,
+)
+from robodyn.cli.outputs import check_output, output_option
 from robodyn.errors import InputError
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path())
-@click.argument("logs", nargs=-1, required=True, type=click.Path())
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False),
-    help="The model file to write; it may be MODEL.",
-)
+@model_argument
+@logs_argument
+@output_option("The model file to write; it may be MODEL.")
 @click.option(
     "--half-life",
     type=click.FloatRange(1),
     metavar="ROWS",
-    help="Forget: a row's weight halves with every so many later rows.",
+    help="Forget old data: a row's weight halves after this many later rows.",
 )
 @click.option("--payload", is_flag=True, help="The robot carries another load than in the earlier logs.")
 @device_option
@@ -41,13 +41,10 @@ def update(
     as_json: bool,
     read: Reader,
 ) -> None:
-    """Let MODEL's last layers learn from LOGS too, in their order. Its calibration stays as it is."""
+    """Update MODEL with LOGS, in the order given, without a new fit. Its calibration stays as it is."""
     import robodyn
-    from robodyn.storage.versioned import refuse_other_kind
 
-    protect_inputs(output, logs)
-    refuse_other_kind(output, "model")
-    require_writable(output)
+    check_output(output, logs, "model")
     model, rows, squares = robodyn.load(model_file, device=device), 0, {"before": 0.0, "after": 0.0}
     replaces = Path(output).exists() and Path(output).samefile(model_file)
     for log in [read(*logs)] if payload else read.stream(*logs):
@@ -55,8 +52,8 @@ def update(
             before = model.evaluate(log)
         if before.coverage < 0.5 and replaces and not (payload or half_life):
             raise InputError(
-                f"the intervals of {model_file} hold only {before.coverage:.0%} of these efforts, so it is "
-                "kept. If the robot has changed, pass --payload or --half-life, or write to another file"
+                f"the intervals of {model_file} hold only {before.coverage:.0%} of these efforts, so it was "
+                "not replaced. If the robot has changed, pass --payload or --half-life, or choose another -o"
             )
         with warnings.catch_warnings(action="ignore"):
             after = model.update(log, half_life=half_life, payload=payload).evaluate(log)

@@ -15,7 +15,7 @@ from robodyn.control.settings import PLANNERS, RISKS, Settings
 from robodyn.errors import InputError
 from robodyn.forward.learned import LEAST_ROWS, LearnedDynamics
 from robodyn.forward.regression import Regression
-from robodyn.sim.motion import wandering
+from robodyn.sim.motion import correlated_commands
 
 UPDATE_EVERY = 10  # steps between updates of the last layers
 GROWTH = 1.1  # the features are refitted when there are this many times the transitions that they last saw
@@ -80,7 +80,7 @@ class Agent:
         fitting, planning, planned = time.perf_counter() - start, 0.0, self.fitted_rows > 0
         self.planner.reset(seeds.actions)
         rng = np.random.default_rng(seeds.actions)
-        random_actions = wandering(self.space.low.reshape(-1), self.space.high.reshape(-1), rng)
+        random_actions = correlated_commands(self.space.low.reshape(-1), self.space.high.reshape(-1), rng)
         observations, actions, rewards = [_flat(env.reset(seed=seeds.reset)[0])], [], []
         absorbed, over = 0, False
         while not over:

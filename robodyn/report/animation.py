@@ -9,7 +9,7 @@ from PIL import Image
 
 from robodyn.storage.atomic import PathArg, atomic_path
 
-MOST_FRAMES, MOST_FPS, LARGEST = 300, 25, 320  # the last in pixels
+MAX_FRAMES, MAX_FPS, MAX_PIXELS = 300, 25, 320
 
 
 def write_replay(path: PathArg, env: gymnasium.Env, seed: int, actions: np.ndarray) -> None:
@@ -17,8 +17,8 @@ def write_replay(path: PathArg, env: gymnasium.Env, seed: int, actions: np.ndarr
 
     The environment must render "rgb_array", and repeat itself for a seed, as Gymnasium asks.
     """
-    fps, space = env.metadata.get("render_fps") or MOST_FPS, env.action_space
-    stride = math.ceil(max(fps / MOST_FPS, len(actions) / MOST_FRAMES))
+    fps, space = env.metadata.get("render_fps") or MAX_FPS, env.action_space
+    stride = math.ceil(max(fps / MAX_FPS, len(actions) / MAX_FRAMES))
     env.reset(seed=seed)
     frames = [_frame(env.render())]
     for step, action in enumerate(actions, 1):
@@ -33,5 +33,5 @@ def write_replay(path: PathArg, env: gymnasium.Env, seed: int, actions: np.ndarr
 
 def _frame(pixels: Any) -> Image.Image:
     picture = Image.fromarray(pixels)
-    picture.thumbnail((LARGEST, LARGEST))
+    picture.thumbnail((MAX_PIXELS, MAX_PIXELS))
     return picture.quantize(64, Image.Quantize.FASTOCTREE)

@@ -11,7 +11,7 @@ from robodyn.models.composition import UNEXPLAINED, variance_shares
 from robodyn.models.inverse import InverseDynamics, baseline_of
 from robodyn.report.charts import calibration_figure, composition_figure
 from robodyn.report.page import Section, picture_of, write_page
-from robodyn.report.torque_plot import COLUMNS, Mark, torque_figure
+from robodyn.report.torque_plot import PLOTTED_POINTS, Mark, torque_figure
 from robodyn.storage.atomic import PathArg
 
 ENOUGH_COVERAGE, ENOUGH_FOR_A_JOINT = 0.88, 0.75  # of a 95% interval, with errors that come in runs
@@ -22,9 +22,7 @@ EVENT_MARKS = {
     "limit at risk": ("#8073ac", ("limit",)),
     "anomaly": ("#e31a1c", ("sudden", "slow", "friction")),
 }
-PEAKS = (
-    "Where rows are denser than the picture, each line is as thick as their extremes, so no peak is hidden."
-)
+PEAKS = "Where several rows share a pixel, a line spans their lowest and highest value, so no peak is hidden."
 
 
 def write_fit_report(path: PathArg, model: InverseDynamics, log: Log, subject: str) -> None:
@@ -34,7 +32,11 @@ def write_fit_report(path: PathArg, model: InverseDynamics, log: Log, subject: s
     good = all(finding.passed for finding in findings.values())
     verdict = "The error bars held on held-out regions" if good else "Use this model with care"
     picture = picture_of(torque_figure(log, model.predict(log.q, log.qd, log.qdd)))
-    efforts = Section("Efforts", f"The model has seen these rows, so they flatter it. {PEAKS}", picture)
+    efforts = Section(
+        "Efforts",
+        f"The model was fitted on these rows, so it does better here than on new ones. {PEAKS}",
+        picture,
+    )
     write_page(
         path, verdict, subject, findings, [efforts, _held_out_calibration(model), _composition(model, log)]
     )
@@ -49,7 +51,7 @@ def write_evaluation_report(
         "The error bars hold on this log" if intervals.passed else "The error bars do not hold on this log"
     )
     worst = max(metrics.joints, key=lambda joint: joint.nmse or 0)
-    errors = f"For the size of its effort, {worst.name} errs most: {worst.rmse:.3g} {worst.unit} RMS."
+    errors = f"Relative to its effort, {worst.name} has the largest error: {worst.rmse:.3g} {worst.unit} RMS."
     sections = [
         Section("Efforts", PEAKS, picture_of(torque_figure(log, prediction))),
         _calibration(log, prediction)._replace(table=metrics.table()),
@@ -75,7 +77,7 @@ def write_check_report(path: PathArg, model: InverseDynamics, result: CheckResul
             key=lambda event: (event.kind != "novel", event.kind != "limit", event.end - event.start),
         )
         start, end = np.searchsorted(result.rows, [event.start, event.end])
-        around = max(end - start, COLUMNS // 2)
+        around = max(end - start, PLOTTED_POINTS // 2)
         remark = f"Around the {event.kind} event of {event.joint} from row {event.start}."
         sections.append(Section("Close-up", remark, efforts(slice(max(start - around, 0), end + around))))
     sections.append(_held_out_calibration(model) if log.tau is None else _calibration(log, result.prediction))
@@ -116,7 +118,7 @@ def _held_out_calibration(model: InverseDynamics) -> Section:
         name: np.mean([list(joint.coverage.values()) for joint in metrics.joints], axis=0)
         for name, metrics in model.summary.held_out.items()
     }
-    remark = "For refits without each region of the fitted log. Below the diagonal, intervals are too narrow."
+    remark = "On each held-out region of the fitted log. Below the diagonal, intervals are too narrow."
     return Section(
         "Calibration", remark, picture_of(calibration_figure(LEVELS, coverage)), table=model.summary.table()
     )
@@ -131,8 +133,8 @@ def _composition(model: InverseDynamics, log: Log) -> Section:
     ]
     remark = (
         f"Each part's share of the {'predicted' if log.tau is None else 'measured'} effort's variance. "
-        "A negative share works against the others. Parts that the fitted log did not tell apart may stand "
-        "in for each other."
+        "A negative share works against the others. Parts that the fitted log could not separate may be "
+        "mixed up."
     )
     return Section(
         "What the effort is made of", remark, picture_of(composition_figure(names, shares)), sentences

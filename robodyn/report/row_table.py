@@ -62,19 +62,21 @@ def prediction_table(prepared: Prepared, prediction: Prediction, level: float) -
     }
     per_joint["low"], per_joint["high"] = prediction.interval(level)
     log = prepared.log
-    return RowTable("prediction", _described(log) | {"level": level}, _places(log, prepared.rows), per_joint)
+    return RowTable(
+        "prediction", _joint_attributes(log) | {"level": level}, _row_columns(log, prepared.rows), per_joint
+    )
 
 
 def check_table(result: CheckResult) -> RowTable:
     log, prediction = result.log, result.prediction
-    per_row = _places(log, result.rows) | {"novelty": result.novelty, "novel": result.novel}
+    per_row = _row_columns(log, result.rows) | {"novelty": result.novelty, "novel": result.novel}
     per_joint = {"mean": prediction.mean, "std": prediction.std}
     if np.isfinite(result.limits).any():
         per_joint["risk"] = result.row_risk
     if log.tau is not None:
         per_row["anomalous"] = result.anomalous
         per_joint |= {"error": log.tau - prediction.mean, "alarm": result.anomalous_joints}
-    return RowTable("check", _described(log) | {"limits": result.limits}, per_row, per_joint)
+    return RowTable("check", _joint_attributes(log) | {"limits": result.limits}, per_row, per_joint)
 
 
 def _refuse_other_table(path: Path) -> None:
@@ -87,10 +89,10 @@ def _refuse_other_table(path: Path) -> None:
             )
 
 
-def _described(log: Log) -> dict:
+def _joint_attributes(log: Log) -> dict:
     return {"joint_names": log.joint_names, "effort_units": log.joints.effort_units}
 
 
-def _places(log: Log, rows: np.ndarray) -> dict[str, np.ndarray]:
+def _row_columns(log: Log, rows: np.ndarray) -> dict[str, np.ndarray]:
     """`row` is each sample's index in the log as it was read; preparation may have left some out."""
     return {"row": rows, "episode": log.episode} | ({} if log.t is None else {"t": log.t})

@@ -16,7 +16,7 @@ from robodyn.storage.atomic import PathArg, atomic_path
 
 FORMATS = (".png", ".pdf", ".svg")
 BAND, LINE, MEASURED, LIMIT = "#9ecae1", "#08519c", "#222222", "#b2182b"
-COLUMNS = 600  # a longer log is drawn as the extremes of this many runs of rows
+PLOTTED_POINTS = 600  # a longer log is drawn as the extremes of this many runs of rows
 PLAIN_TEXT: dict = {"text.parse_math": False}  # joint names are text, whatever they hold
 
 
@@ -91,8 +91,8 @@ def torque_figure(
 
 
 def _extremes(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At most COLUMNS points, with the lowest and highest value of the rows that each stands for."""
-    starts = np.unique(np.arange(COLUMNS) * len(x) // COLUMNS)
+    """At most PLOTTED_POINTS points, with the lowest and highest value of the rows that each stands for."""
+    starts = np.unique(np.arange(PLOTTED_POINTS) * len(x) // PLOTTED_POINTS)
     return x[starts], np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
 
 

@@ -14,7 +14,7 @@ from robodyn.sim.robot import SimulatedRobot
 from robodyn.sim.tasks import Reach, SwingUp, Track
 
 TASKS = {"swing-up": SwingUp, "reach": Reach, "track": Track}
-LARGEST = 1e3  # bounds the observation space; no signal comes near it
+OBSERVATION_BOUND = 1e3  # bounds the observation space; no signal comes near it
 
 
 class RobotEnv(gymnasium.Env[np.ndarray, np.ndarray]):
@@ -45,7 +45,7 @@ class RobotEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self.action_space = gymnasium.spaces.Box(-limit, limit)
         self._start(*self._task.start(np.random.default_rng(0)))
         size = len(self._task.observe(self._q, self._qd, self._previous, self._goal))
-        self.observation_space = gymnasium.spaces.Box(-LARGEST, LARGEST, (size,))
+        self.observation_space = gymnasium.spaces.Box(-OBSERVATION_BOUND, OBSERVATION_BOUND, (size,))
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         """`options` may give the starting positions as "q", and an arm's "goal"."""
@@ -102,7 +102,7 @@ def make_environment(name: str, payload: float = 0.0, render_mode: str | None = 
     own = [known for known in ENVIRONMENTS if f"robodyn/{name}" in (known, known.rpartition("-")[0])]
     name = own[0] if own else name
     if payload and name not in ENVIRONMENTS:
-        raise InputError(f"only robodyn's own robots can carry a payload, and {name} is none of them")
+        raise InputError(f"only robodyn's own robots can carry a payload, and {name} is not one")
     options: dict[str, Any] = {"payload": payload, "render_mode": render_mode}
     try:
         return gymnasium.make(name, **{key: value for key, value in options.items() if value})

@@ -10,7 +10,7 @@ import torch
 
 from robodyn.logs.log import Log
 from robodyn.sim.environment import RobotEnv
-from robodyn.sim.motion import Motion, eased, random_waves, wandering
+from robodyn.sim.motion import Motion, correlated_commands, from_rest, random_waves
 from robodyn.sim.recording import RecordLog
 from robodyn.sim.robot import SimulatedRobot
 
@@ -32,8 +32,8 @@ def explore(env: gymnasium.Env, seconds: float, hertz: float, seed: int) -> Log:
         policy, options = _policy(inner, hertz, rng)
         _, info = recorder.reset(seed=int(rng.integers(2**31)), options=options)
         for step in count():
-            _, _, failed, cut, info = recorder.step(policy(step * recorder.dt, info))
-            if (steps := steps - 1) == 0 or failed or cut:
+            _, _, terminated, truncated, info = recorder.step(policy(step * recorder.dt, info))
+            if (steps := steps - 1) == 0 or terminated or truncated:
                 break
     return recorder.log
 
@@ -42,18 +42,21 @@ def _policy(env: gymnasium.Env, hertz: float, rng: np.random.Generator) -> tuple
     """The policy of one episode, and the options of its reset."""
     space: Any = env.action_space
     if not isinstance(env, RobotEnv):
-        actions = wandering(space.low.clip(min=-1e3), space.high.clip(max=1e3), rng)
+        actions = correlated_commands(space.low.clip(min=-1e3), space.high.clip(max=1e3), rng)
         return lambda t, info: next(actions).astype(space.dtype), None
     limits = env.robot.mechanism.position_limits
     if all(env.robot.joints.actuated):
-        motion = eased(random_waves(limits, REACH, hertz, rng))
-        return _following(env.robot, motion), {"q": motion(np.zeros(1))[0][0]}
+        motion = from_rest(random_waves(limits, REACH, hertz, rng))
+        return _computed_torque(env.robot, motion), {"q": motion(np.zeros(1))[0][0]}
     # The cart's jolts swing the pole, and the feedback keeps it on its track.
-    waves, jolts = random_waves(limits[:1], REACH, hertz, rng), wandering(space.low, space.high, rng)
+    waves, jolts = (
+        random_waves(limits[:1], REACH, hertz, rng),
+        correlated_commands(space.low, space.high, rng),
+    )
     return lambda t, info: CART_GAIN * (waves(np.array([t]))[0][0] - info["q"][:1]) + next(jolts), None
 
 
-def _following(robot: SimulatedRobot, motion: Motion) -> Policy:
+def _computed_torque(robot: SimulatedRobot, motion: Motion) -> Policy:
     """Computed torque from the true model, with feedback for what the delay and the sensors spoil."""
     plant = robot.plant
 

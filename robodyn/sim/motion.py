@@ -6,8 +6,8 @@ import numpy as np
 
 Motion = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]  # seconds -> q, qd, qdd
 WAVES = 4
-EASING = 1.0  # s, over which an eased motion gathers speed
-MEMORY = 0.7  # the correlation of one random command with the next
+RAMP_SECONDS = 1.0  # over which a motion from rest gathers speed
+COMMAND_CORRELATION = 0.7  # of one random command with the next
 
 
 def random_waves(limits: np.ndarray, reach: float, hertz: float, rng: np.random.Generator) -> Motion:
@@ -32,20 +32,22 @@ def random_waves(limits: np.ndarray, reach: float, hertz: float, rng: np.random.
     return motion
 
 
-def eased(motion: Motion) -> Motion:
+def from_rest(motion: Motion) -> Motion:
     """The motion on a clock that starts at rest, so that its start asks for no jump in velocity."""
 
-    def gentle(t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        fading = np.exp(-t / EASING)[:, None]
-        q, qd, qdd = motion(t - EASING * (1 - fading[:, 0]))
-        return q, qd * (1 - fading), qdd * (1 - fading) ** 2 + qd * fading / EASING
+    def ramped(t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        fading = np.exp(-t / RAMP_SECONDS)[:, None]
+        q, qd, qdd = motion(t - RAMP_SECONDS * (1 - fading[:, 0]))
+        return q, qd * (1 - fading), qdd * (1 - fading) ** 2 + qd * fading / RAMP_SECONDS
 
-    return gentle
+    return ramped
 
 
-def wandering(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def correlated_commands(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Endless random commands within the bounds. They move a robot further than white noise would."""
     level = np.zeros(np.shape(low))
     while True:
-        level = MEMORY * level + (1 - MEMORY**2) ** 0.5 * rng.standard_normal(level.shape)
+        level = COMMAND_CORRELATION * level + (1 - COMMAND_CORRELATION**2) ** 0.5 * rng.standard_normal(
+            level.shape
+        )
         yield np.clip((high + low) / 2 + (high - low) / 4 * level, low, high)

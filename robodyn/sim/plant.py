@@ -39,7 +39,7 @@ class Drives(nn.Module):
         speed = qd.abs().clamp_min(1e-9)
         return self.dry_friction(qd) * (speed / self.presliding_speed).tanh() / speed + self.viscous
 
-    def ripple(self, q: Tensor) -> Tensor:
+    def cogging_effort(self, q: Tensor) -> Tensor:
         return self.cogging * (self.cogging_order * q).sin()
 
 
@@ -98,7 +98,7 @@ class Plant(nn.Module):
         drives, q = self.drives, q + SUBSTEP / 2 * qd
         mass, bias = self.bodies(q, qd)
         depth = q - q.clamp(self.lowest, self.highest)
-        net = effort @ self.driven - bias - drives.ripple(q) - self.stop_stiffness * depth
+        net = effort @ self.driven - bias - drives.cogging_effort(q) - self.stop_stiffness * depth
         mass = mass + torch.diag_embed(drives.rotor_inertia)
 
         # Friction becomes a damper, sized for the velocity that each joint is about to have: its forecast

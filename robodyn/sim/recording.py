@@ -51,7 +51,7 @@ class RecordLog(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             self._mujoco_joints, self._joints = _robot_joints(inner.model)
         elif joint_state is None:
             raise InputError(
-                f"cannot tell the joints of {type(inner).__name__}: in Python, give RecordLog a joint_state"
+                f"cannot find the joints of {type(inner).__name__}: in Python, give RecordLog a joint_state"
             )
         self.dt = getattr(inner, "dt", 0.0) if dt is None else dt
         if not self.dt > 0:
@@ -108,7 +108,9 @@ def _robot_joints(model: Any) -> tuple[list[int], Joints]:
     driven, tree = model.actuator_trnid[:, 0], model.body_rootid[model.jnt_bodyid]
     joints = np.flatnonzero(np.isin(tree, tree[driven])).tolist()
     if not np.isin(model.jnt_type[joints], (SLIDE, HINGE)).all():
-        raise InputError("a log holds hinges and slides, and this robot has a free or a ball joint")
+        raise InputError(
+            "only hinge and slide joints can be logged, and this robot has a free or a ball joint"
+        )
     names = [model.joint(joint).name or f"joint{joint + 1}" for joint in joints]
     types = ["prismatic" if model.jnt_type[joint] == SLIDE else "revolute" for joint in joints]
     return joints, Joints.with_defaults(len(joints), names, types, np.isin(joints, driven).tolist())

@@ -61,7 +61,9 @@ class SimulatedRobot:
         drives, (position, velocity, acceleration) = self.plant.drives, map(torch.from_numpy, (q, qd, qdd))
         rigid = torques(self.mechanism.chain, self.mechanism.inertial, position, velocity, acceleration)
         friction = drives.damping(velocity) * velocity
-        return (rigid + drives.rotor_inertia * acceleration + friction + drives.ripple(position)).numpy()
+        return (
+            rigid + drives.rotor_inertia * acceleration + friction + drives.cogging_effort(position)
+        ).numpy()
 
     def sense(self, q: np.ndarray, qd: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Positions in encoder steps, and noisy velocities."""

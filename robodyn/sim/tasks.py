@@ -55,8 +55,8 @@ class Task(nn.Module):
 class SwingUp(Task):
     """Observes x, cos θ, sin θ, ẋ, θ̇ and the previous volts. θ is zero upright."""
 
-    TRACK = 0.4  # m from the middle: a watchdog ends the episode just before the end stop
-    MARGIN = 0.25  # m, beyond which the cart is pushed back
+    MAX_TRAVEL = 0.4  # m from the middle: a watchdog ends the episode just before the end stop
+    FREE_TRAVEL = 0.25  # m, beyond which the cart is pushed back
 
     def __init__(self, robot: SimulatedRobot) -> None:
         super().__init__(robot)
@@ -68,9 +68,9 @@ class SwingUp(Task):
         # A learned model may leave the unit circle, and must gain nothing by it.
         drop = (1 - cos * (cos.square() + sin.square() + 1e-9).rsqrt()) / 2
         # The pole's energy against that of standing upright shows the way beyond a planner's horizon.
-        surplus = spin.square() / (4 * self.rate_squared) - drop
-        near_end = ((x.abs() - self.MARGIN).relu() / (self.TRACK - self.MARGIN)).square()
-        pole = ((drop + 1e-4).sqrt() + surplus.abs()) / 2
+        energy_error = spin.square() / (4 * self.rate_squared) - drop
+        near_end = ((x.abs() - self.FREE_TRAVEL).relu() / (self.MAX_TRAVEL - self.FREE_TRAVEL)).square()
+        pole = ((drop + 1e-4).sqrt() + energy_error.abs()) / 2
         return pole + x.square() + 3 * near_end + 2e-4 * action[..., 0].square() - 1
 
     def start(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +84,7 @@ class SwingUp(Task):
         return torch.cat([x, torch.atan2(sin, cos)], -1), qd, previous, goal
 
     def failed(self, observation: Tensor) -> Tensor:
-        return observation[..., 0].abs() > self.TRACK
+        return observation[..., 0].abs() > self.MAX_TRAVEL
 
 
 class Reach(Task):

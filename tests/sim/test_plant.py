@@ -5,7 +5,7 @@ import torch
 from scipy.integrate import solve_ivp
 
 from robodyn import InputError
-from robodyn.sim.motion import eased, random_waves
+from robodyn.sim.motion import from_rest, random_waves
 from robodyn.sim.robot import SimulatedRobot
 
 
@@ -67,7 +67,7 @@ def test_full_torque_ends_at_rest_against_the_end_stops():
 
 def test_eased_waves_start_at_rest_and_have_exact_derivatives():
     t = np.arange(0, 5, 1e-3)
-    q, qd, qdd = eased(random_waves(np.array([[-1.0, 2.0]]), 0.6, 0.5, np.random.default_rng(0)))(t)
+    q, qd, qdd = from_rest(random_waves(np.array([[-1.0, 2.0]]), 0.6, 0.5, np.random.default_rng(0)))(t)
     assert qd[0] == 0
     np.testing.assert_allclose(np.gradient(q, t, axis=0, edge_order=2), qd, atol=1e-4)
     np.testing.assert_allclose(np.gradient(qd, t, axis=0, edge_order=2), qdd, atol=1e-4)

@@ -11,7 +11,7 @@ import torch.distributed as dist
 from robodyn.bayes.arrays import usable_device
 from robodyn.errors import InputError
 
-PATIENCE = timedelta(hours=6)  # for a process with more to read; one that dies is noticed at once
+TIMEOUT = timedelta(hours=6)  # to wait for a process with more to read; one that dies is noticed at once
 
 
 class Share(NamedTuple):
@@ -20,24 +20,24 @@ class Share(NamedTuple):
     paths: Sequence[str]
     device: str
     distributed: bool
-    leads: bool  # whether it reports and writes
+    is_first: bool  # rank 0, which prints and writes the results
 
 
 @contextmanager
-def share_of(paths: Sequence[str], device: str) -> Iterator[Share]:
+def process_share(paths: Sequence[str], device: str) -> Iterator[Share]:
     """All of the files, or under torchrun every n-th of them."""
     if not (dist.is_available() and dist.is_torchelastic_launched()):
-        yield Share(paths, device, distributed=False, leads=True)
+        yield Share(paths, device, distributed=False, is_first=True)
         return
     if device == "cuda":
         device = f"cuda:{dist.get_node_local_rank()}"
     if on_gpu := usable_device(device).type == "cuda":
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if on_gpu else "gloo", timeout=PATIENCE)
+    dist.init_process_group("nccl" if on_gpu else "gloo", timeout=TIMEOUT)
     try:
         rank, size = dist.get_rank(), dist.get_world_size()
         if len(paths) < size:
             raise InputError(f"{size} processes need at least {size} log files, and there are {len(paths)}")
-        yield Share(paths[rank::size], device, distributed=True, leads=rank == 0)
+        yield Share(paths[rank::size], device, distributed=True, is_first=rank == 0)
     finally:
         dist.destroy_process_group()
