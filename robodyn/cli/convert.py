@@ -6,10 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from robodyn.cli.log_options import Reader, log_options
-from robodyn.cli.options import (
-    json_option,
-    logs_argument,
-)
+from robodyn.cli.options import json_option, logs_argument
 from robodyn.cli.outputs import check_output, output_option
 
 if TYPE_CHECKING:

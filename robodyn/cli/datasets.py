@@ -5,9 +5,7 @@ import json
 import click
 
 from robodyn.cli.convert import save_and_report
-from robodyn.cli.options import (
-    json_option,
-)
+from robodyn.cli.options import json_option
 from robodyn.cli.outputs import check_output, output_option
 
 

@@ -5,12 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from robodyn.cli.options import (
-    device_option,
-    json_option,
-    progress_option,
-    seed_option,
-)
+from robodyn.cli.options import device_option, json_option, progress_option, seed_option
 from robodyn.cli.outputs import check_output, files_in_folder
 
 FILES = {

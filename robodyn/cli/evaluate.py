@@ -7,13 +7,7 @@ from pathlib import Path
 import click
 
 from robodyn.cli.log_options import Reader, log_options
-from robodyn.cli.options import (
-    device_option,
-    json_option,
-    logs_argument,
-    model_argument,
-    report_subject,
-)
+from robodyn.cli.options import device_option, json_option, logs_argument, model_argument, report_subject
 from robodyn.cli.outputs import check_output, report_option
 
 PLOTTED_ROWS = 2000

@@ -8,13 +8,7 @@ import click
 
 from robodyn import defaults
 from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits
-from robodyn.cli.options import (
-    device_option,
-    json_option,
-    model_argument,
-    progress_option,
-    seed_option,
-)
+from robodyn.cli.options import device_option, json_option, model_argument, progress_option, seed_option
 from robodyn.cli.outputs import check_output, output_option
 from robodyn.errors import InputError
 

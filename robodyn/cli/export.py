@@ -4,10 +4,7 @@ import json
 
 import click
 
-from robodyn.cli.options import (
-    json_option,
-    model_argument,
-)
+from robodyn.cli.options import json_option, model_argument
 from robodyn.cli.outputs import check_output, output_option
 
 

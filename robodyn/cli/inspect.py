@@ -7,9 +7,7 @@ from typing import Any
 import click
 
 from robodyn.cli.log_options import Reader, log_options
-from robodyn.cli.options import (
-    logs_argument,
-)
+from robodyn.cli.options import logs_argument
 
 LISTED_ARRAYS = 40
 

@@ -5,10 +5,7 @@ import math
 
 import click
 
-from robodyn.cli.options import (
-    json_option,
-    seed_option,
-)
+from robodyn.cli.options import json_option, seed_option
 from robodyn.cli.outputs import check_output, output_option
 from robodyn.errors import InputError
 

@@ -7,12 +7,7 @@ from pathlib import Path
 import click
 
 from robodyn.cli.log_options import Reader, log_options
-from robodyn.cli.options import (
-    device_option,
-    json_option,
-    logs_argument,
-    model_argument,
-)
+from robodyn.cli.options import device_option, json_option, logs_argument, model_argument
 from robodyn.cli.outputs import check_output, output_option
 from robodyn.errors import InputError
 
