@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from robodyn.errors import InputError
+from robodyn.logs.detection import Shapes, episode_groups
 from robodyn.logs.formats.source import Source, check_size
 from robodyn.logs.layout import SIGNALS, Layout, LayoutNeeded
-from robodyn.logs.mapping import Shapes, episode_groups
 from robodyn.logs.selectors import Pick, resolve
 
-MOST_COLUMNS = 64  # an array that is wider than this, and wider than long, has time along its columns
+MAX_COLUMNS = 64  # an array that is wider than this, and wider than long, has time along its columns
 
 
 @dataclass
@@ -77,7 +77,7 @@ def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
     return Columns(values, labels, group, place)
 
 
-def plain_rows(source: Source, layout: Layout) -> int | None:
+def sliceable_rows(source: Source, layout: Layout) -> int | None:
     """The number of rows, if each array has one per sample, so that any slice can be read alone."""
     groups = episode_groups(source.shapes, layout.episodes)
     if len(groups) > 1 or layout.interleave or layout.final_state or layout.episode_rows:
@@ -114,7 +114,7 @@ def _is_transposed(shapes: Shapes, picks: dict[str, list[Pick]], layout: Layout)
     clock = shapes[picks["t"][0].array] if "t" in picks else ()
     if clock and math.prod(clock) == max(clock) and max(clock) in (rows, columns):
         return max(clock) != rows
-    if rows < columns <= MOST_COLUMNS:
+    if rows < columns <= MAX_COLUMNS:
         raise InputError(
             f"{name} has shape {shapes[name]}, so time may run along either axis: "
             "set transposed = false in a layout if each row is a sample, and true if each column is"

@@ -11,6 +11,7 @@ import numpy as np
 from robodyn.defaults import MAX_GB
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.damage import find_damage
+from robodyn.logs.detection import complete_layout, detect_layout
 from robodyn.logs.diagnose import misreadings
 from robodyn.logs.extract import Columns, extract
 from robodyn.logs.formats.opening import open_source
@@ -18,11 +19,10 @@ from robodyn.logs.formats.source import Source
 from robodyn.logs.joints import Joints, matching_columns
 from robodyn.logs.layout import Layout, LayoutNeeded, built_in_layouts, load_layout
 from robodyn.logs.log import Log, build_log, episodes_after, signals_of, take_joints
-from robodyn.logs.mapping import complete_layout, detect_layout
-from robodyn.logs.meaning import interpret
+from robodyn.logs.si_units import convert_to_si
 from robodyn.storage.atomic import PathArg
 
-_CHOICES = ("joints", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")
+_KEYS_FOR_CONVERTED = ("joints", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")
 
 
 class Reading(NamedTuple):
@@ -84,9 +84,9 @@ def read_source(
             columns = extract(piece, complete, max_gb)
             if complete.warning and not piece.first_row:
                 warnings.warn(f"{path}: {complete.warning}", RobodynWarning, stacklevel=3)
-            log = _to_log(columns, interpret(columns, complete), complete, path)
-            for doubt in [] if converted else misreadings(log):
-                warnings.warn(f"{path}: {doubt}", RobodynWarning, stacklevel=3)
+            log = _to_log(columns, convert_to_si(columns, complete), complete, path)
+            for suspicion in [] if converted else misreadings(log):
+                warnings.warn(f"{path}: {suspicion}", RobodynWarning, stacklevel=3)
             yield Reading(log, None if layout is None else str(layout), columns.labels)
     except LayoutNeeded as error:
         advice = built_in_layouts()[str(layout)].description if layout in built_in_layouts() else None
@@ -98,7 +98,7 @@ def read_source(
 def _keys_for_converted(path: PathArg, layout: PathArg | None, keys: dict[str, Any]) -> dict[str, Any]:
     """Leave out what describes a raw file, so that no unit or gain is applied a second time."""
     given = Layout().updated(keys).given()
-    kept = {key: value for key, value in given.items() if key in _CHOICES or value in ("", [])}
+    kept = {key: value for key, value in given.items() if key in _KEYS_FOR_CONVERTED or value in ("", [])}
     if ignored := ["the layout"] * (layout is not None) + [key for key in given if key not in kept]:
         message = f"{path} is a converted log, and is read without {', '.join(ignored)}"
         warnings.warn(message, RobodynWarning, stacklevel=4)

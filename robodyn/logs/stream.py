@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from robodyn.defaults import MAX_GB
-from robodyn.logs.extract import plain_rows
+from robodyn.logs.extract import sliceable_rows
 from robodyn.logs.formats.opening import open_source
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import Layout
@@ -51,7 +51,7 @@ def stream_logs(
 
 
 def _pieces(source: Source, layout: Layout) -> Iterator[Source]:
-    if source.load_rows is None or (rows := plain_rows(source, layout)) is None or rows <= PIECE_ROWS:
+    if source.load_rows is None or (rows := sliceable_rows(source, layout)) is None or rows <= PIECE_ROWS:
         yield source
         return
     count = -(-rows // PIECE_ROWS)

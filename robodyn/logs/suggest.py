@@ -8,13 +8,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from robodyn.logs.detection import Shapes, episode_groups
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import LAYOUT_VERSION, LayoutNeeded, Selector
-from robodyn.logs.mapping import Shapes, episode_groups
 from robodyn.logs.names import guess_signals
 
 _ROLES = {"t": "time", "q": "positions", "qd": "velocities, if logged", "tau": "measured efforts"}
-_MOST_CELLS = 20_000_000
+_MAX_CELLS = 20_000_000
 
 
 def suggest_layout(source: Source) -> str:
@@ -68,7 +68,7 @@ def _candidates(shapes: Shapes) -> list[str]:
 def _is_one_table(source: Source) -> bool:
     shapes = list(source.shapes.values())
     one = source.lines is not None or (len(shapes) == 1 and len(shapes[0]) == 2)
-    return one and max(shapes[0]) > 20 and sum(map(math.prod, shapes)) < _MOST_CELLS
+    return one and max(shapes[0]) > 20 and sum(map(math.prod, shapes)) < _MAX_CELLS
 
 
 def _from_values(source: Source) -> dict[str, Selector]:

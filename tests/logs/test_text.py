@@ -141,7 +141,7 @@ def test_a_row_of_another_width_is_not_read_shifted(clean, line, cell, motion):
         (b"time,q1\n", "no rows of numbers"),
         (bytes(range(256)), "not UTF-8"),
         ("time,q1\n0,1\n".encode("utf-16"), "not UTF-8"),
-        (b"1," * 600_000, "a row is one sample"),
+        (b"1," * 600_000, "each line must hold one sample"),
         (b"time;q1\n0;1,234\n1;2,500\n", "line 2: the comma in 1,234 may be"),
         (b"time;q1\n0.0;0.5\n0.1;0,6\n0.2;0.7\n", "line 3, column q1: '0,6'"),
         (b"time,q1\n0,0,0,5\n0,1,0,6\n", "2 fields and the rows have 4 .decimal commas"),

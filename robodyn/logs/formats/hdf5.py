@@ -15,17 +15,17 @@ from robodyn.logs.log import JOINT_SIGNALS
 from robodyn.logs.log_file import LOG_FILE
 from robodyn.storage.versioned import stored_kind
 
-MOST_NAMES = 1000
+MAX_NAMES = 1000
 
 
 def hdf5_source(file: h5py.File) -> Source:
     paths, remarks = _datasets(file)
     settings: dict[str, Any] = {}
-    shapes, homes, units = (
+    shapes, locations, units = (
         {},
         {},
         {},
-    )  # by array name; a home is the dataset and the field that hold the array
+    )  # by array name; a location is the dataset and the field that hold the array
     for name, path in paths.items():
         dataset = file[path]
         if dataset.is_virtual or dataset.external:
@@ -33,18 +33,18 @@ def hdf5_source(file: h5py.File) -> Source:
         elif dataset.shape is None or dataset.attrs.get("MATLAB_class") in (b"char", "char"):
             continue
         elif h5py.check_string_dtype(dataset.dtype):
-            if posixpath.basename(name) in NAME_LISTS and dataset.ndim == 1 and dataset.size < MOST_NAMES:
+            if posixpath.basename(name) in NAME_LISTS and dataset.ndim == 1 and dataset.size < MAX_NAMES:
                 settings.setdefault("joint_names", strings(dataset[()]))
         else:
             for part, shape in numeric_parts(name, _shape(dataset), dataset.dtype).items():
-                shapes[part], homes[part] = shape, (path, part[len(name) + 1 :])
+                shapes[part], locations[part] = shape, (path, part[len(name) + 1 :])
             if len(unit := strings(dataset.attrs.get("units", dataset.attrs.get("unit", [])))) == 1:
                 units[name] = unit[0]
 
     def load(names: Collection[str], rows: slice | tuple = ()) -> dict[str, np.ndarray]:
         by_dataset: dict[str, dict[str, str]] = defaultdict(dict)
         for name in names:
-            by_dataset[homes[name][0]][name] = homes[name][1]
+            by_dataset[locations[name][0]][name] = locations[name][1]
         arrays = {}
         for path, parts in by_dataset.items():
             dataset = file[path]
@@ -60,7 +60,7 @@ def hdf5_source(file: h5py.File) -> Source:
     if stored_kind(file):
         kind = f"robodyn log, version {LOG_FILE.stored_version(file)}"
         return Source(kind, shapes, load, _own_layout(file), remarks=remarks, load_rows=load)
-    by_rows = not any("MATLAB_class" in file[path].attrs for path, _ in homes.values())
+    by_rows = not any("MATLAB_class" in file[path].attrs for path, _ in locations.values())
     return Source("HDF5", shapes, load, settings, units, remarks=remarks, load_rows=load if by_rows else None)
 
 

@@ -22,16 +22,16 @@ def npy_source(path: Path) -> Source:
 
 
 def _source(format: str, members: dict[str, Callable[[], IO[bytes]]]) -> Source:
-    homes: dict[str, str] = {}
+    locations: dict[str, str] = {}
 
     def read(member: str) -> np.ndarray:
         with members[member]() as file:
             return npy.read_array(file, allow_pickle=False)
 
     def load(names: Collection[str]) -> dict[str, np.ndarray]:
-        whole = {member: read(member) for member in {homes[name] for name in names}}
+        whole = {member: read(member) for member in {locations[name] for name in names}}
         return {
-            name: whole[name] if name in whole else whole[homes[name]][name[len(homes[name]) + 1 :]]
+            name: whole[name] if name in whole else whole[locations[name]][name[len(locations[name]) + 1 :]]
             for name in names
         }
 
@@ -52,5 +52,5 @@ def _source(format: str, members: dict[str, Callable[[], IO[bytes]]]) -> Source:
         else:
             parts = numeric_parts(member, shape, dtype)
             source.shapes |= parts
-            homes |= dict.fromkeys(parts, member)
+            locations |= dict.fromkeys(parts, member)
     return source

@@ -23,7 +23,7 @@ from robodyn.logs.formats.dialect import SEPARATORS, Dialect, is_blank_or_commen
 from robodyn.logs.formats.source import Source, check_size
 
 SNIFFED_LINES = 1000
-LONGEST_LINE = 1_000_000
+MAX_LINE_LENGTH = 1_000_000
 BLOCK_CELLS = 200_000
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DATE = r"\d{4}-\d\d-\d\d"
@@ -69,11 +69,13 @@ def _lines(path: Path, max_gb: float) -> Iterator[str]:
     """The lines of a file, as long as it keeps within the limits."""
     size, limit = 0, max_gb * 1e9
     with _open(path) as file:
-        for line in iter(partial(file.readline, LONGEST_LINE), ""):
+        for line in iter(partial(file.readline, MAX_LINE_LENGTH), ""):
             if size == 0 and "\0" in line:
                 raise InputError("it is not UTF-8 text, nor an HDF5, MAT or NPZ file or a ROS bag")
-            if (length := len(line)) == LONGEST_LINE:
-                raise InputError(f"it has a line of over {LONGEST_LINE:,} characters: a row is one sample")
+            if (length := len(line)) == MAX_LINE_LENGTH:
+                raise InputError(
+                    f"a line has over {MAX_LINE_LENGTH:,} characters, but each line must hold one sample"
+                )
             if (size := size + length) > limit:
                 check_size(size, max_gb)
             yield line
@@ -120,7 +122,7 @@ def _ends_early(lines: list[str], separator: str) -> bool:
 
 
 def _column_names(dialect: Dialect) -> list[str]:
-    """The header's names. A column without one goes by its number, and namesakes are told apart by it."""
+    """The header's names. A column without one goes by its number, which also tells equal names apart."""
     names = dialect.names or [""] * dialect.width
     count = Counter(names)
     return [

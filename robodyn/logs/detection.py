@@ -14,18 +14,18 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def detect_layout(source: Source) -> str | None:
-    """The name of the built-in layout whose telltale arrays the file has. The most telling one wins."""
+    """The name of the built-in layout whose `detect` arrays the file has. The one with the most wins."""
     fitting = {
         name: len(layout.detect)
         for name, layout in built_in_layouts().items()
-        if layout.detect and all(_has(source.shapes, telltale) for telltale in layout.detect)
+        if layout.detect and all(_has(source.shapes, expected) for expected in layout.detect)
     }
     return max(fitting, key=lambda name: fitting[name], default=None)
 
 
-def _has(shapes: Shapes, telltale: str) -> bool:
+def _has(shapes: Shapes, expected: str) -> bool:
     """Is there an array that fits "name" or "name 12000x21"?"""
-    pattern, _, size = telltale.partition(" ")
+    pattern, _, size = expected.partition(" ")
     return any(size in ("", "x".join(map(str, shapes[name]))) for name in matching(pattern, shapes))
 
 
@@ -40,7 +40,7 @@ def complete_layout(source: Source, asked: Layout) -> Layout:
     guessed = Layout().updated(guess.selectors | {"joint_names": guess.joint_names})
     layout = guessed.updated(layout.given())
     if not layout.q:
-        raise LayoutNeeded("no joint positions were found by name")
+        raise LayoutNeeded("no column or array is named like a joint position (q1, elbow_pos)")
     if "tau" in unset and not layout.tau and guess.commanded:
         message = f"{guess.commanded[0]} looks commanded, not measured, so it is not read as the effort"
         warnings.warn(f"{message}: to use it, name it with --tau", RobodynWarning, stacklevel=2)

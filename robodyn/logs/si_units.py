@@ -13,7 +13,7 @@ from robodyn.logs.names import effort_kind
 from robodyn.logs.units import POSITION_UNITS, TIME_UNITS, UNITS, Unit, split_unit
 
 
-def interpret(columns: Columns, layout: Layout) -> Joints:
+def convert_to_si(columns: Columns, layout: Layout) -> Joints:
     """Bring the columns to SI units and one column per chosen joint, in place, and describe the joints."""
     count = columns.values["q"].shape[1]
     if layout.position_unit is None:
