@@ -1,85 +1,71 @@
 """The default model with one part taken out at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 from tasks import Split
+from torch import Tensor
 
 from robodyn import Prediction
-from robodyn.bayes.arrays import seeded
-from robodyn.models.block_training import Recipe
-from robodyn.models.blocks import Parts
 from robodyn.models.calibration import Calibration
-from robodyn.models.fleet import Fleet
-from robodyn.models.stages import HeldOut, set_up
-from robodyn.models.survey import survey
-from robodyn.models.workers import workers
-
-DEFAULT = Recipe()
-
-
-def without_residuals(parts: Parts, joint: bool, robot: bool) -> Parts:
-    gone = torch.tensor([joint, robot], device=parts.residual.device)
-    return parts._replace(
-        residual=parts.residual.masked_fill(gone, 0), strangeness=parts.strangeness.masked_fill(gone, 1)
-    )
+from robodyn.models.fit.recipe import Recipe, fit_recipe
+from robodyn.models.rows import Rows
+from robodyn.models.spec import CalibrationSpec
+from robodyn.models.terms.drive import DriveSpec
+from robodyn.models.terms.joint_residual import JointResidual, JointResidualSpec
+from robodyn.models.terms.residual import ResidualTerm
+from robodyn.models.terms.rigid_body import RigidBodySpec
+from robodyn.models.terms.robot_residual import RobotResidual, RobotResidualSpec
 
 
-# These hide something from the calibration, which is then fitted anew.
-HIDDEN: dict[str, Callable[[Parts], Parts]] = {
-    "nothing": lambda parts: parts,
-    "the joints' LDGBLLs": lambda parts: without_residuals(parts, True, False),
-    "the robot's LDGBLL": lambda parts: without_residuals(parts, False, True),
-    "both LDGBLLs": lambda parts: without_residuals(parts, True, True),
-    "their variance (no fading)": lambda parts: parts._replace(
-        strangeness=torch.ones_like(parts.strangeness)
+class Unfading(ResidualTerm):
+    """A residual whose variance ratio is 1 everywhere."""
+
+    def mean_and_ratio(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        mean, ratio = super().mean_and_ratio(output)
+        return mean, torch.zeros_like(ratio) + 1
+
+
+class UnfadingJointSpec(JointResidualSpec, tag="unfading_joint", frozen=True): ...
+
+
+class UnfadingRobotSpec(RobotResidualSpec, tag="unfading_robot", frozen=True): ...
+
+
+class UnfadingJoint(Unfading, JointResidual, spec=UnfadingJointSpec): ...
+
+
+class UnfadingRobot(Unfading, RobotResidual, spec=UnfadingRobotSpec): ...
+
+
+RECIPES = {
+    "nothing": Recipe(),
+    "the joints' LDGBLLs": Recipe().without("joint_residual"),
+    "the robot's LDGBLL": Recipe().without("robot_residual"),
+    "both LDGBLLs": Recipe().without("joint_residual", "robot_residual"),
+    "their variance (no fading)": Recipe(
+        terms=(RigidBodySpec(), DriveSpec(), UnfadingJointSpec(), UnfadingRobotSpec())
     ),
-    "static friction at rest": lambda parts: parts._replace(static_friction=0 * parts.static_friction),
-    "caution in new poses": lambda parts: parts._replace(overreach=0 * parts.overreach),
-}
-# These need a training of their own: whether there is a chain, and the recipe.
-RETRAINED = {
-    "the LD prior": (
-        True,
-        Recipe(
-            joint=replace(DEFAULT.joint, derivative_prior=None),
-            robot=replace(DEFAULT.robot, derivative_prior=None),
-        ),
+    "static friction at rest": Recipe(
+        terms=(RigidBodySpec(), DriveSpec(breakaway_speed=0), JointResidualSpec(), RobotResidualSpec())
     ),
-    "tempering": (True, Recipe(tempered=False)),
-    "the rigid-body chain": (False, DEFAULT),
+    "caution in new poses": Recipe(calibration=CalibrationSpec(new_pose_factor=1)),
+    "the LD prior": Recipe(schedule=lambda schedule: replace(schedule, derivative_prior=None)),
+    "tempering": Recipe(tempered=False),
+    "the rigid-body chain": Recipe().without("rigid_body"),
 }
 IN_SAMPLE, UNFITTED = "held-out regions (calibrated on training rows)", "calibration (its priors alone)"
-NAMES = (*HIDDEN, *RETRAINED, IN_SAMPLE, UNFITTED)
+NAMES = (*RECIPES, IN_SAMPLE, UNFITTED)
 
 
 def predictions(split: Split, seed: int, device: str) -> Iterator[tuple[str, Prediction]]:
-    """For each of NAMES, the prediction of the model without it. All share one kinematic search."""
-    state = [
-        torch.tensor(signal, device=device).float()
-        for signal in (split.test.q, split.test.qd, split.test.qdd)
-    ]
-    with workers(torch.device(device), 0, progress=False) as team:
-        problems = {
-            physics: set_up(survey(split.train, Fleet()), None, physics, torch.device(device), Fleet())
-            for physics in (True, False)
-        }
-        problem, generator = problems[True], seeded(seed)
-        table, after_search = problem.find_kinematics(generator, team), generator.get_state()
-
-        blocks, held_out, _ = problem.train(table, DEFAULT, generator, team)
-        parts = blocks(*state)
-        for name, hide in HIDDEN.items():
-            yield (
-                name,
-                problem.calibrate([HeldOut(hide(seen), tau) for seen, tau in held_out.values()])(hide(parts)),
-            )
-        yield IN_SAMPLE, problem.calibrate([HeldOut(blocks(*problem.rows.state), problem.measured)])(parts)
-        yield UNFITTED, Calibration(problem.structure.joints).to(device)(parts)
-
-        for name, (physics, recipe) in RETRAINED.items():
-            blocks, held_out, _ = problems[physics].train(
-                table, recipe, generator.set_state(after_search), team
-            )
-            yield name, problems[physics].calibrate(list(held_out.values()))(blocks(*state))
+    """For each of NAMES, the prediction of the model without it."""
+    models = {name: fit_recipe(recipe, split.train, seed, device=device) for name, recipe in RECIPES.items()}
+    whole = models["nothing"].core
+    train, test = (Rows.of(log, whole.anchor) for log in (split.train, split.test))
+    for name, model in models.items():
+        yield name, model.core(test)
+    calibration, parts = Calibration(whole.spec).to(device), whole.term_sum(test)
+    yield UNFITTED, calibration(parts)
+    yield IN_SAMPLE, calibration.fit([(whole.term_sum(train), train.effort)], range(test.q.shape[1]))(parts)

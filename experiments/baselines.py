@@ -15,7 +15,7 @@ from tasks import Split
 from torch import Tensor, nn
 
 import robodyn
-from robodyn.models.scales import evenly
+from robodyn.models.rows import evenly
 
 Regressor = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 

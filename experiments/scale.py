@@ -15,9 +15,8 @@ import numpy as np
 import torch
 
 import robodyn
-from robodyn.models.inverse import internals
-from robodyn.models.scales import Rows
-from robodyn.models.survey import SAMPLE_ROWS
+from robodyn.models.fit.sample import SAMPLE_ROWS
+from robodyn.models.rows import Rows
 from robodyn.sim.motion import random_waves
 from robodyn.sim.robot import SimulatedRobot
 
@@ -77,12 +76,12 @@ def updates() -> None:
     signals = Rows(*(torch.tensor(signal[:rows]).float() for signal in (log.q, log.qd, log.qdd, log.tau)))
     for half_life in (None, 2000):
         model, decay = deepcopy(fitted), 0.5 ** (1 / (half_life or np.inf))
-        blocks, _ = internals(model)
+        terms, posterior = model.core.term_sum, model.core.term_sum.posterior
         for chunk in signals.chunks():
-            for z in torch.cat(blocks.stacked_columns(chunk), 1).double().permute(2, 0, 1).contiguous():
-                blocks.moments.baddbmm_(z[:, :, None], z[:, None], beta=decay)
-                blocks.rows = decay * blocks.rows + 1
-        blocks.physics.row_weight *= SAMPLE_ROWS / max(blocks.rows, SAMPLE_ROWS)
+            for z in torch.cat(terms.stacked_columns(chunk), 1).double().permute(2, 0, 1).contiguous():
+                posterior.moments.baddbmm_(z[:, :, None], z[:, None], beta=decay)
+                posterior.rows = decay * posterior.rows + 1
+        posterior.row_weight *= SAMPLE_ROWS / max(posterior.rows, SAMPLE_ROWS)
         for row in range(rows, rows + calls):
             model.update(log.select(slice(row, row + 1)), half_life=half_life)
         at_once = deepcopy(fitted).update(log.select(slice(rows + calls)), half_life=half_life)

@@ -21,7 +21,6 @@ from tasks import wam
 from torch import Tensor, nn
 
 import robodyn
-from robodyn.models.inverse import internals
 
 ROWS, ROUNDS = 4096, 15
 GP_ROWS = 3000
@@ -92,9 +91,9 @@ def latency(name: str, call: Callable[[int], object]) -> None:
 
 
 def arithmetic(model: robodyn.InverseDynamics, device: str) -> Callable[[], object]:
-    """One large matrix product with as many multiplications as the model's heads have for ROWS rows."""
-    heads = internals(model)[0].heads
-    side = round(sum(int(dense.weight.count_nonzero()) for head in heads for dense in head.dense) ** 0.5)
+    """One large matrix product with as many multiplications as the model's predictors have for ROWS rows."""
+    predictors = model.core.predictors
+    side = round(sum(int(dense.weight.count_nonzero()) for each in predictors for dense in each.dense) ** 0.5)
     left, right, out = (torch.randn(rows, side, device=device) for rows in (ROWS, side, ROWS))
     return lambda: torch.mm(left, right, out=out)
 

@@ -7,16 +7,12 @@ import pytest
 import torch
 
 import robodyn
-from robodyn.models import fitting
-from robodyn.models.block_training import Recipe
+from robodyn.models.fit import recipe
 from robodyn.sim.motion import random_waves
 
 torch.set_num_threads(1)  # small matrices, perhaps on a busy machine
 
-QUICK = Recipe(
-    joint=replace(Recipe().joint, warm_start_steps=60, steps=3),
-    robot=replace(Recipe().robot, warm_start_steps=150, steps=3),
-)
+QUICK = recipe.Recipe(schedule=lambda own: replace(own, warm_start_steps=own.warm_start_steps // 11, steps=3))
 
 
 def pytest_configure(config):
@@ -38,7 +34,7 @@ def real_data():
 @pytest.fixture
 def quick(monkeypatch):
     """Train the networks briefly. Kinematics, physics and calibration run in full."""
-    monkeypatch.setattr(fitting, "Recipe", lambda: QUICK)
+    monkeypatch.setattr(recipe, "DEFAULT_RECIPE", QUICK)
 
 
 def _two_link_effort(q, qd, qdd):
@@ -69,5 +65,5 @@ def arm():
 def model(arm):
     """Of the two-link arm. Shared, so tests must not change it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "Recipe", lambda: QUICK)
+        patch.setattr(recipe, "DEFAULT_RECIPE", QUICK)
         return robodyn.fit(robodyn.Log(**arm(), joint_names=["shoulder", "elbow"]))

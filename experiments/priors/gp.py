@@ -10,7 +10,7 @@ from gpytorch.kernels import Kernel, RBFKernel, ScaleKernel
 from torch import Tensor
 
 from priors.regressor import Regressor
-from robodyn.models.scales import evenly
+from robodyn.models.rows import evenly
 
 POSTERIOR_ROWS = 3000
 by_cholesky = gpytorch.settings.fast_computations(False, False, False)

@@ -10,8 +10,7 @@ from robodyn.checks.findings import Event, Finding
 from robodyn.checks.joint_limits import probability
 from robodyn.checks.predicted_log import PredictedLog
 from robodyn.logs.log import episode_slices
-from robodyn.models.baseline import LAGS, Baseline, Errors
-from robodyn.models.inverse import baseline_of
+from robodyn.models.baseline import Baseline, Errors
 
 REVERSAL_SPEED = 0.1  # relative to the typical one
 
@@ -28,7 +27,7 @@ CHANNELS = (Channel("sudden", 0.02), Channel("sudden", 0.2), Channel("slow", 3.0
 def judge_anomalies(motion: PredictedLog, false_alarm_rate: float) -> tuple[Finding, list[Event], np.ndarray]:
     log, prediction = motion.log, motion.prediction
     alarms = np.zeros((len(log), len(CHANNELS), len(log.joints)), np.int8)
-    detector = AnomalyDetector(baseline_of(motion.model), log.actuated, motion.period, false_alarm_rate)
+    detector = AnomalyDetector(motion.model.core.baseline, log.actuated, motion.period, false_alarm_rate)
     if log.tau is None or log.qd is None:
         return Finding(None, "Not checked: the log has no measured effort."), [], np.zeros(log.q.shape, bool)
     error, speed = log.tau - prediction.mean, log.qd / motion.standardiser.typical_speed
@@ -113,5 +112,7 @@ def _left_by_averaging(baseline: Baseline, period: float, gain: float) -> np.nda
         return np.ones(1)
     lags = np.arange(np.ceil(8 / gain))
     weights = (1 - gain) ** lags * np.where(lags > 0, 2, 1)
-    correlation = [np.interp(lags * period / baseline.period, LAGS, each) for each in baseline.correlation]
+    correlation = [
+        np.interp(lags * period / baseline.period, baseline.lags, each) for each in baseline.correlation
+    ]
     return correlation @ weights / weights.sum()

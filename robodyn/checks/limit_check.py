@@ -9,7 +9,6 @@ import numpy as np
 from robodyn.checks import exceedance
 from robodyn.checks.findings import Event, Finding
 from robodyn.checks.predicted_log import PredictedLog
-from robodyn.models.inverse import baseline_of
 
 NEARBY_ROWS = 500
 SLOWEST = 20.0
@@ -64,7 +63,7 @@ def judge_limits(
 
 def _joint_risks(motion: PredictedLog, margins: exceedance.Margins, factor: float, rows: slice) -> np.ndarray:
     return exceedance.trajectory_risk(
-        margins, motion.stretch[rows], factor * motion.period, baseline_of(motion.model)
+        margins, motion.stretch[rows], factor * motion.period, motion.model.core.baseline
     )
 
 

@@ -15,9 +15,8 @@ from robodyn.deploy.realtime import realtime
 from robodyn.errors import InputError
 from robodyn.logs.filtering import CUTOFF_RANGE
 from robodyn.logs.settings import Preparation
-from robodyn.models.baseline import Standardiser
-from robodyn.models.inverse import InverseDynamics, baseline_of, internals, preparation_of
-from robodyn.models.scales import LARGEST
+from robodyn.models.inverse import InverseDynamics, core_of
+from robodyn.models.rows import LARGEST_SIGNAL
 
 LEAST_CUTOFF = 10.0  # Hz: a filter chosen for slow logs would be late, and would flatten faster motion
 
@@ -82,15 +81,15 @@ class Monitor:
         cutoff: float | None = None,
         delay: float | None = None,
     ) -> None:
-        self._standardiser, joints = Standardiser(*internals(model)), model.joints
+        self._standardiser, joints = core_of(model).standardiser(), model.joints
         if not (isinstance(period, int | float | np.number) and 1e-5 <= period <= 1):
             raise InputError(f"period is in seconds, and must lie between 1e-5 and 1, not {period!r}")
         if delay is not None and not (isinstance(delay, int | float | np.number) and 0 <= delay < np.inf):
             raise InputError(f"delay must be zero or more seconds, not {delay!r}")
-        baseline, settings = baseline_of(model), preparation_of(model).updated(Preparation(cutoff))
+        baseline, settings = model.core.baseline, model.preparation.updated(Preparation(cutoff))
         self._limits, self._max_risk = effort_limits(limits, joints), probability("max_risk", max_risk)
         self._limited, self._period = limits is not None, period
-        self._threshold, self._predict = baseline.novelty_threshold, realtime(model)
+        self._predict = realtime(model)
         self._detector = AnomalyDetector(baseline, joints.actuated, period, false_alarm_rate)
         cutoff = settings.cutoff or LEAST_CUTOFF
         cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff
@@ -122,7 +121,7 @@ class Monitor:
                 raise ValueError("q and tau are needed, and qd with qdd")
         except (TypeError, ValueError) as error:
             raise InputError(f"each signal must hold {len(self._limits)} numbers: {error}") from error
-        if not np.abs(sample).max() < LARGEST:
+        if not np.abs(sample).max() < LARGEST_SIGNAL:
             return self._unjudged("bad sample")
         if len(sample) != self._given:
             self.reset()
@@ -142,10 +141,10 @@ class Monitor:
         self, delay: float, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray, tau: np.ndarray
     ) -> Verdict:
         try:
-            mean, std, epistemic_std, _, strangeness = self._predict.everything(q, qd, qdd)
+            mean, std, epistemic_std, _, novelties = self._predict.everything(q, qd, qdd)
         except InputError:
             return self._unjudged("bad sample")
-        error, novelty, risk = tau - mean, float(strangeness[0]) / self._threshold, np.zeros_like(mean)
+        error, novelty, risk = tau - mean, float(novelties[0]), np.zeros_like(mean)
         errors = self._standardiser(error[None], std[None], epistemic_std[None], qd[None])
         anomalous = self._detector(errors, qd[None] / self._standardiser.typical_speed)[0].any(axis=0)
         if self._limited:

@@ -9,7 +9,8 @@ from robodyn.checks.findings import Event, Finding
 from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
 from robodyn.logs.log import Log, episode_slices
 from robodyn.models.baseline import Baseline
-from robodyn.models.inverse import CPU_ROWS, InverseDynamics, baseline_of, internals
+from robodyn.models.inverse import CPU_ROWS, InverseDynamics
+from robodyn.models.rows import Rows
 
 SIGNALS = ("position", "velocity", "acceleration")
 # A familiar motion has novel rows too, so a stretch of them counts once log novelty × time adds up to this.
@@ -22,10 +23,8 @@ EXPLAINED_ROWS, EXPLAINED_EVENTS = 64, 1000
 @torch.no_grad()
 def novelty(model: InverseDynamics, log: Log) -> np.ndarray:
     """Per row of a prepared log. Above 1, a row is novel."""
-    blocks, _ = internals(model)
-    chunks = _state(model, log, slice(None)).split(CPU_ROWS, 1)
-    strangeness = torch.cat([blocks.strangeness(*chunk) for chunk in chunks])
-    return strangeness.cpu().double().numpy() / baseline_of(model).novelty_threshold
+    chunks = Rows.of(log, model.core.anchor).chunks(CPU_ROWS)
+    return torch.cat([model.core.novelty(rows) for rows in chunks]).cpu().double().numpy()
 
 
 class NoveltyEvidence:
@@ -51,7 +50,7 @@ def judge_novelty(motion: PredictedLog, scores: np.ndarray) -> tuple[Finding, li
     found = sorted(motion.runs(novel), key=lambda run: -added[run.stop - 1])
     lasting = [run for run in found if added[run.stop - 1] >= ENOUGH_EVIDENCE]
     share = f"{novel.mean():.1%} of the rows are novel"
-    if baseline_of(motion.model) == Baseline():
+    if motion.model.core.baseline == Baseline():
         share += " (this older model has no measured threshold: fit it again)"
     if not lasting and novel.mean() < NOVEL_SHARE:
         return Finding(True, f"The motion is familiar: {share}, and none of them for long."), []
@@ -77,21 +76,16 @@ def _causes(model: InverseDynamics, log: Log, rows: np.ndarray) -> list[tuple[in
     A signal's share is its distance from the log's centre times the slope of the log novelty along it. For a
     Mahalanobis distance, those shares would add up to the whole.
     """
-    blocks, _ = internals(model)
-    state = _state(model, log, rows[:: 1 + len(rows) // EXPLAINED_ROWS]).requires_grad_()
+    core, rows = model.core, rows[:: 1 + len(rows) // EXPLAINED_ROWS]
+    signals = np.stack([np.asarray(signal)[rows] for signal in (log.q, log.qd, log.qdd)])
+    state = core.anchor.new_tensor(signals).requires_grad_()
     with torch.enable_grad():
-        (slopes,) = torch.autograd.grad(blocks.strangeness(*state).log().sum(), state)
+        (slopes,) = torch.autograd.grad(core.novelty(Rows(*state)).log().sum(), state)
     distance = state.detach().clone()
-    distance[0] -= blocks.scales.centre
-    free = np.flatnonzero(blocks.structure.free).tolist()
+    distance[0] -= core.scales.centre
+    free = np.flatnonzero(core.topology.continuous).tolist()
     distance[0, :, free] = distance[0, :, free].sin()  # a whole turn is no distance
     shares = (distance * slopes).mean(1).cpu().numpy()
     first, *others = zip(*np.unravel_index(np.argsort(-shares, axis=None)[:3], shares.shape), strict=True)
     largest = [first, *(place for place in others if shares[place] > abs(shares[first]) / 3)]
     return [(int(joint), SIGNALS[signal]) for signal, joint in largest]
-
-
-def _state(model: InverseDynamics, log: Log, rows: np.ndarray | slice) -> torch.Tensor:
-    return internals(model)[1].trust.new_tensor(
-        np.stack([np.asarray(s)[rows] for s in (log.q, log.qd, log.qdd)])
-    )

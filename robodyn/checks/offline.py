@@ -13,8 +13,7 @@ from robodyn.checks.result import CheckResult
 from robodyn.errors import InputError
 from robodyn.logs.clock import stretch_numbers
 from robodyn.logs.log import Log
-from robodyn.models.baseline import Standardiser
-from robodyn.models.inverse import InverseDynamics, baseline_of, internals, prepared_for
+from robodyn.models.inverse import InverseDynamics, core_of, prepared_for
 
 
 def check(
@@ -36,7 +35,7 @@ def check(
         max_risk: the accepted probability that any joint exceeds its limit anywhere in the log.
         false_alarm_rate: the accepted share of a healthy robot's rows that are marked as anomalous.
     """
-    standardiser = Standardiser(*internals(model))
+    standardiser = core_of(model).standardiser()
     bounds, prepared = effort_limits(limits, model.joints), prepared_for(model, log)
     max_risk = probability("max_risk", max_risk)
     checked = prepared.log
@@ -46,7 +45,7 @@ def check(
             f"row {prepared.rows[sound.argmin()]} is so extreme that it has no finite prediction"
         )
 
-    period, stretch = baseline_of(model).period_of(checked), stretch_numbers(checked)
+    period, stretch = model.core.baseline.period_of(checked), stretch_numbers(checked)
     motion = PredictedLog(model, standardiser, prepared, prediction, period, stretch)
     novel, novel_events = judge_novelty(motion, scores)
     within, limit_events, risks = judge_limits(motion, bounds, max_risk)

@@ -5,9 +5,9 @@ from pathlib import Path
 import casadi
 from casadi import MX
 
-from robodyn.models.heads import Head
-from robodyn.models.inverse import InverseDynamics, internals
-from robodyn.models.kernel.stages import MOMENTS, parameter_vector, trace
+from robodyn.models.compiled_prediction.trace import MOMENTS, parameter_vector, trace
+from robodyn.models.inverse import InverseDynamics, core_of
+from robodyn.models.predictor import Predictor
 from robodyn.storage.atomic import atomic_path
 
 _ACTIVATIONS = {"tanh": casadi.tanh, "silu": lambda x: x * (1 + casadi.tanh(x / 2)) / 2}  # never overflows
@@ -22,27 +22,27 @@ def write_casadi(model: InverseDynamics, path: Path) -> list[Path]:
 
 def casadi_function(model: InverseDynamics) -> casadi.Function:
     """(q, qd, qdd) to the four MOMENTS, in float64. CasADi can differentiate it to any order."""
-    (blocks, calibration), joints = internals(model), len(model.joints)
-    stages, parameters = trace(blocks.structure), casadi.DM(parameter_vector(blocks, calibration).tolist())
+    core, joints = core_of(model), len(model.joints)
+    traced, parameters = trace(core.spec), casadi.DM(parameter_vector(core).tolist())
     signals = {name: MX.sym(name, joints) for name in ("q", "qd", "qdd")}
     state = casadi.vertcat(*signals.values())
-    inputs, outputs, read = stages.before_heads(parameters, state), [], 0
-    for head in blocks.heads:
-        for member in range(head.batch):
-            outputs.append(_head(head, member, inputs[read : (read := read + head.inputs)]))
-    moments = casadi.vertsplit(stages.after_heads(parameters, state, casadi.vertcat(*outputs)), joints)
+    inputs, outputs, read = traced.before_predictors(parameters, state), [], 0
+    for predictor in core.predictors:
+        for member in range(predictor.batch):
+            outputs.append(_predict(predictor, member, inputs[read : (read := read + predictor.inputs)]))
+    moments = casadi.vertsplit(traced.after_predictors(parameters, state, casadi.vertcat(*outputs)), joints)
     return casadi.Function(
         "inverse_dynamics", [*signals.values()], moments[: len(MOMENTS)], [*signals], [*MOMENTS]
     )
 
 
-def _head(head: Head, member: int, x: MX) -> MX:
+def _predict(predictor: Predictor, member: int, x: MX) -> MX:
     *layers, (readout, offset) = (
         (casadi.sparsify(casadi.DM(dense.weight[member].tolist())), casadi.DM(dense.bias[member].tolist()))
-        for dense in head.dense
+        for dense in predictor.dense
     )
     hidden = x
     for weight, bias in layers:
-        hidden = _ACTIVATIONS[head.activation](weight @ hidden + bias)
+        hidden = _ACTIVATIONS[predictor.activation](weight @ hidden + bias)
     product = readout @ (casadi.vertcat(hidden, x) if layers else x) + offset
-    return casadi.vertcat(product[: head.outputs], casadi.sumsqr(product[head.outputs :]))
+    return casadi.vertcat(product[: predictor.outputs], casadi.sumsqr(product[predictor.outputs :]))

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from robodyn.errors import InputError
-from robodyn.models.inverse import InverseDynamics, internals
-from robodyn.models.kernel.stages import MOMENTS
+from robodyn.models.compiled_prediction.trace import MOMENTS
+from robodyn.models.inverse import InverseDynamics, core_of
+from robodyn.models.rows import Rows
 from robodyn.storage.atomic import atomic_path
 
 OPSET = 18
@@ -20,10 +21,10 @@ OPSET = 18
 class _Moments(nn.Module):
     def __init__(self, model: InverseDynamics) -> None:
         super().__init__()
-        self.blocks, self.calibration = deepcopy(internals(model))
+        self.core = deepcopy(core_of(model))
 
     def forward(self, q: Tensor, qd: Tensor, qdd: Tensor) -> tuple[Tensor, ...]:
-        prediction = self.calibration(self.blocks(q, qd, qdd))
+        prediction = self.core(Rows(q, qd, qdd))
         return tuple(getattr(prediction, name) for name in MOMENTS)
 
 
@@ -52,7 +53,7 @@ def write_onnx(model: InverseDynamics, path: Path) -> list[Path]:
             "robodyn_export_version": 1,
             "joint_names": model.joints.names,
             "effort_units": model.joints.effort_units,
-            "dof": module.calibration.dof,
+            "dof": module.core.dof,
         }
         program.model.metadata_props.update({key: json.dumps(value) for key, value in described.items()})
         program.save(scratch, external_data=False)

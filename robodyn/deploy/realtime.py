@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn.errors import InputError
-from robodyn.models.inverse import InverseDynamics, internals
-from robodyn.models.kernel import runner
-from robodyn.models.kernel.source import kernel_weights
-from robodyn.models.kernel.stages import RESULTS
-from robodyn.models.structure import Structure
+from robodyn.models.compiled_prediction import runner
+from robodyn.models.compiled_prediction.source import packed_weights
+from robodyn.models.compiled_prediction.trace import RESULTS
+from robodyn.models.inverse import InverseDynamics, core_of
+from robodyn.models.spec import ModelSpec
 
 
 class RealtimeStep:
     """`mean, std = step(q, qd, qdd)`, all (joints,). It has buffers of its own, so make one per thread."""
 
-    def __init__(self, structure: Structure, weights: np.ndarray) -> None:
-        self._structure, self._weights, joints = structure, weights, structure.joints
-        self._shape, self._function = (joints,), runner.compiled(structure, lanes=1)
+    def __init__(self, spec: ModelSpec, weights: np.ndarray) -> None:
+        self._spec, self._weights, joints = spec, weights, spec.topology.joints
+        self._shape, self._function = (joints,), runner.compiled(spec, lanes=1)
         self._q, self._qd, self._qdd = state = np.zeros((3, joints), np.float32)
         self._results = np.zeros((RESULTS, joints), np.float32)
         addresses = (ctypes.c_void_p(array.ctypes.data) for array in (*state, self._results))
@@ -26,7 +26,7 @@ class RealtimeStep:
 
     def __reduce__(self) -> tuple:
         """A copy needs addresses of its own."""
-        return type(self), (self._structure, self._weights)
+        return type(self), (self._spec, self._weights)
 
     def __call__(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         results = self.everything(q, qd, qdd)
@@ -52,5 +52,5 @@ def realtime(model: InverseDynamics) -> RealtimeStep:
 
     This needs a C compiler. It takes seconds for the first model of a robot, and milliseconds after that.
     """
-    blocks, calibration = internals(model)
-    return RealtimeStep(blocks.structure, kernel_weights(blocks, calibration, lanes=1))
+    core = core_of(model)
+    return RealtimeStep(core.spec, packed_weights(core, lanes=1))

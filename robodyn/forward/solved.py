@@ -14,18 +14,18 @@ from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.forward.dynamics import ForwardDynamics, Step, as_given
 from robodyn.forward.effort_error import EffortError
-from robodyn.models.columns import ROTOR
 from robodyn.models.inverse import InverseDynamics
+from robodyn.models.rows import Rows
 from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.definite import missing_diagonal, solve_definite
 
 CORRECTIONS = 6
 LEAST_INERTIA = 0.01  # of a joint's own, in the middle of the logged poses
-CREEP = 0.03  # relative to the typical speed: below it, friction counts as viscous
+VISCOUS_SPEED = 0.03  # relative to the typical speed: below it, friction counts as viscous
 
 
 class _Solution(NamedTuple):
-    motion: tuple[Tensor, Tensor, Tensor]  # the q, q̇ and q̈ at which the model gives the effort
+    motion: Rows  # the q, q̇ and q̈ at which the model gives the effort
     slope: Tensor  # of the effort by q̈, in N m or N, (rows, joints, joints); positive definite
 
 
@@ -37,20 +37,24 @@ class SolvedDynamics(ForwardDynamics):
     """
 
     driven: Tensor  # (actuated, joints), the joint of each action
+    gain: Tensor
     rotor_inertia: Tensor
+    static_friction: Tensor
     least_inertia: Tensor
 
     def __init__(self, model: InverseDynamics, dt: float) -> None:
-        error, joints = EffortError(model), len(model.joints)
+        core = deepcopy(model.core)
+        error, joints = EffortError(core), len(model.joints)
         super().__init__(2 * joints, sum(model.joints.actuated), error.draw_size)
-        self.dt, self._model, self._error = dt, deepcopy(model), error
-        physics, scales = model._blocks.physics, model._blocks.scales
-        self.anchor = self.anchor.to(physics.noise)
-        inertial = (physics.weights[0, : physics.shared] * physics.inertial_scale).unflatten(0, (-1, 10))
-        self._bodies = None if physics.chain is None else Bodies(physics.chain, inertial)
-        unit = scales.effort / scales.acceleration / physics.gain
-        self.register_buffer("driven", identity(joints, unit)[model._blocks.structure.driven])
-        self.register_buffer("rotor_inertia", physics.weights[:, physics.shared + ROTOR] * unit)
+        self.dt, self._model, self._error = dt, core, error
+        mechanics, scales, self.anchor = core.mechanics(), core.scales, self.anchor.to(core.anchor)
+        chain, inertial = mechanics.chain, mechanics.inertial
+        self._bodies = None if chain is None or inertial is None else Bodies(chain, inertial)
+        unit = scales.effort / scales.acceleration / mechanics.gain
+        self.register_buffer("driven", identity(joints, unit)[core.topology.driven])
+        self.register_buffer("gain", mechanics.gain.clone())
+        self.register_buffer("rotor_inertia", mechanics.rotor_inertia / mechanics.gain)
+        self.register_buffer("static_friction", mechanics.static_friction / mechanics.gain)
         typical = self._learned_mass(scales.centre).diagonal().abs()
         self.register_buffer("least_inertia", LEAST_INERTIA * typical.maximum(LEAST_INERTIA * unit))
 
@@ -69,33 +73,29 @@ class SolvedDynamics(ForwardDynamics):
         def step(state: Tensor, action: Tensor, noise: Tensor | None = None) -> Tensor:
             rows, joints = state.flatten(0, 1), len(self.rotor_inertia)
             motion, slope = self._solve(rows, action.flatten(0, 1))
-            sources = self._error.sources(self._model, *motion)
+            sources = self._model.error_sources(motion)
             error = self._error(sources, draws, None if noise is None else noise[..., :joints]).flatten(0, 1)
-            shift = solve_definite(slope, (error / self._model._blocks.physics.gain)[..., None])[..., 0]
-            return self._advance(rows, motion[2] - shift).view_as(state)
+            shift = solve_definite(slope, (error / self.gain)[..., None])[..., 0]
+            return self._advance(rows, motion.qdd - shift).view_as(state)
 
         return step
 
     def _mean(self, state: Tensor, action: Tensor) -> Tensor:
-        return self._advance(state, self._solve(state, action).motion[2])
+        return self._advance(state, self._solve(state, action).motion.qdd)
 
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:
         motion, slope = self._solve(state, action)
-        shared, own, noise = self._error.sources(self._model, *motion)
-        response = solve_definite(
-            slope, self._model._blocks.physics.gain.reciprocal().diag().expand_as(slope)
-        )
+        shared, own, noise = self._model.error_sources(motion)
+        response = solve_definite(slope, self.gain.reciprocal().diag().expand_as(slope))
         epistemic = (response @ shared).square().sum(-1) + (response.square() @ own.square()).sum(-1)
         aleatoric = (response * noise[:, None]).square().sum(-1)
         epistemic, aleatoric = (
             self._advance(torch.zeros_like(state), v.sqrt()) for v in (epistemic, aleatoric)
         )
-        return Prediction(
-            self._advance(state, motion[2]), epistemic, aleatoric, 2 * self._model._calibration.dof
-        )
+        return Prediction(self._advance(state, motion.qdd), epistemic, aleatoric, 2 * self._model.dof)
 
     def _solve(self, state: Tensor, action: Tensor) -> _Solution:
-        physics, scales = self._model._blocks.physics, self._model._blocks.scales
+        scales = self._model.scales
         (q, qd), effort = state.chunk(2, -1), action @ self.driven
         q = q + self.dt / 2 * qd
         mass = self._learned_mass(q)
@@ -104,7 +104,7 @@ class SolvedDynamics(ForwardDynamics):
 
         def damping(velocity: Tensor) -> Tensor:
             """Dry friction over speed. Its true slope is smaller, so steps with this one do not overshoot."""
-            return physics.static_friction / physics.gain / (velocity.abs() + CREEP * scales.speed)
+            return self.static_friction / (velocity.abs() + VISCOUS_SPEED * scales.speed)
 
         # Velocities count halfway through the step, which is accurate, or at its end where friction could
         # stop the joint within it, which does not chatter.
@@ -113,7 +113,7 @@ class SolvedDynamics(ForwardDynamics):
         qdd = step = before = torch.zeros_like(q)
         for _ in range(CORRECTIONS):
             velocity = qd + when * qdd
-            lacking = (effort - self._model.predict_mean(q, velocity, qdd)) / physics.gain - added * qdd
+            lacking = (effort - self._model.mean(Rows(q, velocity, qdd))) / self.gain - added * qdd
             # The networks and the reversal terms may be steeper still, which the last step has shown.
             surprise = before - lacking - (mass @ step[..., None])[..., 0]
             steepness = (surprise * step / (step.square() + 1e-4 * scales.acceleration.square())).relu()
@@ -121,7 +121,7 @@ class SolvedDynamics(ForwardDynamics):
             step, before = solve_definite(slope, lacking[..., None])[..., 0], lacking
             qdd = qdd + step
         velocity = qd + when * qdd
-        return _Solution((q, velocity, qdd), mass + torch.diag_embed(when * damping(velocity)))
+        return _Solution(Rows(q, velocity, qdd), mass + torch.diag_embed(when * damping(velocity)))
 
     def _learned_mass(self, q: Tensor) -> Tensor:
         rotors = torch.diag_embed(self.rotor_inertia.expand_as(q))
@@ -139,7 +139,7 @@ def forward_model(model: InverseDynamics, dt: float) -> SolvedDynamics:
     if not isinstance(dt, Real) or not 0 < dt <= 1:
         raise InputError(f"dt must be the seconds per step, above 0 and at most 1, not {dt!r}")
     dynamics = SolvedDynamics(model, float(dt))
-    added = missing_diagonal(dynamics._learned_mass(model._blocks.scales.centre), dynamics.least_inertia)
+    added = missing_diagonal(dynamics._learned_mass(model.core.scales.centre), dynamics.least_inertia)
     if names := [name for name, amount in zip(model.joints.names, added.tolist(), strict=True) if amount > 0]:
         message = (
             f"the learned inertia of {', '.join(names)} is too small, and was raised: record faster motion"

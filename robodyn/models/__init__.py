@@ -1,1 +1,1 @@
-"""The inverse dynamics model: fitting, calibration, metrics and model files."""
+"""The inverse model. Other folders use `inverse`, `model` and the plain data that they hand out."""

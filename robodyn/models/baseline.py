@@ -1,41 +1,33 @@
 """What the robot is like when all is well, as measured by the fit. The risk checks compare with this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from torch import Tensor
 
 from robodyn.logs.clock import sample_period
 from robodyn.logs.log import Log
-from robodyn.models.blocks import Blocks
-from robodyn.models.calibration import HOPELESS, REST_SPEED, TERMS, Calibration
 
-LAGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)  # rows
-ASSUMED_PERIOD = 0.01  # s, for a log without a clock
-FAMILIAR_SHARE = 0.98  # of the rows in held-out blocks of time
 _SQUEEZED = np.linspace(0, 20, 201)
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """The defaults stand in for a model of format version 1, which has no baseline.
+    """The defaults stand in where nothing was measured.
 
     Attributes:
-        novelty_threshold: the strangeness of the robot's residual above which a row is novel.
+        novelty_threshold: the variance ratio of the robot's residual above which a row is novel.
         period: seconds between the rows of the fitted log.
-        correlation: of each joint's standardised error with itself, at each of LAGS. None if unknown.
+        correlation: of each joint's standardised error with itself, at each of `lags`. None if unknown.
+        lags: in rows.
     """
 
     novelty_threshold: float = 5.0
-    period: float = ASSUMED_PERIOD
+    period: float = 0.01
     correlation: tuple[tuple[float, ...], ...] | None = None
-
-    @classmethod
-    def from_dict(cls, stored: dict) -> Self:
-        correlation = stored["correlation"] and tuple(map(tuple, stored["correlation"]))
-        return cls(stored["novelty_threshold"], stored["period"], correlation)
+    lags: tuple[int, ...] = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
 
     def period_of(self, log: Log) -> float:
         """A log without a clock is taken to be sampled like the fitted one."""
@@ -53,18 +45,21 @@ class Errors(NamedTuple):
 class Standardiser:
     """Puts the errors of all joints and states on one scale. It works on rows, or on a single sample."""
 
-    def __init__(self, blocks: Blocks, calibration: Calibration) -> None:
-        rest = [term.name for term in TERMS].index("rest")
-        tensors = blocks.scales.speed, blocks.physics.static_friction, calibration.coefficients[:, rest]
-        self.typical_speed, self._friction, coefficient = (np.array(values.tolist()) for values in tensors)
-        self._rest_variance, self._dof = coefficient * self._friction**2, np.array(calibration.dof)
-        dof, self._offsets = self._dof[:, None], 2 * _SQUEEZED[-1] * np.arange(len(self._dof))
-        tails = special.stdtr(dof, -np.sqrt(dof * np.expm1(_SQUEEZED**2 / dof)))
-        self._places, self._normals = (
-            (self._offsets[:, None] + _SQUEEZED).ravel(),
-            -special.ndtri(tails).ravel(),
-        )
-        self._driven = np.array(blocks.structure.actuated)
+    def __init__(
+        self,
+        typical_speed: np.ndarray,
+        rest_speed: np.ndarray,
+        static_friction: np.ndarray,
+        rest_variance: np.ndarray,
+        dof: Sequence[float],
+        actuated: Sequence[bool],
+    ) -> None:
+        self.typical_speed, self._rest_speed, self._friction = typical_speed, rest_speed, static_friction
+        self._rest_variance, self._dof, self._driven = rest_variance, np.array(dof), np.array(actuated)
+        freedom, self._offsets = self._dof[:, None], 2 * _SQUEEZED[-1] * np.arange(len(dof))
+        tails = special.stdtr(freedom, -np.sqrt(freedom * np.expm1(_SQUEEZED**2 / freedom)))
+        self._places = (self._offsets[:, None] + _SQUEEZED).ravel()
+        self._normals = -special.ndtri(tails).ravel()
 
     def __call__(
         self, error: np.ndarray, std: np.ndarray, epistemic_std: np.ndarray, qd: np.ndarray
@@ -86,31 +81,4 @@ class Standardiser:
         return np.copysign(np.interp(squeezed + self._offsets, self._places, self._normals), deviations)
 
     def _resting(self, qd: np.ndarray) -> np.ndarray:
-        return 1 / (1 + (qd / (REST_SPEED * self.typical_speed)) ** 2)
-
-
-def novelty_threshold(strangeness: Tensor) -> float:
-    """From rows in held-out blocks of time, as the refits without them see them.
-
-    Where a log never repeats itself, those rows are new too. Then the threshold stops at the strangeness
-    beyond which the model no longer trusts what it learned near the log.
-    """
-    return min(strangeness.quantile(FAMILIAR_SHARE).item(), HOPELESS)
-
-
-def autocorrelation(score: np.ndarray, episode: np.ndarray) -> tuple[tuple[float, ...], ...] | None:
-    """Of each column of (rows, joints) at LAGS, within episodes. It is made to fall, and to stop at zero."""
-    found = []
-    for lag in LAGS:
-        pairs = np.flatnonzero(episode[lag:] == episode[: max(len(episode) - lag, 0)])
-        if len(pairs) < len(score) / 4:
-            break
-        early, late = score[pairs], score[pairs + lag]
-        found.append((early * late).sum(0) / np.sqrt((early**2).sum(0) * (late**2).sum(0) + 1e-30))
-    if len(found) < 2:
-        return None
-    found += found[-1:] * (
-        len(LAGS) - len(found)
-    )  # too long for the episodes: assume that it falls no further
-    falling = np.minimum.accumulate(np.clip([np.ones_like(found[0]), *found[1:]], 0, 1))
-    return tuple(map(tuple, falling.T.round(5).tolist()))
+        return 1 / (1 + (qd / self._rest_speed) ** 2)

@@ -1,177 +1,169 @@
 """How far to trust each residual, and how large the error is, learned from held-out regions."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from robodyn.bayes.prediction import Prediction
-from robodyn.models.blocks import Parts, rows_contiguous
+from robodyn.models.rows import rows_last
+from robodyn.models.spec import ModelSpec
+from robodyn.models.terms.base import TERM_CLASSES, VariancePart, below
+from robodyn.models.terms.residual import ResidualTerm
 
-REST_SPEED, REVERSAL_SPEED = 0.01, 0.1  # relative to the joint's typical speed
-FAR = 5.0  # the strangeness at which the robot's residual has stopped explaining anything
-HOPELESS = 15.0  # beyond this one it is switched off, however well it did on held-out rows
-NEW_POSE = 0.1  # a distance outside the logged positions, as a share of their range
-NEW_POSE_FACTOR = 2.25  # on variances there: held-out regions reach too little outside to learn it
 LEAST_DOF = 3.0  # below this, a Student-t's standard deviation says little about its bulk
 EVIDENCE = 100  # how many independent rows per joint the held-out errors count as against the priors
 FITTED_ROWS = 2400
+# A setting's prior is its centre, its spread between robots, and its spread between the joints of one robot.
+TRUST_PRIOR, DOF_PRIOR, SCALE_SPREADS = (1.0, 2.0, 1.0), (1.0, 0.7, 0.4), (1.5, 0.7)
+
+# The parts that every model has. The terms bring the others.
+NOISE = VariancePart("noise", 0.2, least=0.01)
+WEIGHTS = VariancePart("weights", 1.0, least=0.25, epistemic=True, grows_in_new_poses=True)
+DISAGREEMENT = VariancePart("disagreement", 0.5, epistemic=True)
 
 
-class Term(NamedTuple):
-    """A source of variance, whose coefficient is `least` plus a part with a log-normal prior."""
+class Means(NamedTuple):
+    """Tensors (rows, joints), and those of the residuals by their names."""
 
-    name: str
-    typical: float
-    least: float = 0.0
+    linear: Tensor
+    residuals: dict[str, Tensor]
+    ratios: dict[str, Tensor]  # epistemic variance, relative to that of the training rows
 
 
-ALEATORIC = (
-    Term("noise", 0.2, least=0.01),
-    # A resting joint holds any effort within its static friction. Held-out rows seldom show this, because
-    # a log has few independent rests.
-    Term("rest", 0.1, least=0.15),
-    Term("reversal", 0.1),
-    Term("acceleration", 0.03),
-    Term("shaking", 0.05),
-)
-EPISTEMIC = (
-    Term("physics", 1.0, least=0.25),
-    Term("joint strangeness", 0.03, least=0.002),
-    Term("robot strangeness", 0.1),
-    Term("unexplained", 0.3),
-    Term("disagreement", 0.5),
-)
-TERMS = ALEATORIC + EPISTEMIC
+class Parts(NamedTuple):
+    """What the terms say about some rows, in tensors (rows, joints)."""
+
+    means: Means
+    variances: dict[str, Tensor]  # by the name of their VariancePart, before scaling
+    distance_outside_range: Tensor
+
+
+class PerJoint(nn.Module):
+    """Buffers (joints,) by name."""
+
+    def __init__(self, values: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        for name, value in values.items():
+            self.register_buffer(name, value)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return getattr(self, name)
 
 
 class Calibration(nn.Module):
-    """Turns the blocks' parts into a prediction. Before `fit`, it holds the priors' centres."""
+    """Turns the terms' parts into a prediction. Before `fit`, it holds the priors' centres.
 
-    trust: Tensor  # (joints, 2): each residual's log weight against the physics alone, on the training rows
-    fading: Tensor  # (joints, 2): the power of the strangeness by which that weight falls
-    coefficients: Tensor  # (joints, terms)
+    Attributes:
+        trust: each residual's log odds against the linear terms alone, on the training rows.
+        fading: the power of its variance ratio by which those odds fall.
+        scale: the factor on each variance part.
+        dof: of each joint's Student-t. It is on the host, where quantiles are computed.
+    """
 
-    def __init__(self, joints: int) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        trust, fading, coefficients, dof = _settings(torch.zeros(1 + joints, len(_PRIOR)))
-        self.register_buffer("trust", trust)
-        self.register_buffer("fading", fading)
-        self.register_buffer("coefficients", coefficients)
-        self.dof = tuple(dof.tolist())  # on the host, where quantiles are computed
+        self.spec, classes = spec.calibration, {term: TERM_CLASSES[type(term)] for term in spec.terms}
+        own = (part for kind in classes.values() for part in kind.variance_parts)
+        self.variance_parts = NOISE, WEIGHTS, *own, DISAGREEMENT
+        residuals = {term: kind for term, kind in classes.items() if issubclass(kind, ResidualTerm)}
+        self._switch_off_ratios = {term.name: term.switch_off_ratio for term in residuals}
+        self._prior = [
+            *[TRUST_PRIOR] * len(residuals),
+            *(kind.fading_prior for kind in residuals.values()),
+            *((math.log(part.typical), *SCALE_SPREADS) for part in self.variance_parts),
+            DOF_PRIOR,
+        ]
+        self.dof = tuple(self._set(torch.zeros(1 + spec.topology.joints, len(self._prior))).tolist())
 
     def forward(self, parts: Parts) -> Prediction:
-        mean, aleatoric, epistemic = _moments(parts, self.trust, self.fading, self.coefficients)
-        return Prediction(mean, epistemic.sqrt(), aleatoric.sqrt(), self.dof)
-
-    def mean(self, physics: Tensor, residual: Tensor, strangeness: Tensor) -> Tensor:
-        """The prediction's mean, from these three of the parts."""
-        return physics + _blend(residual, _shares(strangeness, self.trust, self.fading))
-
-    def terms(self, parts: Parts) -> tuple[Tensor, Tensor]:
-        """The mean (rows, joints), and the variance from each of TERMS (rows, joints, terms)."""
-        mean, terms = _terms(parts, self.trust, self.fading)
-        return mean, torch.stack(terms).permute(1, 2, 0) * self.coefficients
-
-    def fit(self, held_out: Sequence[tuple[Parts, Tensor]], counted: Sequence[int]) -> None:
-        """Maximise the posterior, given parts and true efforts of rows that their blocks never saw."""
-        parts = Parts(*map(torch.cat, zip(*(parts for parts, _ in held_out), strict=True)))
-        tau = torch.cat([tau for _, tau in held_out])
-        stride = math.ceil(len(tau) / FITTED_ROWS)
-        parts, tau = (
-            Parts(*(rows_contiguous(part[::stride]) for part in parts)),
-            rows_contiguous(tau[::stride]),
+        mean, variances = self.variances(parts)
+        epistemic, aleatoric = (
+            _total(variances[part.name] for part in self.variance_parts if part.epistemic == kind).sqrt()
+            for kind in (True, False)
         )
-        draws = tau.new_zeros(1 + tau.shape[1], len(_PRIOR), requires_grad=True)
+        return Prediction(mean, epistemic, aleatoric, self.dof)
+
+    def mean(self, means: Means) -> Tensor:
+        return means.linear + self._blend(means)[0]
+
+    def variances(self, parts: Parts) -> tuple[Tensor, dict[str, Tensor]]:
+        """The mean, and the scaled variance of each part: (rows, joints)."""
+        blend, shares = self._blend(parts.means)
+        choices = torch.zeros_like(blend), *parts.means.residuals.values()
+        disagreement = _total(
+            share * (mean - blend).square() for share, mean in zip(shares, choices, strict=True)
+        )
+        distance, factor = (
+            parts.distance_outside_range / self.spec.new_pose_distance,
+            self.spec.new_pose_factor,
+        )
+        caution = factor + (1 - factor) / (1 + distance.square().sum(-1, keepdim=True))
+        unscaled, scaled = parts.variances | {DISAGREEMENT.name: disagreement}, {}
+        for part in self.variance_parts:
+            variance = unscaled[part.name] * self.scale[part.name]
+            scaled[part.name] = variance * caution if part.grows_in_new_poses else variance
+        return parts.means.linear + blend, scaled
+
+    def fit(self, held_out: Sequence[tuple[Parts, Tensor]], counted: Sequence[int]) -> "Calibration":
+        """Maximise the posterior, given parts and true efforts of rows that their terms never saw.
+
+        Only the errors of the `counted` joints matter.
+        """
+        parts, tau = _joined(held_out, stride=math.ceil(sum(len(tau) for _, tau in held_out) / FITTED_ROWS))
+        draws = tau.new_zeros(1 + tau.shape[1], len(self._prior), requires_grad=True)
         optimiser = torch.optim.LBFGS([draws], max_iter=40, line_search_fn="strong_wolfe")
 
         def loss() -> Tensor:
             optimiser.zero_grad()
-            trust, fading, coefficients, dof = _settings(draws)
-            mean, aleatoric, epistemic = _moments(parts, trust, fading, coefficients)
-            scale = ((aleatoric + epistemic) * (1 - 2 / dof)).sqrt()
+            dof, (mean, variances) = self._set(draws), self.variances(parts)
+            scale = (_total(variances.values()) * (1 - 2 / dof)).sqrt()
             log_prob = torch.distributions.StudentT(dof, mean, scale, validate_args=False).log_prob(tau)
             value = draws.square().sum() / (2 * EVIDENCE) - log_prob.mean(0)[list(counted)].sum()
             value.backward()
             return value
 
         optimiser.step(loss)
-        self.trust, self.fading, self.coefficients, dof = _settings(draws.detach())
-        self.dof = tuple(dof.tolist())
+        self.dof = tuple(self._set(draws.detach()).tolist())
+        return self
+
+    def _set(self, draws: Tensor) -> Tensor:
+        """Take the settings of standard normal draws: the robot's row, then each joint's. Returns the dof."""
+        centre, between_robots, between_joints = draws.new_tensor(self._prior).T
+        values = (centre + between_robots * draws[0] + between_joints * draws[1:]).clamp(-20, 12)
+        column = iter(values.T.contiguous().unbind())
+        self.trust = PerJoint({name: next(column).clone() for name in self._switch_off_ratios})
+        self.fading = PerJoint({name: next(column).exp() for name in self._switch_off_ratios})
+        self.scale = PerJoint({part.name: next(column).exp() + part.least for part in self.variance_parts})
+        return LEAST_DOF + next(column).exp()
+
+    def _blend(self, means: Means) -> tuple[Tensor, list[Tensor]]:
+        """The residuals' weighted sum, and the weights, which add up to 1: that of none, and then theirs."""
+        zero, odds = torch.zeros_like(means.linear), []
+        for name, ratio in means.ratios.items():
+            value = (self.trust[name] - self.fading[name] * (ratio + self.spec.ratio_offset).log()).exp()
+            limit = self._switch_off_ratios[name]
+            odds.append(value if limit is None else value * below(ratio, limit))
+        alone = sum(odds, zero + 1).reciprocal()
+        shares = [each * alone for each in odds]
+        blend = sum(
+            (share * mean for share, mean in zip(shares, means.residuals.values(), strict=True)), zero
+        )
+        return blend, [alone, *shares]
 
 
-# Each setting's centre, its spread between robots, and its spread between the joints of one robot.
-_PRIOR = [
-    *[(1.0, 2.0, 1.0)] * 2,  # trust
-    (0.0, 0.4, 0.2),  # log fading of the joint's residual
-    (math.log(2), 0.25, 0.15),  # and of the robot's
-    *[(math.log(term.typical), 1.5, 0.7) for term in TERMS],
-    (1.0, 0.7, 0.4),  # log of the degrees of freedom above the least
-]
+def _total(values: Iterable[Tensor]) -> Tensor:
+    first, *others = values
+    return sum(others, first)
 
 
-def _settings(draws: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Trust, fading, coefficients and dof from standard normal draws: the robot's row, then each joint's."""
-    centre, between_robots, between_joints = draws.new_tensor(_PRIOR).T
-    values = (centre + between_robots * draws[0] + between_joints * draws[1:]).clamp(-20, 12)
-    coefficients = values[:, 4:-1].exp() + draws.new_tensor([term.least for term in TERMS])
-    return values[:, :2].contiguous(), values[:, 2:4].exp(), coefficients, LEAST_DOF + values[:, -1].exp()
-
-
-def _moments(
-    parts: Parts, trust: Tensor, fading: Tensor, coefficients: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the aleatoric variance and the epistemic variance, each (rows, joints)."""
-    (mean, terms), weights = _terms(parts, trust, fading), coefficients.unbind(-1)
-    aleatoric = epistemic = torch.zeros_like(mean)
-    for term, values, weight in zip(TERMS, terms, weights, strict=True):
-        if term in ALEATORIC:
-            aleatoric = torch.addcmul(aleatoric, values, weight)
-        else:
-            epistemic = torch.addcmul(epistemic, values, weight)
-    return mean, aleatoric, epistemic
-
-
-def _shares(strangeness: Tensor, trust: Tensor, fading: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The weights of the physics alone, of the joint's residual and of the robot's. They add up to 1."""
-    joint, robot = ((trust[:, i] - fading[:, i] * (strangeness[..., i] + 0.5).log()).exp() for i in range(2))
-    robot = robot * _below(strangeness[..., 1], HOPELESS)
-    alone = (1 + joint + robot).reciprocal()
-    return alone, joint * alone, robot * alone
-
-
-def _blend(residual: Tensor, shares: tuple[Tensor, Tensor, Tensor]) -> Tensor:
-    return torch.addcmul(shares[1] * residual[..., 0], shares[2], residual[..., 1])
-
-
-def _terms(parts: Parts, trust: Tensor, fading: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """The mean, and each of TERMS before its coefficient: (rows, joints)."""
-    joint_strangeness, robot_strangeness = parts.strangeness.unbind(-1)
-    shares = _shares(parts.strangeness, trust, fading)
-    blend = _blend(parts.residual, shares)
-    disagreement = shares[0] * blend.square()
-    for share, residual in zip(shares[1:], parts.residual.unbind(-1), strict=True):
-        disagreement = torch.addcmul(disagreement, share, (residual - blend).square())
-    noise, squared_acceleration = parts.noise, parts.acceleration.square()
-    logged_pose = 1 / (1 + (parts.overreach / NEW_POSE).square().sum(-1, keepdim=True))
-    caution = NEW_POSE_FACTOR + (1 - NEW_POSE_FACTOR) * logged_pose
-    terms = [
-        noise,
-        _below(parts.speed, REST_SPEED) * parts.static_friction * parts.static_friction,
-        _below(parts.speed, REVERSAL_SPEED) * noise,
-        squared_acceleration * noise,
-        (squared_acceleration.T.mean(0) * noise.T).T,
-        parts.physics_variance * caution,
-        joint_strangeness * noise,
-        (robot_strangeness + 1e-6).sqrt() * noise,
-        (1 - _below(robot_strangeness, FAR)) * caution * noise,
-        disagreement,
-    ]
-    return parts.physics + blend, terms
-
-
-def _below(values: Tensor, threshold: float) -> Tensor:
-    """A smooth step from 1 at zero, through 1/2 at ± the threshold, to 0."""
-    return (1 + (values / threshold).square()).reciprocal()
+def _joined(pieces: Sequence[Any], stride: int) -> Any:
+    """Like one of these nested tuples and dicts of tensors, with every so many rows of them all."""
+    first = pieces[0]
+    if isinstance(first, Tensor):
+        return rows_last(torch.cat(list(pieces))[::stride])
+    if isinstance(first, dict):
+        return {name: _joined([piece[name] for piece in pieces], stride) for name in first}
+    return getattr(first, "_make", tuple)(_joined(each, stride) for each in zip(*pieces, strict=True))

@@ -1,4 +1,4 @@
-"""The fitted inverse dynamics model."""
+"""The fitted model as users see it: arrays, logs and files."""
 
 import warnings
 from typing import Self
@@ -16,15 +16,13 @@ from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared, prepare
 from robodyn.logs.settings import Preparation
-from robodyn.models import storage
-from robodyn.models.baseline import Baseline
-from robodyn.models.blocks import Blocks
-from robodyn.models.calibration import Calibration
-from robodyn.models.kernel import runner
-from robodyn.models.kernel.source import kernel_weights
-from robodyn.models.scales import LARGEST
+from robodyn.models import model_file
+from robodyn.models.adapt.update import updated
+from robodyn.models.compiled_prediction import runner
+from robodyn.models.compiled_prediction.source import packed_weights
+from robodyn.models.model import Model
+from robodyn.models.rows import LARGEST_SIGNAL, Rows
 from robodyn.models.summary import FitSummary
-from robodyn.models.updating import updated
 from robodyn.storage.atomic import PathArg
 
 CPU_ROWS, DEVICE_ROWS = 4096, 131_072  # predicted at once: within the cache, and within memory
@@ -38,21 +36,11 @@ class InverseDynamics(nn.Module):
         summary: how the fit did on held-out regions of its log.
     """
 
-    def __init__(
-        self,
-        joints: Joints,
-        preparation: Preparation,
-        summary: FitSummary,
-        blocks: Blocks,
-        calibration: Calibration,
-        baseline: Baseline | None = None,
-    ) -> None:
+    def __init__(self, joints: Joints, preparation: Preparation, summary: FitSummary, core: Model) -> None:
         super().__init__()
         self.joints, self.summary = joints, summary
-        self._preparation, self._blocks, self._calibration = preparation, blocks, calibration
-        self._baseline = baseline or Baseline()
-        self._packed = -1, np.empty(0)  # the kernel's weights, and the fold that they are from
-        self.requires_grad_(False)
+        self.preparation, self.core = preparation, core  # for robodyn's other folders; no public API
+        self._packed = -1, np.empty(0)  # the core's revision, and its weights for the compiled code
 
     def __repr__(self) -> str:
         return f"<InverseDynamics of {', '.join(self.joints.names)}, from {self.summary.rows:,} rows>"
@@ -66,7 +54,7 @@ class InverseDynamics(nn.Module):
                 are not checked for NaN, which would wait for the device: a row with one comes out as NaN.
         """
         mean, epistemic, aleatoric = self._results((q, qd, qdd), mean_only=False)
-        return Prediction(mean, epistemic, aleatoric, self._calibration.dof)
+        return Prediction(mean, epistemic, aleatoric, self.core.dof)
 
     predict = forward
 
@@ -76,38 +64,29 @@ class InverseDynamics(nn.Module):
 
     def _results(self, given: tuple[Array, Array, Array], mean_only: bool) -> list[Array]:
         """The mean, epistemic std and aleatoric std, in the shape and kind of the given arrays."""
-        named, like = zip(("q", "qd", "qdd"), given, strict=True), self._calibration.trust
-        state = [as_tensor(name, values, like, LARGEST) for name, values in named]
+        core = self.core  # another thread's update may replace it
+        named = zip(("q", "qd", "qdd"), given, strict=True)
+        state = [as_tensor(name, values, core.anchor, LARGEST_SIGNAL) for name, values in named]
         shape, count = state[0].shape, len(self.joints)
         if shape[-1:] != (count,) or any(signal.shape != shape for signal in state):
             shapes = ", ".join(str(tuple(signal.shape)) for signal in state)
             raise InputError(f"q, qd and qdd must have one shape, (..., {count} joints), and have {shapes}")
         state = [signal.reshape(-1, count) for signal in state]
-        if runner.can_predict(self._blocks.structure, state):
-            results = self._with_kernel(*state)
+        if runner.can_predict(core.spec, state):
+            results = self._compiled(core, *state)
         else:
-            chunks = (signal.split(CPU_ROWS if signal.is_cpu else DEVICE_ROWS) for signal in state)
-            parts = [self._with_torch(q, qd, qdd, mean_only) for q, qd, qdd in zip(*chunks, strict=True)]
+            chunks = Rows(*state).chunks(CPU_ROWS if core.anchor.is_cpu else DEVICE_ROWS)
+            parts = [[core.mean(rows)] if mean_only else _moments(core(rows)) for rows in chunks]
             results = [torch.cat(pieces).contiguous() for pieces in zip(*parts, strict=True)]
         if any(isinstance(values, Tensor) for values in given):
             return [result.view(shape) for result in results]
         return [result.view(shape).detach().cpu().double().numpy() for result in results]
 
-    def _with_torch(self, q: Tensor, qd: Tensor, qdd: Tensor, mean_only: bool) -> list[Tensor]:
-        if mean_only:
-            return [self._calibration.mean(*self._blocks.means(q, qd, qdd))]
-        prediction = self._calibration(self._blocks(q, qd, qdd))
-        return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
-
-    def _with_kernel(self, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
-        blocks, (folds, weights) = (
-            self._blocks,
-            self._packed,
-        )  # another thread's update may replace the blocks
-        if folds != blocks.folds:
-            weights = kernel_weights(blocks, self._calibration, LANES)
-            self._packed = blocks.folds, weights
-        mean, _, epistemic, aleatoric = runner.predict_rows(blocks.structure, weights, q, qd, qdd)
+    def _compiled(self, core: Model, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
+        revision, weights = self._packed
+        if revision != core.revision:
+            self._packed = revision, weights = core.revision, packed_weights(core, LANES)
+        mean, _, epistemic, aleatoric = runner.predict_rows(core.spec, weights, q, qd, qdd)
         return [mean, epistemic, aleatoric]
 
     def prepare(self, log: Log) -> Log:
@@ -139,36 +118,31 @@ class InverseDynamics(nn.Module):
             payload: whether the robot has picked up, put down or changed a load since the earlier rows. Then
                 seconds of motion are enough, and all else that the model knows is kept.
         """
-        self._blocks = updated(self._blocks, prepared_for(self, log), half_life, payload)
+        self.core = updated(self.core, prepared_for(self, log), half_life, payload)
         return self
 
     def save(self, path: PathArg) -> None:
         """Write a model file. An existing file is replaced only by a complete one."""
-        contents = self.joints, self._preparation, self.summary, self._blocks, self._calibration
-        storage.write_model(path, storage.Contents(*contents, self._baseline))
+        model_file.write_model(path, self.joints, self.preparation, self.summary, self.core)
 
 
-def internals(model: InverseDynamics) -> tuple[Blocks, Calibration]:
-    """For the layers above. It also refuses what is no model, such as a file's name."""
+def _moments(prediction: Prediction) -> list[Tensor]:
+    return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
+
+
+def core_of(model: InverseDynamics) -> Model:
+    """`model.core`, for a user's argument: it refuses what is no model, such as a file's name."""
     if not isinstance(model, InverseDynamics):
         raise InputError(f"expected a model, not a {type(model).__name__}: see robodyn.fit and robodyn.load")
-    return model._blocks, model._calibration
-
-
-def baseline_of(model: InverseDynamics) -> Baseline:
-    return model._baseline
-
-
-def preparation_of(model: InverseDynamics) -> Preparation:
-    return model._preparation
+    return model.core
 
 
 def prepared_for(model: InverseDynamics, log: Log) -> Prepared:
     """`model.prepare`, together with the index of each row in the given log."""
-    return prepare(log, model._preparation, model.joints)
+    return prepare(log, model.preparation, model.joints)
 
 
 @torch.inference_mode(False)  # or the model could never give gradients
 def load(path: PathArg, *, device: str | torch.device = "cpu") -> InverseDynamics:
     """Read a model file."""
-    return InverseDynamics(*storage.read_model(path)).to(usable_device(device))
+    return InverseDynamics(*model_file.read_model(path)).to(usable_device(device))

@@ -7,7 +7,7 @@ from robodyn.logs.damage import outliers
 from robodyn.logs.diagnose import misreadings, moving_joints
 from robodyn.logs.log import JOINT_SIGNALS, Log, unwrapped
 from robodyn.logs.prepare import Prepared
-from robodyn.models.scales import LARGEST
+from robodyn.models.rows import LARGEST_SIGNAL
 
 LEAST_ROWS = 50
 ONE_WAY = 0.02  # the share of a joint's travel below which a direction is as good as missing
@@ -20,7 +20,7 @@ def refuse_unusable(prepared: Prepared) -> None:
         raise InputError("the log has no effort (tau), so there is nothing to learn; it can be predicted on")
     for signal in JOINT_SIGNALS:
         values = getattr(log, signal)
-        huge = np.abs(values) >= LARGEST
+        huge = np.abs(values) >= LARGEST_SIGNAL
         if (absurd := huge | outliers(values, huge)).any():
             row, joint = np.argwhere(absurd)[0]
             place = f"in row {prepared.rows[row]} of {log.joint_names[joint]}"

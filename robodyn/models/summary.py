@@ -1,9 +1,8 @@
 """What a fit says about itself."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from robodyn.evaluation.metrics import JointMetrics, Metrics, aligned
+from robodyn.evaluation.metrics import Metrics, aligned
 
 POOR_COVERAGE = 0.6  # of a 95% interval; one region has few independent errors, so some slack is chance
 
@@ -45,12 +44,3 @@ def poor_coverage(held_out: dict[str, Metrics]) -> list[str]:
                 "record more varied motion before you rely on them outside this log"
             )
     return messages
-
-
-def summary_from_dict(stored: dict[str, Any]) -> FitSummary:
-    """The inverse of `dataclasses.asdict`."""
-    held_out = {
-        name: Metrics(**metrics | {"joints": tuple(JointMetrics(**joint) for joint in metrics["joints"])})
-        for name, metrics in stored["held_out"].items()
-    }
-    return FitSummary(stored["rows"], held_out, tuple(stored["warnings"]))

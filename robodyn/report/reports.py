@@ -7,9 +7,9 @@ from robodyn.checks.findings import Finding
 from robodyn.checks.result import CheckResult
 from robodyn.evaluation.metrics import LEVELS, Metrics
 from robodyn.logs.log import Log
-from robodyn.models.composition import UNEXPLAINED, variance_shares
-from robodyn.models.inverse import InverseDynamics, baseline_of
+from robodyn.models.inverse import InverseDynamics
 from robodyn.report.charts import calibration_figure, composition_figure
+from robodyn.report.composition import UNEXPLAINED, variance_shares
 from robodyn.report.page import Section, picture_of, write_page
 from robodyn.report.torque_plot import PLOTTED_POINTS, Mark, torque_figure
 from robodyn.storage.atomic import PathArg
@@ -61,7 +61,7 @@ def write_evaluation_report(
 
 
 def write_check_report(path: PathArg, model: InverseDynamics, result: CheckResult, subject: str) -> None:
-    log, marks, period = result.log, _marks(result), baseline_of(model).period_of(result.log)
+    log, marks, period = result.log, _marks(result), model.core.baseline.period_of(result.log)
 
     def efforts(rows: slice) -> str:
         return picture_of(torque_figure(log, result.prediction, result.limits, marks, result.rows, rows))

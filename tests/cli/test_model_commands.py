@@ -117,7 +117,9 @@ def test_check_fails_closed_on_a_spoiled_plan(arm, rows, code):
 def test_update_may_replace_its_model_and_export_writes_both_c_files(model):
     run("update", "model.h5", "log.h5", "-o", "model.h5", "--half-life", 500)
     expected = copy.deepcopy(model).update(robodyn.read_log("log.h5"), half_life=500)
-    assert robodyn.load("model.h5")._blocks.moments.equal(expected._blocks.moments)
+    assert robodyn.load("model.h5").core.term_sum.posterior.moments.equal(
+        expected.core.term_sum.posterior.moments
+    )
     assert json.loads(run("export", "model.h5", "-o", "arm.c", "--json").stdout) == {
         "files": ["arm.c", "arm.h"]
     }

@@ -10,22 +10,22 @@ import pytest
 import torch
 
 import robodyn
-from robodyn.models.scales import Rows
+from robodyn.models.rows import Rows
 
 # The command with brief training. Each process also keeps its own model; with DIE, rank 1 dies in training.
 SCRIPT = """
 import os, dataclasses, robodyn
 from robodyn.cli.main import main
-from robodyn.models import fitting, fleet
-brief = dataclasses.replace(fitting.Recipe().robot, warm_start_steps=40, steps=3)
-fitting.Recipe = lambda recipe=fitting.Recipe(joint=brief, robot=brief): recipe
+from robodyn.models.fit import processes, recipe
+brief = lambda schedule: dataclasses.replace(schedule, warm_start_steps=40, steps=3)
+recipe.DEFAULT_RECIPE = recipe.Recipe(schedule=brief)
 def fit(*args, **options):
-    model = fitting.fit(*args, **options)
+    model = recipe.fit(*args, **options)
     model.save("rank" + os.environ["RANK"] + ".h5")
     return model
 robodyn.fit = fit
 if os.environ.get("DIE") == os.environ["RANK"]:
-    fleet.Fleet.average = lambda *_: os._exit(9)
+    processes.Processes.average = lambda *_: os._exit(9)
 main(["fit", "a.h5", "b.h5", "c.h5", "-o", "model.h5", *os.environ["FLAGS"].split()])
 """
 
@@ -70,10 +70,13 @@ def test_two_processes_give_the_posterior_that_one_gets_with_the_same_features(r
     model, other = (robodyn.load(tmp_path / name) for name in ("model.h5", "rank1.h5"))
     torch.testing.assert_close(other.state_dict(), model.state_dict())
     rows = Rows(
-        *(torch.tensor(np.concatenate([run[name] for run in runs.values()])).float() for name in Rows._fields)
+        *(
+            torch.tensor(np.concatenate([run[name] for run in runs.values()])).float()
+            for name in Rows._fields[:4]
+        )
     )
-    other._blocks.condition(other._blocks.moments_of(rows), rows.size)
-    together, alone = (each.predict(*rows.state) for each in (model, other))
+    other.core.term_sum.condition(other.core.term_sum.moments_of(rows), rows.size)
+    together, alone = (each.predict(*rows[:3]) for each in (model, other))
     torch.testing.assert_close((together.mean, together.std), (alone.mean, alone.std), rtol=1e-3, atol=1e-3)
     assert model.summary.rows == 1200 and (together.mean - rows.tau).std() < 0.07
 

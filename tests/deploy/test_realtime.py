@@ -3,7 +3,7 @@ import pytest
 
 import robodyn
 from robodyn import InputError
-from robodyn.models.kernel import runner
+from robodyn.models.compiled_prediction import runner
 
 
 def test_each_step_matches_torch_and_keeps_its_result(model, state, expected):

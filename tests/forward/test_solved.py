@@ -6,9 +6,10 @@ import torch
 from scipy import stats
 
 from robodyn import InputError, RobodynWarning
+from robodyn.bayes import shared_regression
 from robodyn.forward.effort_error import EffortError
 from robodyn.forward.solved import forward_model
-from robodyn.models import joint_regression
+from robodyn.models.rows import Rows
 
 DT = 0.04
 
@@ -51,11 +52,11 @@ def test_friction_stops_a_joint_without_chatter(dynamics):
 
 def test_negative_learned_inertia_still_gives_a_definite_mass_matrix(model, steps):
     spoiled = copy.deepcopy(model)
-    physics = spoiled._blocks.physics
+    physics = spoiled.core.term_sum.posterior
     physics.weights[1, physics.shared + 2] -= (
-        0.3 * spoiled._blocks.scales.acceleration[1] / spoiled._blocks.scales.effort[1]
+        0.3 * spoiled.core.scales.acceleration[1] / spoiled.core.scales.effort[1]
     )
-    spoiled._blocks.fold()
+    spoiled.core.term_sum.refresh_predictors()
     with pytest.warns(RobodynWarning, match="inertia of elbow"):
         dynamics = forward_model(spoiled, DT)
     q = np.random.default_rng(0).uniform(-4, 4, (200, 2))
@@ -67,8 +68,8 @@ def test_negative_learned_inertia_still_gives_a_definite_mass_matrix(model, step
 
 def test_sampled_efforts_have_the_calibrated_spread_and_tail(model):
     torch.manual_seed(0)
-    error, motion = EffortError(model), 3 * torch.randn(3, 1, 2)
-    sources, predicted = error.sources(model, *motion), model.predict(*motion)
+    error, motion = EffortError(model.core), 3 * torch.randn(3, 1, 2)
+    sources, predicted = model.core.error_sources(Rows(*motion)), model.predict(*motion)
     repeated = type(sources)(*(source.expand(40_000, *source.shape[1:]) for source in sources))
     samples = error(repeated, torch.randn(40_000, error.draw_size), torch.randn(40_000, 1, 2))[:, 0]
     for joint, dof in enumerate(predicted.dof):
@@ -78,18 +79,15 @@ def test_sampled_efforts_have_the_calibrated_spread_and_tail(model):
 
 
 def test_the_joints_errors_are_correlated_as_in_the_dense_posterior(model):
-    blocks, physics = model._blocks, model._blocks.physics
+    terms, physics = model.core.term_sum, model.core.term_sum.posterior
     motion = torch.tensor([[[0.5, 2.0]], [[4.0, -3.0]], [[20.0, 9.0]]])
-    weight = (physics.row_weight / physics.noise).double()
-    root = joint_regression.solve(
-        blocks.physics_moments(), physics.shared, weight, physics.precision.double()
-    ).root
-    places = joint_regression.per_joint(torch.arange(len(root)), physics.shared, 2)
+    root = physics.solve(physics.linear_moments()).root
+    places = shared_regression.per_joint(torch.arange(len(root)), physics.shared, 2)
     design = (
-        torch.zeros(2, len(root)).scatter(1, places, physics.columns(blocks.scales, *motion)[..., 0]).double()
+        torch.zeros(2, len(root)).scatter(1, places, terms.linear_columns(Rows(*motion))[..., 0]).double()
     )
     dense = design @ torch.cholesky_inverse(root) @ design.T
-    shared, own, _ = (source[0] for source in EffortError(model).sources(model, *motion))
+    shared, own, _ = (source[0] for source in model.core.error_sources(Rows(*motion)))
     variances = shared.square().sum(1) + own[:, : physics.size - physics.shared].square().sum(1)
     expected = float(dense[0, 1] / dense.diag().prod().sqrt())
     assert float(shared[0] @ shared[1] / variances.prod().sqrt()) == pytest.approx(expected, abs=0.01)

@@ -2,31 +2,27 @@ import numpy as np
 import pytest
 import torch
 
-from robodyn.models.blocks import Parts
-from robodyn.models.calibration import Calibration
+from robodyn.models.calibration import Calibration, Means, Parts
+from robodyn.models.spec import ModelSpec, Topology
+from robodyn.models.terms import DEFAULT_TERMS
+
+TWO = Topology(parents=(-1, 0), prismatic=(False,) * 2, actuated=(True,) * 2, continuous=(False,) * 2)
 
 
-def parts_of(rows, **changes):
-    """Two moving joints on familiar ground, whose blocks all predict zero."""
+def parts_of(rows, joint=0, robot=0, robot_ratio=1, **variances):
+    """Two moving joints on familiar ground, whose linear terms predict zero."""
     ones = torch.ones(rows, 2)
-    defaults = Parts(
-        physics=0 * ones,
-        physics_variance=0.01 * ones,
-        noise=ones,
-        static_friction=6 * ones,
-        residual=torch.zeros(rows, 2, 2),
-        strangeness=torch.ones(rows, 2, 2),
-        speed=ones,
-        acceleration=0 * ones,
-        overreach=0 * ones,
-    )
-    return defaults._replace(**changes)
+    residuals = {"joint_residual": joint * ones, "robot_residual": robot * ones}
+    ratio = robot_ratio * ones
+    variances = dict.fromkeys(["rest", "reversal", "acceleration", "shaking"], 0) | variances
+    variances |= {"noise": 1, "weights": 0.01, "joint_novelty": 1}
+    variances |= {"robot_novelty": ratio.sqrt(), "unexplained": ratio**2 / (25 + ratio**2)}
+    means = Means(0 * ones, residuals, {"joint_residual": ones, "robot_residual": ratio})
+    return Parts(means, {name: value * ones for name, value in variances.items()}, 0 * ones)
 
 
 def fitted(parts, tau):
-    calibration = Calibration(2)
-    calibration.fit([(parts, torch.as_tensor(tau).float())], [0, 1])
-    return calibration
+    return Calibration(ModelSpec(TWO, DEFAULT_TERMS)).fit([(parts, torch.as_tensor(tau).float())], [0, 1])
 
 
 def test_each_joint_gets_its_own_scale_and_tail():
@@ -43,9 +39,7 @@ def test_a_residual_is_trusted_where_it_was_right_and_its_share_becomes_variance
     rng, far = np.random.default_rng(0), torch.arange(2000) % 2 == 1
     truth, nonsense = torch.tensor(rng.normal(size=(2, 2000, 2))).float()
     robot = torch.where(far[:, None], 3 * nonsense, truth)
-    strangeness = torch.ones(2000, 2, 2)
-    strangeness[far, :, 1] = 30
-    parts = parts_of(2000, residual=torch.stack([nonsense, robot], -1), strangeness=strangeness)
+    parts = parts_of(2000, nonsense, robot, robot_ratio=torch.where(far[:, None], 30, 1))
     prediction = fitted(parts, truth.numpy() + 0.2 * rng.normal(size=(2000, 2)))(parts)
     assert (prediction.mean - truth)[~far].std() < 0.15
     assert prediction.mean[far].std() < 0.25
@@ -54,6 +48,6 @@ def test_a_residual_is_trusted_where_it_was_right_and_its_share_becomes_variance
 
 
 def test_a_resting_joint_keeps_room_for_static_friction_even_if_the_log_never_showed_it():
-    parts = parts_of(1000, speed=torch.zeros(1000, 2))
+    parts = parts_of(1000, rest=6**2)
     prediction = fitted(parts, np.random.default_rng(0).normal(0, 0.1, (1000, 2)))(parts)
-    assert torch.all(prediction.interval(0.95)[1] > 0.7 * parts.static_friction)
+    assert torch.all(prediction.interval(0.95)[1] > 0.7 * 6)

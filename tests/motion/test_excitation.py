@@ -7,9 +7,7 @@ import torch
 
 import robodyn
 from robodyn import InputError, RobodynWarning
-from robodyn.models import joint_regression
-from robodyn.models.inverse import internals
-from robodyn.models.scales import Rows
+from robodyn.models.rows import Rows
 from robodyn.motion.excitation import search as excitation_search
 from robodyn.motion.excitation.constraints import position_ranges
 from robodyn.motion.excitation.design import set_up
@@ -75,26 +73,23 @@ def test_a_motion_that_is_too_risky_as_a_whole_is_drawn_in(model, monkeypatch):
 
 
 def test_the_information_is_the_fall_in_entropy_when_the_rows_are_absorbed(model, arm):
-    def entropy(blocks):
-        physics = blocks.physics
-        precisions = (physics.row_weight / physics.noise).double(), physics.precision.double()
-        root = joint_regression.solve(blocks.physics_moments(), physics.shared, *precisions).root
-        return -root.diagonal().log().sum().item()
+    def entropy(terms):
+        return -terms.posterior.solve(terms.posterior.linear_moments()).root.diagonal().log().sum().item()
 
     signals = arm(rows=60, hertz=1.0, reach=0.9, seed=5)
-    rows = Rows(*(torch.tensor(signals[name]).float() for name in Rows._fields))
-    before, after = internals(model)[0], deepcopy(internals(model)[0])
+    rows = Rows(*(torch.tensor(signals[name]).float() for name in Rows._fields[:4]))
+    before, after = model.core.term_sum, deepcopy(model.core.term_sum)
     after.absorb(rows)
-    information = Information(model, 1 / 25, rows.state)
+    information = Information(model, 1 / 25, rows[:3])
     assert information.total == pytest.approx(entropy(before) - entropy(after), rel=1e-3)
 
     # Replacing the first 20 rows: a copy of other rows adds less than new, faster ones.
     pool = tuple(
         torch.stack([s[:20], s[20:40], factor * s[:20]])
-        for s, factor in zip(rows.state, (1, -2, 3), strict=True)
+        for s, factor in zip(rows[:3], (1, -2, 3), strict=True)
     )
     assert information.choose(pool) == 2
-    changed = tuple(torch.cat([new[2], old[20:]]) for new, old in zip(pool, rows.state, strict=True))
+    changed = tuple(torch.cat([new[2], old[20:]]) for new, old in zip(pool, rows[:3], strict=True))
     assert information.total == pytest.approx(Information(model, 1 / 25, changed).total, rel=1e-3)
 
 
@@ -124,7 +119,7 @@ def test_limits_by_name_hold_a_joint_still_and_bound_an_acceleration(model, seco
 
 def test_ranges_come_from_a_urdf_by_name(model):
     joints = replace(model.joints, names=("elbow", "base_yaw"))
-    ranges = position_ranges(SimulatedRobot("wam").urdf, joints, internals(model)[0].scales)
+    ranges = position_ranges(SimulatedRobot("wam").urdf, joints, model.core.scales)
     assert ranges.tolist() == [[-0.9, 3.14159], [-2.6, 2.6]]
 
 

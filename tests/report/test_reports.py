@@ -4,9 +4,11 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import torch
 
 import robodyn
-from robodyn.models.composition import composition, variance_shares
+from robodyn.models.rows import Rows
+from robodyn.report.composition import variance_shares
 from robodyn.report.reports import write_check_report, write_fit_report
 from robodyn.report.torque_plot import Mark, torque_figure
 
@@ -28,7 +30,9 @@ class Page(HTMLParser):
 def test_the_parts_are_the_simulated_arms_own(model, arm):
     signals = arm(seed=2)
     q, qd, qdd = (signals[name] for name in ("q", "qd", "qdd"))
-    parts, shares = composition(model, q, qd, qdd), variance_shares(model, robodyn.Log(**signals))
+    parts = model.core.effort_parts(Rows(*torch.tensor(np.array([q, qd, qdd])).float()))
+    parts = {name: part.numpy() for name, part in parts.items()}
+    shares = variance_shares(model, robodyn.Log(**signals))
     elbow = {
         "gravity": 0.4 * 9.81 * np.cos(q.sum(1)),
         "inertia": 0.16 * qdd.sum(1) + 0.2 * np.cos(q[:, 1]) * qdd[:, 0],

@@ -14,7 +14,8 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.checks.joint_limits import Limits, effort_limits, mechanism_for
 from robodyn.errors import InputError
 from robodyn.logs.joints import Joints
-from robodyn.models.scales import LARGEST, Scales
+from robodyn.models.rows import LARGEST_SIGNAL
+from robodyn.models.scales import Scales
 from robodyn.storage.atomic import PathArg
 
 Ranges = ArrayLike | Mapping[str, Sequence[float]] | PathArg
@@ -26,7 +27,7 @@ def position_ranges(given: Ranges | None, joints: Joints, scales: Scales) -> np.
         values.cpu().double().numpy() for values in (scales.centre, scales.lowest, scales.highest)
     )
     logged = np.stack(ends, 1)
-    logged = np.where(np.abs(logged) < LARGEST, logged, np.add.outer(centre, [-math.pi, math.pi]))
+    logged = np.where(np.abs(logged) < LARGEST_SIGNAL, logged, np.add.outer(centre, [-math.pi, math.pi]))
     if given is None:
         return logged
     if isinstance(given, str | PathLike):
@@ -68,7 +69,7 @@ def magnitudes(name: str, given: Limits | None, joints: Joints, default: np.ndar
 
 def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
     values = values.tolist() if isinstance(values, torch.Tensor) else values  # or it would go unchecked
-    array = as_tensor(name, values, torch.zeros((), dtype=torch.float64), LARGEST).numpy()
+    array = as_tensor(name, values, torch.zeros((), dtype=torch.float64), LARGEST_SIGNAL).numpy()
     if array.shape != shape:
         raise InputError(f"{name} must have shape {shape} for the model's joints, and has {array.shape}")
     return array

@@ -15,7 +15,7 @@ from robodyn.checks.findings import MAX_RISK
 from robodyn.checks.joint_limits import Limits, effort_limits, probability
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.log import Log, build_log
-from robodyn.models.inverse import InverseDynamics, internals
+from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.motion.excitation.constraints import Ranges, magnitudes, position_ranges, start_pose
 from robodyn.motion.excitation.information import Information
 from robodyn.motion.excitation.search import SAMPLES, Search
@@ -99,7 +99,7 @@ def set_up(
     rate: float,
 ) -> Search:
     """The search for `excite`'s arguments, which are checked here."""
-    scales, joints = internals(model)[0].scales, model.joints
+    scales, joints = core_of(model).scales, model.joints
     if not all(joints.actuated):
         raise InputError("a robot with a passive joint cannot follow a given motion, so none can be designed")
     for name, value, (low, high) in (("seconds", seconds, SECONDS), ("rate", rate, RATES)):

@@ -9,8 +9,7 @@ from tqdm import trange
 
 from robodyn.checks import exceedance
 from robodyn.errors import InputError
-from robodyn.models.baseline import Standardiser
-from robodyn.models.inverse import InverseDynamics, baseline_of, internals
+from robodyn.models.inverse import InverseDynamics
 from robodyn.motion.excitation.information import State
 from robodyn.motion.excitation.spline import DEGREE, Bounds, sample, variations
 
@@ -41,13 +40,13 @@ class Search:
     def states(self, points: np.ndarray) -> State:
         """The few samples by which the search judges control points (..., count, joints)."""
         t = np.arange((points.shape[-2] - DEGREE) * SAMPLES) * self.spacing / SAMPLES
-        like = internals(self.model)[1].trust
+        like = self.model.core.anchor
         return tuple(torch.from_numpy(signal).to(like) for signal in sample(points, self.spacing, t))
 
     def risk(self, points: np.ndarray) -> float:
         """That any effort exceeds its limit at any time, as `robodyn.check` gives it."""
         q, qd, qdd = sample(points, self.spacing, self.t)
-        standardiser, baseline = Standardiser(*internals(self.model)), baseline_of(self.model)
+        standardiser, baseline = self.model.core.standardiser(), self.model.core.baseline
         margins = exceedance.margins(standardiser, self.model.predict(q, qd, qdd), qd, self.efforts)
         return exceedance.any_of(exceedance.trajectory_risk(margins, np.zeros(len(q)), self.t[1], baseline))
 

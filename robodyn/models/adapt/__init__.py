@@ -1,0 +1,1 @@
+"""Changing a fitted model as the robot changes."""

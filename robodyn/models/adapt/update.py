@@ -1,0 +1,41 @@
+"""Exact updates of the last layers, with optional forgetting."""
+
+from copy import deepcopy
+
+import numpy as np
+import torch
+
+from robodyn.errors import FitError, InputError
+from robodyn.logs.prepare import Prepared
+from robodyn.models.adapt.payload import with_payload
+from robodyn.models.model import Model
+from robodyn.models.rows import Rows
+from robodyn.models.screening import refuse_unusable
+
+# Hours of standing still teach nothing new, and must neither outweigh the motion nor make it be forgotten.
+REST, REST_WORTH = 0.03, 0.01  # a speed relative to the typical one, and the share of a row that it counts as
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def updated(model: Model, prepared: Prepared, half_life: float | None, payload: bool) -> Model:
+    """A copy that has seen these rows too. A row's weight halves with every `half_life` later rows."""
+    if half_life is not None and not (isinstance(half_life, int | float | np.number) and half_life >= 1):
+        raise InputError(f"half_life counts rows, so it must be a number of at least 1, not {half_life!r}")
+    refuse_unusable(prepared)
+    model, rows = deepcopy(model), Rows.of(prepared.log, model.anchor, prepared.smooth_tau)
+    terms, posterior = model.term_sum, model.term_sum.posterior
+    resting = (rows.qd.abs() < REST * model.scales.speed).all(1).cpu()
+    worth = torch.where(resting, REST_WORTH, 1.0).double()
+    decay = 0.5 ** (1 / half_life) if half_life else 1.0
+    weights, kept = worth * decay ** (worth.sum() - worth.cumsum(0)), decay ** worth.sum().item()
+    count = kept * posterior.rows + weights.sum().item()
+    new = terms.moments_of(rows, weights.to(rows.q.device))
+    moments = kept * (with_payload(terms, new) if payload else posterior.moments) + new
+    moments += (count / posterior.rows - kept) * terms.anchor_moments()  # they keep their share of the weight
+    if not moments.isfinite().all():
+        raise FitError("the update broke down numerically: look for extreme values in the log")
+    most = model.spec.most_counted_rows
+    posterior.row_weight *= max(posterior.rows, most) / max(count, most)
+    terms.condition(moments, count)
+    return model

@@ -1,0 +1,1 @@
+"""Fitting a model: `recipe` calls the other files, one for each stage."""

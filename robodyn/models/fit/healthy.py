@@ -1,0 +1,48 @@
+"""Stage: what the checks will take for a healthy robot in familiar motion."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from robodyn.bayes.prediction import on_host
+from robodyn.logs.log import Log
+from robodyn.models.baseline import Baseline
+from robodyn.models.model import Model
+from robodyn.models.rows import Rows
+from robodyn.models.term_sum import TermSum
+from robodyn.models.terms.robot_residual import SWITCH_OFF_RATIO
+
+FAMILIAR_SHARE = 0.98  # of the rows in held-out blocks of time
+
+
+def measure_baseline(model: Model, stretch: Log, familiar: Sequence[tuple[TermSum, Rows]]) -> Baseline:
+    """From a prepared log of neighbouring rows, and each refit with the blocks of time that it did not see.
+
+    Where a log never repeats itself, those blocks are new too. Then the novelty threshold stops at the
+    variance ratio beyond which the model no longer trusts what it learned near the log.
+    """
+    ratios = torch.cat([refit.variance_ratio(rows) for refit, rows in familiar])
+    threshold = min(ratios.quantile(FAMILIAR_SHARE).item(), SWITCH_OFF_RATIO)
+    predicted, qd = on_host(model(Rows.of(stretch, model.anchor))), np.asarray(stretch.qd)
+    errors = model.standardiser()(stretch.tau - predicted.mean, predicted.std, predicted.epistemic_std, qd)
+    correlation = autocorrelation(errors.score, stretch.episode, Baseline.lags)
+    return Baseline(threshold, Baseline().period_of(stretch), correlation)
+
+
+def autocorrelation(
+    score: np.ndarray, episode: np.ndarray, lags: Sequence[int]
+) -> tuple[tuple[float, ...], ...] | None:
+    """Of each column of (rows, joints), within episodes. It is made to fall, and to stop at zero."""
+    found = []
+    for lag in lags:
+        pairs = np.flatnonzero(episode[lag:] == episode[: max(len(episode) - lag, 0)])
+        if len(pairs) < len(score) / 4:
+            break
+        early, late = score[pairs], score[pairs + lag]
+        found.append((early * late).sum(0) / np.sqrt((early**2).sum(0) * (late**2).sum(0) + 1e-30))
+    if len(found) < 2:
+        return None
+    found += found[-1:] * (len(lags) - len(found))  # too long for the episodes, so it falls no further
+    falling = np.minimum.accumulate(np.clip([np.ones_like(found[0]), *found[1:]], 0, 1))
+    return tuple(map(tuple, falling.T.round(5).tolist()))

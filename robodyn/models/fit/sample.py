@@ -1,0 +1,146 @@
+"""Stage: an even sample of the logs' rows, in bounded memory.
+
+Rows travel as tables, whose columns are q, qd, qdd, the effort filtered like them and the measured effort of
+every joint, and then the time and the episode.
+"""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.idle import informative_rows
+from robodyn.logs.joints import Joints
+from robodyn.logs.log import JOINT_SIGNALS, Log, build_log
+from robodyn.logs.prepare import Prepared, TooShort, prepare
+from robodyn.logs.settings import Preparation
+from robodyn.logs.stream import LogStream
+from robodyn.models.fit.processes import Processes
+from robodyn.models.rows import Rows
+from robodyn.models.screening import refuse_unusable, screen
+
+SAMPLE_ROWS = 50_000  # all but the posteriors is learned from at most this many
+STRETCH_ROWS = 20_000
+
+
+class Sample(NamedTuple):
+    joints: Joints
+    preparation: Preparation
+    table: np.ndarray
+    rows: int  # how many the table stands for
+    stretch: Log  # neighbouring rows, which show how errors hang together in time
+    notes: list[str]  # warnings for the user
+
+
+def draw_sample(logs: Log | Iterable[Log], processes: Processes) -> Sample:
+    stretch, own = None, _EveryNth()
+    for count, (prepared, table) in enumerate(_tables(logs, processes), 1):  # noqa: B007
+        own.add(table)
+        if stretch is None or len(table) > stretch[0]:
+            stretch = len(table), _liveliest(prepared.log)
+    if stretch is None:
+        raise InputError("there is no usable log to fit")
+
+    rows, table, whole = int(processes.total(torch.tensor([own.seen]))), own.rows, prepared.log
+    if processes.size > 1:
+        share = min(len(table), max(SAMPLE_ROWS * own.seen // rows, 1))
+        table = processes.pooled(torch.from_numpy(table[np.arange(share) * len(table) // share])).numpy()
+    if count > 1 or processes.size > 1:
+        signals = dict(zip(JOINT_SIGNALS, np.hsplit(table[:, :-2], 5), strict=False))
+        whole = build_log(signals, np.arange(len(table)), whole.joints)
+    return Sample(whole.joints, prepared.settings, table, rows, stretch[1], screen(whole))
+
+
+def all_tables(logs: Log | Iterable[Log], processes: Processes) -> Iterator[np.ndarray]:
+    """The second pass: the rows that this process's sample stands for, piece by piece."""
+    return (table for _, table in _tables(logs, processes))
+
+
+def as_rows(table: np.ndarray, device: torch.device) -> tuple[Rows, Rows]:
+    """With the filtered effort, to fit on, and with the measured one, which the error bars must hold for."""
+    q, qd, qdd, filtered, measured = (
+        torch.tensor(signal, dtype=torch.get_default_dtype(), device=device)
+        for signal in np.hsplit(table[:, :-2], 5)
+    )
+    t, episode = torch.tensor(table[:, -2:], device=device).T
+    rows = Rows(q, qd, qdd, filtered, t, episode.long())
+    return rows, rows._replace(tau=measured)
+
+
+def _tables(logs: Log | Iterable[Log], processes: Processes) -> Iterator[tuple[Prepared, np.ndarray]]:
+    """Each piece with its informative rows. No two pieces or processes have an episode in common."""
+    episodes = 0
+    for prepared in _prepared(logs, processes):
+        log = prepared.log
+        number = episodes + np.cumsum(np.diff(log.episode, prepend=log.episode[0]) != 0)
+        t, episodes = np.full(len(log), np.nan) if log.t is None else log.t, number[-1] + 1
+        signals = (np.asarray(s) for s in (log.q, log.qd, log.qdd, prepared.smooth_tau, log.tau))
+        table = np.column_stack([*signals, t, number * processes.size + processes.rank])
+        yield prepared, table[informative_rows(log)]
+
+
+def _prepared(logs: Log | Iterable[Log], processes: Processes) -> Iterator[Prepared]:
+    """Each piece, with the joints of the first, and the settings of the one with the most motion yet."""
+    settings, joints, most_motion = None, None, 0.0
+    for name, log in _named(logs):
+        if not isinstance(log, Log):
+            raise InputError(
+                f"expected a Log, not a {type(log).__name__}: see robodyn.read_log and robodyn.Log"
+            )
+        joints, motion = (
+            joints or Joints(**processes.first_json(asdict(log.joints))),
+            len(log) * log.q.std(0).sum(),
+        )
+        leads = settings is None or motion > 2 * most_motion
+        try:
+            prepared = prepare(log, None if leads else settings, joints)
+            refuse_unusable(prepared)
+        except InputError as error:
+            if not name:
+                raise
+            if not isinstance(error, TooShort):
+                raise InputError(f"{name}: {error}") from error
+            warnings.warn(f"{name} is left out: {error}", RobodynWarning, stacklevel=4)
+            continue
+        if leads:
+            settings, most_motion = prepared.settings, motion
+        yield prepared._replace(settings=settings or prepared.settings)
+
+
+def _named(logs: Log | Iterable[Log]) -> Iterable[tuple[object, Log]]:
+    """What messages call each. A single log needs no name."""
+    if isinstance(logs, Iterator):
+        raise InputError(
+            "a fit reads its logs twice, so give it a list or robodyn.stream_logs, not an iterator"
+        )
+    if isinstance(logs, LogStream):
+        return logs.with_paths()
+    if isinstance(logs, Iterable) and not isinstance(logs, str):
+        return ((f"log {number}", log) for number, log in enumerate(logs))
+    return [(None, logs)]
+
+
+def _liveliest(log: Log) -> Log:
+    """The STRETCH_ROWS neighbouring rows with the most motion."""
+    travelled = np.r_[0, np.abs(np.asarray(log.qd)).sum(1).cumsum()]
+    rows = min(STRETCH_ROWS, len(log))
+    first = int(np.argmax(travelled[rows:] - travelled[:-rows]))
+    return log.select(slice(first, first + rows))
+
+
+class _EveryNth:
+    """Every row whose number is a multiple of a stride, which doubles whenever there are too many."""
+
+    def __init__(self) -> None:
+        self.rows, self.seen, self._stride = np.empty(0), 0, 1
+
+    def add(self, rows: np.ndarray) -> None:
+        chosen = rows[-self.seen % self._stride :: self._stride]
+        self.rows = np.concatenate([self.rows, chosen]) if self.seen else chosen
+        self.seen += len(rows)
+        while len(self.rows) > SAMPLE_ROWS:
+            self.rows, self._stride = self.rows[::2].copy(), 2 * self._stride

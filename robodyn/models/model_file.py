@@ -1,0 +1,60 @@
+"""Model files. See docs/model-format.md."""
+
+from functools import reduce
+from operator import or_
+from typing import Any, Generic
+
+import torch
+from msgspec import Struct
+
+from robodyn.bayes.arrays import checked_array, load_module_arrays, module_arrays
+from robodyn.errors import InputError
+from robodyn.logs.joints import Joints
+from robodyn.logs.settings import Preparation
+from robodyn.models.baseline import Baseline
+from robodyn.models.migrations import MIGRATIONS
+from robodyn.models.model import Model
+from robodyn.models.spec import AnyTerm, ModelSpec
+from robodyn.models.summary import FitSummary
+from robodyn.models.terms.base import TERM_CLASSES
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.versioned import FileFormat
+
+
+class Header(Struct, Generic[AnyTerm]):
+    joints: Joints
+    preparation: Preparation
+    summary: FitSummary
+    spec: ModelSpec[AnyTerm]
+    baseline: Baseline
+    rows: float
+    dof: tuple[float, ...]
+
+
+def write_model(
+    path: PathArg, joints: Joints, preparation: Preparation, summary: FitSummary, model: Model
+) -> None:
+    if model.anchor.element_size() < 4:
+        raise InputError("a model cast to half precision has lost too much to be saved")
+    posterior = model.term_sum.posterior
+    header = Header(joints, preparation, summary, model.spec, model.baseline, posterior.rows, model.dof)
+    arrays = module_arrays(model.term_sum) | module_arrays(model.calibration, "calibration.")
+    _format().write(path, header, arrays | {"moments": posterior.moments.numpy()})
+
+
+def read_model(path: PathArg) -> tuple[Joints, Preparation, FitSummary, Model]:
+    with _format().read(path) as (header, arrays):
+        model = Model.blank(header.spec)
+        posterior = model.term_sum.posterior
+        posterior.moments = torch.from_numpy(checked_array(arrays, "moments", posterior.moments.shape))
+        posterior.rows, model.calibration.dof, model.baseline = header.rows, header.dof, header.baseline
+        load_module_arrays(model.calibration, arrays, "calibration.")
+        of_terms = {name: arrays[name] for name in arrays if not name.startswith(("calibration.", "moments"))}
+        load_module_arrays(model.term_sum, of_terms)
+    return header.joints, header.preparation, header.summary, model
+
+
+def _format() -> FileFormat[Header]:
+    """Its schema allows every term that is defined by now."""
+    any_term: Any = reduce(or_, TERM_CLASSES)
+    return FileFormat("model", Header[any_term], MIGRATIONS)

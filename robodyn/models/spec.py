@@ -1,0 +1,64 @@
+"""A model as plain data: its joints, its terms, and every constant that gives its arrays their meaning.
+
+A model file holds all of this, so a changed default changes only the models that are fitted afterwards.
+"""
+
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from robodyn.errors import InputError
+
+MOST_JOINTS = 24
+
+
+class Topology(Struct, frozen=True, kw_only=True):
+    """One entry per joint."""
+
+    parents: tuple[int, ...]  # -1 for the base
+    prismatic: tuple[bool, ...]
+    actuated: tuple[bool, ...]
+    continuous: tuple[bool, ...]  # it turns so far that only its sine and cosine mean something
+
+    def __post_init__(self) -> None:
+        if self.joints > MOST_JOINTS:
+            raise InputError(
+                f"a model has at most {MOST_JOINTS} joints, not {self.joints}: fit each limb alone"
+            )
+
+    @property
+    def joints(self) -> int:
+        return len(self.parents)
+
+    @property
+    def driven(self) -> list[int]:
+        return [joint for joint, actuated in enumerate(self.actuated) if actuated]
+
+    @property
+    def passive(self) -> list[int]:
+        return [joint for joint, actuated in enumerate(self.actuated) if not actuated]
+
+
+class TermSpec(Struct, frozen=True, tag_field="term", forbid_unknown_fields=True):
+    """A term's constants. The `tag` of a subclass is the term's name, in files too."""
+
+    @property
+    def name(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class CalibrationSpec(Struct, frozen=True, kw_only=True):
+    ratio_offset: float = 0.5  # added to a residual's variance ratio, so that its odds stay finite
+    new_pose_distance: float = 0.1  # outside the logged positions, as a share of their range
+    new_pose_factor: float = 2.25  # on variances there: held-out regions reach too little outside to learn it
+    least_range: float = 0.01  # rad or m, added to each joint's logged range
+
+
+AnyTerm = TypeVar("AnyTerm", bound=TermSpec)
+
+
+class ModelSpec(Struct, Generic[AnyTerm], frozen=True):
+    topology: Topology
+    terms: tuple[AnyTerm, ...]
+    calibration: CalibrationSpec = CalibrationSpec()
+    most_counted_rows: int = 50_000  # more than this do not narrow the posterior: no model is that exact
