@@ -1,13 +1,14 @@
 """`robodyn convert`: any log to robodyn's HDF5 format."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import json_option, logs_argument
-from robodyn.cli.outputs import check_output, output_option
+from robodyn.cli.outputs import check_output, output_option, refuse_recording
 
 if TYPE_CHECKING:
     from robodyn.logs.log import Log
@@ -25,7 +26,16 @@ def convert(logs: tuple[str, ...], output: str, derivatives: bool, as_json: bool
 
     check_output(output, logs, "log")
     log = read(*logs)
-    save_and_report(prepare(log).log if derivatives else log, output, as_json)
+    converted = prepare(log).log if derivatives else log
+    if any(Path(path).suffix == Path(output).suffix for path in logs):  # as after the slip `-o *.h5`
+        refuse_recording(output, lambda existing: _mostly_within(existing, log, converted))
+    save_and_report(converted, output, as_json)
+
+
+def _mostly_within(log: "Log", *others: "Log") -> bool:
+    """Whether the others have over half of the log's poses, as they do if it was made from the same files."""
+    poses = {pose.tobytes() for pose in log.q}
+    return 2 * len(poses.intersection(pose.tobytes() for other in others for pose in other.q)) > len(poses)
 
 
 def save_and_report(log: "Log", output: str, as_json: bool) -> None:

@@ -32,7 +32,8 @@ def demo(output: str, seed: int, device: str, progress: bool, as_json: bool) -> 
     from robodyn.sim.robot import SimulatedRobot
 
     paths = files_in_folder(output, FILES)
-    check_output(paths["model"])
+    for role, kind in (("slow", "log"), ("fast", "log"), ("model", "model")):
+        check_output(paths[role], kind=kind)
 
     robot, rng = SimulatedRobot("wam"), np.random.default_rng(seed)
     limits = robot.mechanism.position_limits

@@ -9,7 +9,7 @@ import click
 from robodyn import defaults
 from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits
 from robodyn.cli.options import device_option, json_option, model_argument, progress_option, seed_option
-from robodyn.cli.outputs import check_output, output_option
+from robodyn.cli.outputs import check_output, output_option, refuse_recording
 from robodyn.errors import InputError
 
 
@@ -83,6 +83,8 @@ def excite(model_file: str, output: str, device: str, as_json: bool, **settings:
     if suffix not in (".csv", ".h5", ".hdf5"):
         raise InputError(f"the output's name must end in .csv, .h5 or .hdf5, and {output} does not")
     check_output(output, [model_file], None if suffix == ".csv" else "log")
+    if suffix != ".csv":
+        refuse_recording(output, lambda log: log.tau is None and log.qdd is not None)  # as in a plan
 
     import numpy as np
     import pandas as pd

@@ -19,13 +19,14 @@ LISTED_ARRAYS = 40
 def inspect(logs: tuple[str, ...], as_json: bool, read: Reader) -> None:
     """Say what is in LOGS, how they would be read, and what looks wrong.
 
-    For a file whose signals are not found, print a layout to start from.
+    For a file whose signals are not found, print a layout to start from. The exit code is 2 unless
+    every file could be read.
     """
     from robodyn.logs.inspection import inspect_file
 
     reports = [inspect_file(path, read.layout, read.keys, read.max_gb) for path in logs]
     click.echo(json.dumps(reports) if as_json else "\n\n".join("\n".join(_lines(each)) for each in reports))
-    if any(report["status"] == "unreadable" for report in reports):
+    if any(report["status"] != "readable" for report in reports):
         raise click.exceptions.Exit(2)
 
 

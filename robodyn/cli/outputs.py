@@ -1,13 +1,18 @@
 """The files that commands write, and what is refused before any work is done."""
 
+import math
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from robodyn.errors import InputError
+
+if TYPE_CHECKING:
+    from robodyn.logs.log import Log
 
 
 def output_option(what: str, required: bool = True) -> Any:
@@ -45,6 +50,17 @@ def check_output(output: str | None, inputs: Iterable[str | None] = (), kind: st
             raise InputError(f"the output {output} would overwrite the input {path}: choose another name")
     if kind is not None:
         refuse_other_kind(output, kind)
+
+
+def refuse_recording(output: str, replaceable: "Callable[[Log], bool]") -> None:
+    """After `check_output`: a log in robodyn's format may be a user's only copy, and no earlier output."""
+    from robodyn.logs.read import read_log
+
+    if Path(output).is_file() and Path(output).stat().st_size:
+        with warnings.catch_warnings(action="ignore"):
+            existing = read_log(output, max_gb=math.inf)
+        if not replaceable(existing):
+            raise InputError(f"{output} holds another recording: choose another name, or delete it first")
 
 
 def files_in_folder(folder: str | Path, names: dict[str, str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ import math
 import click
 
 from robodyn.cli.options import json_option, seed_option
-from robodyn.cli.outputs import check_output, output_option
+from robodyn.cli.outputs import check_output, output_option, refuse_recording
 from robodyn.errors import InputError
 
 MAX_SECONDS = 3600
@@ -42,10 +42,12 @@ def simulate(
     """
     from robodyn.sim.environment import make_environment
     from robodyn.sim.exploration import explore
+    from robodyn.sim.recording import has_recorder_clock
 
     if math.isnan(seconds + hertz):
         raise InputError("--seconds and --hertz must be numbers")
     check_output(output, kind="log")
+    refuse_recording(output, has_recorder_clock)
     with make_environment(environment, payload) as env:
         log = explore(env, seconds, hertz, seed)
     log.save(output)

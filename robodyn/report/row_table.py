@@ -1,9 +1,9 @@
 """Results with a row per sample: CSV, HDF5 or plain data. See docs/model-format.md."""
 
 import csv
+import re
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from typing import TextIO
 
@@ -18,6 +18,11 @@ from robodyn.storage.atomic import PathArg, atomic_path
 from robodyn.storage.versioned import FileFormat, refuse_other_kind
 
 TABLE_FILES = {kind: FileFormat(kind, dict, plain=True) for kind in ("prediction", "check")}
+# How each kind of table is recognised, from any release, with tabs between the columns' names.
+CSV_HEADERS = {
+    **dict.fromkeys(TABLE_FILES, r"row\tepisode\t(.*\t)?mean_.*\tstd_.*"),
+    "motion": r"t(\tq_[^\t]*)+(\tqd_[^\t]*)+(\tqdd_[^\t]*)+",
+}
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,8 @@ class RowTable:
     def save(self, path: PathArg) -> None:
         suffix = Path(path).suffix.lower()
         if suffix == ".csv":
-            if self.kind == "check":
-                _refuse_other_table(Path(path))
             with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
+                _refuse_other_table(path, self.kind)
                 self.write_csv(stream)
         elif suffix in (".h5", ".hdf5"):
             refuse_other_kind(path, self.kind)
@@ -79,13 +83,13 @@ def check_table(result: CheckResult) -> RowTable:
     return RowTable("check", _joint_attributes(log) | {"limits": result.limits}, per_row, per_joint)
 
 
-def _refuse_other_table(path: Path) -> None:
+def _refuse_other_table(path: PathArg, kind: str) -> None:
     """A slip such as `-o *.csv` would destroy a log."""
-    start = b"row,episode,"
-    with suppress(OSError), path.open("rb") if path.is_file() else BytesIO() as stream:
-        if stream.read(len(start)) not in (b"", start):
+    with suppress(FileNotFoundError), Path(path).open(encoding="utf-8", errors="replace") as stream:
+        header = stream.readline(2**16)
+        if header and not re.fullmatch(CSV_HEADERS[kind], "\t".join(next(csv.reader([header])))):
             raise InputError(
-                f"{path} exists and is not robodyn's table: choose another name, or delete it first"
+                f"{path} exists and is not an earlier output: choose another name, or delete it first"
             )
 
 

@@ -132,7 +132,7 @@ def refuse_other_kind(path: PathArg, kind: str) -> None:
         with h5py.File(target, "r") as file:
             alike = stored_kind(file) == kind
     except (OSError, LookupError):
-        alike = target.suffix in (".h5", ".hdf5")  # damaged, so there is nothing to lose
+        alike = False  # it may be a recording that was cut short, or that is still being written
     if not alike:
         raise InputError(
             f"{path} exists and is not a robodyn {kind}: choose another name, or delete it first"

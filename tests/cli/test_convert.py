@@ -52,7 +52,8 @@ def test_no_input_is_overwritten(output):
 
 
 def test_a_failure_leaves_the_old_output():
-    Path("log.h5").write_text("old")
+    run("raw.csv -o log.h5")
+    before = Path("log.h5").read_bytes()
     with pytest.raises(InputError, match="no such file"):
         run("raw.csv missing.csv -o log.h5")
-    assert Path("log.h5").read_text() == "old"
+    assert Path("log.h5").read_bytes() == before

@@ -42,7 +42,7 @@ def test_json_holds_findings_from_reading_and_from_the_signals(tmp_path):
 
 def test_the_suggested_layout_reads_the_file(tmp_path):
     result = run(tmp_path, header="")
-    assert result.exit_code == 0
+    assert result.exit_code == 2
     layout = result.output[result.output.index("version = 1") :]
     assert tomllib.loads(layout) == {"version": 1, "t": "[0]", "q": "[1:3]", "qd": "[3:5]"}
     (tmp_path / "layout.toml").write_text(layout)
