@@ -2,7 +2,6 @@ import ast
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import robodyn
 from robodyn.models.fit import recipe
@@ -24,4 +23,5 @@ def test_a_model_works_without_the_drive_and_calls_nothing_familiar_without_the_
     model = recipe.fit_recipe(recipe.DEFAULT_RECIPE.without("rigid_body", "robot_residual"), log)
     assert np.all(robodyn.check(model, log).novel)
     model = recipe.fit_recipe(recipe.DEFAULT_RECIPE.without("drive", "joint_residual"), log)
-    assert model.evaluate(log).coverage == pytest.approx(0.95, abs=0.05)
+    metrics = model.evaluate(robodyn.Log(**arm(seed=1)))
+    assert metrics.coverage > 0.85 and metrics.rmse < 0.5
