@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn.errors import InputError
+from robodyn.logs.flaws import Flaw, within_selection
 from robodyn.logs.joints import Joints
 from robodyn.logs.log_file import LOG_FILE, LogHeader
 from robodyn.logs.settings import Preparation
@@ -32,7 +33,9 @@ class Log:
         preparation: how missing derivatives are to be computed, where the defaults do not suit.
 
     Attributes:
-        dropped_rows: how many rows `read_log` left out as damaged. A check never calls such a log clear.
+        source_rows: each row's index among the rows of the file or the arrays that it first came from.
+        flaws: what has kept the log from showing the real motion, such as damaged rows. A check never calls
+            such a log clear. Like `source_rows`, they last through selecting, preparing and saving.
     """
 
     def __init__(
@@ -67,7 +70,9 @@ class Log:
         self.episode = ids.astype(np.int64)
         if not isinstance(preparation, Preparation | None):
             raise InputError(f"preparation must be a robodyn.Preparation, not a {type(preparation).__name__}")
-        self.preparation, self.dropped_rows = preparation or Preparation(), 0
+        self.preparation = preparation or Preparation()
+        self.source_rows = np.arange(rows)
+        self.flaws: tuple[Flaw, ...] = ()
         for joint, name in enumerate(self.joint_names):
             if self.tau is not None and not self.actuated[joint] and self.tau[:, joint].any():
                 raise InputError(f"{name} is passive, so its column of tau must be zero")
@@ -94,6 +99,17 @@ class Log:
     def actuated(self) -> tuple[bool, ...]:
         return self.joints.actuated
 
+    @property
+    def dropped_rows(self) -> int:
+        """How many rows `read_log` left out as damaged."""
+        return sum(flaw.dropped_rows for flaw in self.flaws)
+
+    @dropped_rows.setter
+    def dropped_rows(self, count: int) -> None:
+        if count != self.dropped_rows:
+            damage = Flaw("damaged rows were dropped", 0, int(self.source_rows.max()), count)
+            self.flaws = (*(flaw for flaw in self.flaws if not flaw.dropped_rows), *[damage] * bool(count))
+
     def __len__(self) -> int:
         return len(self.q)
 
@@ -110,12 +126,17 @@ class Log:
         if len(index) == 0:
             raise InputError("the selection holds no row")
         signals = {name: values[index] for name, values in signals_of(self).items()}
-        return build_log(signals, episodes_after(index, self.episode), self.joints, self.preparation)
+        episode, source_rows = episodes_after(index, self.episode), self.source_rows[index]
+        flaws = within_selection(self.flaws, self.source_rows, source_rows) if self.flaws else ()
+        return build_log(signals, episode, self.joints, self.preparation, source_rows, flaws)
 
     def save(self, path: PathArg) -> None:
         """Write the log in robodyn's HDF5 format. An existing file is replaced only by a complete one."""
-        header = LogHeader.describing(self.joints, self.preparation)
-        LOG_FILE.write(path, header, signals_of(self) | {"episode": self.episode})
+        header = LogHeader.describing(self.joints, self.preparation, self.flaws)
+        arrays = signals_of(self) | {"episode": self.episode}
+        if not np.array_equal(self.source_rows, np.arange(len(self))):
+            arrays["source_rows"] = self.source_rows
+        LOG_FILE.write(path, header, arrays)
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:
@@ -141,8 +162,10 @@ def build_log(
     episode: np.ndarray,
     joints: Joints,
     preparation: Preparation | None = None,
+    source_rows: np.ndarray | None = None,
+    flaws: Sequence[Flaw] = (),
 ) -> Log:
-    return Log(
+    log = Log(
         **signals,
         episode=episode,
         joint_names=joints.names,
@@ -152,6 +175,9 @@ def build_log(
         effort_units=joints.effort_units,
         preparation=preparation,
     )
+    log.source_rows = log.source_rows if source_rows is None else source_rows
+    log.flaws = tuple(flaws)
+    return log
 
 
 def take_joints(log: Log, columns: list[int], joints: Joints) -> Log:
@@ -159,7 +185,7 @@ def take_joints(log: Log, columns: list[int], joints: Joints) -> Log:
     signals = signals_of(log)
     if columns != list(range(len(log.joints))):
         signals |= {name: signals[name][:, columns] for name in JOINT_SIGNALS if name in signals}
-    return build_log(signals, log.episode, joints, log.preparation)
+    return build_log(signals, log.episode, joints, log.preparation, log.source_rows, log.flaws)
 
 
 def unwrapped(log: Log) -> np.ndarray:

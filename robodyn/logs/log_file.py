@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from robodyn.logs.flaws import Flaw
 from robodyn.logs.joints import Joints
 from robodyn.logs.settings import Preparation
 from robodyn.storage.versioned import FileFormat
@@ -9,7 +10,7 @@ from robodyn.storage.versioned import FileFormat
 
 @dataclass(kw_only=True)
 class LogHeader:
-    """The attributes of the file's root, named like the keys of a layout."""
+    """The attributes of the file's root, named like the keys of a layout, and the log's flaws."""
 
     joint_names: list[str] | str  # other programs may write a list of one as its entry, or the reverse
     joint_types: list[str] | str
@@ -21,17 +22,27 @@ class LogHeader:
     delay: float | None = None
     gap: float | None = None
     automatic: bool | None = None
+    flaws: list[str] | None = None
+    flaw_rows: list[tuple[int, int, int]] | None = (
+        None  # of each: its first, its last, and how many were dropped
+    )
 
     @classmethod
-    def describing(cls, joints: Joints, preparation: Preparation) -> "LogHeader":
+    def describing(cls, joints: Joints, preparation: Preparation, flaws: tuple[Flaw, ...]) -> "LogHeader":
         return cls(
             joint_names=list(joints.names),
             joint_types=list(joints.types),
             actuated=list(joints.actuated),
             effort=joints.effort,
             effort_units=list(joints.effort_units),
+            flaws=[flaw.text for flaw in flaws] or None,
+            flaw_rows=[flaw[1:] for flaw in flaws] or None,
             **preparation.given(),
         )
+
+    def stored_flaws(self) -> tuple[Flaw, ...]:
+        each = zip(self.flaws or [], self.flaw_rows or [], strict=True)
+        return tuple(Flaw(text, *rows) for text, rows in each)
 
 
 LOG_FILE = FileFormat("log", LogHeader, plain=True)

@@ -91,9 +91,8 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
         smooth_tau = _matched_effort(signals["tau"], signals.pop("lost_tau"), signals.pop("lost_qdd"))
     flattened = _warn_of_losses(log, len(rows), signals.pop("lost_qd"), signals["qd"], cutoff)
     logged = {"t": log.t[rows], "q": log.q[rows]}
-    return Prepared(
-        build_log(logged | signals, episode, log.joints), smooth_tau, rows, settings, log, flattened
-    )
+    prepared = build_log(logged | signals, episode, log.joints, None, log.source_rows[rows], log.flaws)
+    return Prepared(prepared, smooth_tau, rows, settings, log, flattened)
 
 
 def _warn_of_losses(log: Log, used: int, lost_qd: np.ndarray, qd: np.ndarray, cutoff: float) -> bool:

@@ -14,6 +14,7 @@ from robodyn.logs.damage import find_damage
 from robodyn.logs.detection import complete_layout, detect_layout
 from robodyn.logs.diagnose import misreadings
 from robodyn.logs.extract import Columns, extract
+from robodyn.logs.flaws import damage_flaws
 from robodyn.logs.formats.opening import open_source
 from robodyn.logs.formats.source import Source
 from robodyn.logs.joints import Joints, matching_columns
@@ -84,7 +85,7 @@ def read_source(
             columns = extract(piece, complete, max_gb)
             if complete.warning and not piece.first_row:
                 warnings.warn(f"{path}: {complete.warning}", RobodynWarning, stacklevel=3)
-            log = _to_log(columns, convert_to_si(columns, complete), complete, path)
+            log = _to_log(columns, convert_to_si(columns, complete), complete, path, piece)
             for suspicion in [] if converted else misreadings(log):
                 warnings.warn(f"{path}: {suspicion}", RobodynWarning, stacklevel=3)
             yield Reading(log, None if layout is None else str(layout), columns.labels)
@@ -105,10 +106,11 @@ def _keys_for_converted(path: PathArg, layout: PathArg | None, keys: dict[str, A
     return kept
 
 
-def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg) -> Log:
+def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg, source: Source) -> Log:
     damage = find_damage(columns, tolerate=bool(layout.drop_bad_rows))
     signals, episode = columns.values, columns.group
-    rows = np.arange(len(episode))
+    rows, flaws = np.arange(len(episode)), source.flaws
+    source_rows = _source_rows(source, len(rows))
     if "episode" in signals:
         episode = (
             signals.pop("episode")[:, 0] if not episode.any() else _runs(episode, signals.pop("episode"))
@@ -122,13 +124,18 @@ def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg) -> 
         signals["t"] = rows * layout.period
     if damage:
         warnings.warn(f"{path}: {damage.report}", RobodynWarning, stacklevel=4)
-        rows = rows[~damage.bad]
+        rows, flaws = rows[~damage.bad], flaws + damage_flaws(source_rows[damage.bad])
         episode = episodes_after(rows, episode)
         for name in signals:
             signals[name] = signals[name][rows]
-    log = build_log(signals, episode, joints, layout.preparation())
-    log.dropped_rows = len(columns.group) - len(log)
-    return log
+    return build_log(signals, episode, joints, layout.preparation(), source_rows[rows], flaws)
+
+
+def _source_rows(source: Source, count: int) -> np.ndarray:
+    """A converted log keeps those of the file that it was made from."""
+    if "q" in source.settings and source.shapes.get("source_rows") == (count,):
+        return source.load(["source_rows"])["source_rows"].astype(np.int64)
+    return source.first_row + np.arange(count)
 
 
 def _runs(group: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -151,6 +158,6 @@ def _joined(logs: list[Log], paths: tuple[PathArg, ...]) -> Log:
     files = np.repeat(np.arange(len(logs)), [len(log) for log in logs])
     episode = _runs(files, np.concatenate([log.episode for log in logs]))
     signals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    joined = build_log(signals, episode, first.joints, first.preparation)
-    joined.dropped_rows = sum(log.dropped_rows for log in logs)
-    return joined
+    source_rows = np.concatenate([log.source_rows for log in logs])
+    flaws = [flaw for log in logs for flaw in log.flaws]
+    return build_log(signals, episode, first.joints, first.preparation, source_rows, flaws)

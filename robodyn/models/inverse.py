@@ -91,9 +91,7 @@ class InverseDynamics(nn.Module):
 
     def prepare(self, log: Log) -> Log:
         """The log with the model's joint order, and missing derivatives computed as they were for the fit."""
-        prepared = prepared_for(self, log).log
-        prepared.dropped_rows = log.dropped_rows
-        return prepared
+        return prepared_for(self, log).log
 
     def evaluate(self, log: Log) -> Metrics:
         """Score the model on a log with efforts. Use one that it was not fitted on."""

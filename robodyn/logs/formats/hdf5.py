@@ -12,7 +12,7 @@ import numpy as np
 from robodyn.errors import InputError
 from robodyn.logs.formats.source import NAME_LISTS, Source, numeric_parts, strings
 from robodyn.logs.log import JOINT_SIGNALS
-from robodyn.logs.log_file import LOG_FILE
+from robodyn.logs.log_file import LOG_FILE, LogHeader
 from robodyn.storage.versioned import stored_kind
 
 MAX_NAMES = 1000
@@ -59,7 +59,9 @@ def hdf5_source(file: h5py.File) -> Source:
         settings["joint_names"] = strings(file.attrs["joint_names"])
     if stored_kind(file):
         kind = f"robodyn log, version {LOG_FILE.stored_version(file)}"
-        return Source(kind, shapes, load, _own_layout(file), remarks=remarks, load_rows=load)
+        header, _ = LOG_FILE.contents(file, {})
+        layout, flaws = _own_layout(file, header), header.stored_flaws()
+        return Source(kind, shapes, load, layout, remarks=remarks, load_rows=load, flaws=flaws)
     by_rows = not any("MATLAB_class" in file[path].attrs for path, _ in locations.values())
     return Source("HDF5", shapes, load, settings, units, remarks=remarks, load_rows=load if by_rows else None)
 
@@ -91,11 +93,10 @@ def _shape(dataset: h5py.Dataset) -> tuple[int, ...]:
     return tuple(size for size in dataset.shape[::-1] if size != 1)
 
 
-def _own_layout(file: h5py.File) -> dict[str, Any]:
-    header, _ = LOG_FILE.contents(file, {})
+def _own_layout(file: h5py.File, header: LogHeader) -> dict[str, Any]:
     if "q" not in file:
         raise InputError("the log is damaged: it has no dataset q")
     layout: dict[str, Any] = {name: name if name in file else "" for name in ("t", *JOINT_SIGNALS, "episode")}
-    layout |= {key: value for key, value in asdict(header).items() if value is not None}
+    layout |= {key: value for key, value in asdict(header).items() if value is not None and "flaw" not in key}
     layout |= {key: strings(layout[key]) for key in ("joint_names", "joint_types", "effort_units")}
     return layout | {"transposed": False, "effort": strings(header.effort)[0]}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from robodyn.errors import InputError
+from robodyn.logs.flaws import Flaw
 
 NAME_LISTS = ("joint_names", "joint_name")  # where files keep their joints' names
 
@@ -25,6 +26,7 @@ class Source:
         remarks: what may explain why a signal is not found.
         load_rows: like `load`, for the slice `rows` of each array, if the format can read part of one.
         first_row: where in the file these arrays start.
+        flaws: those that a log in robodyn's own format was saved with.
     """
 
     format: str
@@ -36,6 +38,7 @@ class Source:
     remarks: list[str] = field(default_factory=list)
     load_rows: Callable[..., dict[str, np.ndarray]] | None = None
     first_row: int = 0
+    flaws: tuple[Flaw, ...] = ()
 
 
 def in_memory(format: str, arrays: dict[str, np.ndarray], **settings: Any) -> Source:
