@@ -67,3 +67,21 @@ def model(arm):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(recipe, "DEFAULT_RECIPE", QUICK)
         return robodyn.fit(robodyn.Log(**arm(), joint_names=["shoulder", "elbow"]))
+
+
+@pytest.fixture(scope="session")
+def linkage(tmp_path_factory):
+    """The URDF of a made-up arm, whose middle joint mimics the first."""
+    parts = "".join(
+        f'<link name="{i + 1}"><inertial><origin xyz="0.2 0 0.05"/><mass value="{3 - i}"/>'
+        '<inertia ixx="0.02" iyy="0.03" izz="0.02" ixy="0" ixz="0" iyz="0"/></inertial></link>'
+        f'<joint name="{name}" type="revolute"><parent link="{i}"/><child link="{i + 1}"/>'
+        '<origin xyz="0.4 0 0"/>'
+        f'<axis xyz="0 1 0"/><limit effort="99" velocity="9" lower="-3" upper="3"/>{mimic}</joint>'
+        for i, (name, mimic) in enumerate(
+            [("lift", ""), ("level", '<mimic joint="lift" multiplier="-0.5" offset="0.3"/>'), ("wrist", "")]
+        )
+    )
+    path = tmp_path_factory.mktemp("linkage") / "linkage.urdf"
+    path.write_text(f'<robot name="linkage"><link name="0"/>{parts}</robot>')
+    return path

@@ -49,7 +49,7 @@ def _name_the_terms(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
         "blocks.joint.": "terms.joint_residual.",
         "blocks.robot.": "terms.robot_residual.",
     }
-    renamed = {"moments": arrays["moments"]}
+    renamed = {"moments": arrays["moments"], "scales.sign": np.ones_like(arrays["blocks.scales.load"])}
     for name, values in arrays.items():
         if prefix := next(filter(name.startswith, prefixes), None):
             renamed[prefixes[prefix] + name.removeprefix(prefix)] = values

@@ -23,9 +23,9 @@ from robodyn.rigid.chain import Chain
 class Mechanics(NamedTuple):
     """The linear terms' mean weights as physical quantities, each (joints,). They need not be consistent."""
 
-    gain: Tensor  # the log's effort per N m or N
+    gain: Tensor  # the log's effort per N m or N; negative where that has the opposite sign
     rotor_inertia: Tensor  # in the log's effort per rad/s² or m/s²
-    static_friction: Tensor  # in the log's effort
+    static_friction: Tensor  # in the log's effort, so with the sign of the gain
     rest_speed: Tensor  # rad/s or m/s, below which static friction holds
     chain: Chain | None = None
     inertial: Tensor | None = None  # (joints, 10), as in `robodyn.rigid.spatial`
@@ -94,7 +94,7 @@ class Model(nn.Module):
     def standardiser(self) -> Standardiser:
         mechanics = self.mechanics()
         rest_variance = getattr(self.calibration.scale, "rest", 0.0) * mechanics.static_friction**2
-        tensors = self.scales.speed, mechanics.rest_speed, mechanics.static_friction, rest_variance
+        tensors = self.scales.speed, mechanics.rest_speed, mechanics.static_friction.abs(), rest_variance
         speed, rest_speed, friction, variance = (np.array(values.tolist()) for values in tensors)
         return Standardiser(speed, rest_speed, friction, variance, self.dof, self.topology.actuated)
 

@@ -31,11 +31,22 @@ class Scales(nn.Module):
     acceleration: Tensor
     effort: Tensor  # standard deviation
     load: Tensor  # root mean square of the effort
+    sign: Tensor  # -1 where a positive effort drives the joint backwards
 
     def __init__(self, topology: Topology) -> None:
         super().__init__()
         self.topology = topology
-        for name in ("centre", "spread", "lowest", "highest", "speed", "acceleration", "effort", "load"):
+        for name in (
+            "centre",
+            "spread",
+            "lowest",
+            "highest",
+            "speed",
+            "acceleration",
+            "effort",
+            "load",
+            "sign",
+        ):
             self.register_buffer(name, torch.ones(topology.joints))
 
     def measure(self, rows: Rows) -> "Scales":

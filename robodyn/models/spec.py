@@ -8,27 +8,38 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from robodyn.errors import InputError
+from robodyn.rigid.chain import Mimic
 
 MOST_JOINTS = 24
 
 
 class Topology(Struct, frozen=True, kw_only=True):
-    """One entry per joint."""
+    """One entry per joint. `parents` and `prismatic` go on with the mimic joints that the log lacks."""
 
     parents: tuple[int, ...]  # -1 for the base
     prismatic: tuple[bool, ...]
     actuated: tuple[bool, ...]
     continuous: tuple[bool, ...]  # it turns so far that only its sine and cosine mean something
+    mimics: tuple[Mimic, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.joints > MOST_JOINTS:
+        if len(self.parents) > MOST_JOINTS:
             raise InputError(
-                f"a model has at most {MOST_JOINTS} joints, not {self.joints}: fit each limb alone"
+                f"a model has at most {MOST_JOINTS} joints, not {len(self.parents)}: fit each limb alone"
             )
 
     @property
     def joints(self) -> int:
-        return len(self.parents)
+        return len(self.actuated)
+
+    @property
+    def depths(self) -> list[int]:
+        """How many joints lie between each and the base."""
+
+        def depth(joint: int) -> int:
+            return -1 if joint < 0 else 1 + depth(self.parents[joint])
+
+        return [depth(joint) for joint in range(self.joints)]
 
     @property
     def driven(self) -> list[int]:
@@ -36,7 +47,9 @@ class Topology(Struct, frozen=True, kw_only=True):
 
     @property
     def passive(self) -> list[int]:
-        return [joint for joint, actuated in enumerate(self.actuated) if not actuated]
+        """The joints without a motor, and with a motion of their own."""
+        followers = [mimic.link for mimic in self.mimics]
+        return [j for j, actuated in enumerate(self.actuated) if not actuated and j not in followers]
 
 
 class TermSpec(Struct, frozen=True, tag_field="term", forbid_unknown_fields=True):

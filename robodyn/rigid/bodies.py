@@ -26,7 +26,7 @@ class Bodies(nn.Module):
 
     def __init__(self, chain: Chain, inertial: Tensor) -> None:
         super().__init__()
-        self.parents, self.order = chain.parents, chain.order
+        self.chain, self.parents, self.order = chain, chain.parents, chain.order
         placement, twist = inertial.new_zeros(2, len(chain), 4, 4).unbind()
         placement[:, :3, :3], placement[:, :3, 3], placement[:, 3, 3] = chain.rotation, chain.translation, 1
         moves, lift = inertial.new_zeros(len(chain), len(chain)), inertial.new_zeros(4, 4)
@@ -44,6 +44,7 @@ class Bodies(nn.Module):
 
     def poses(self, q: Tensor) -> Tensor:
         """Each link's frame in the base frame, (..., joints, 4, 4)."""
+        q = self.chain.link_positions(q)
         # Rodrigues' formula. A sliding joint's twist squares to zero.
         first, second = torch.where(self.slides, q, q.sin())[..., None, None], (1 - q.cos())[..., None, None]
         turned = self.placement @ self.twist
@@ -60,11 +61,12 @@ class Bodies(nn.Module):
     def forward(self, q: Tensor, qd: Tensor) -> tuple[Tensor, Tensor]:
         """M, and b (..., joints) such that the effort is M q̈ + b."""
         twists, inertias = self._in_base_frame(q)
-        rates = twists * qd[..., None, None]
+        rates = twists * self.chain.link_rates(qd)[..., None, None]
         velocities = _sum_over(self.moves, rates)
         accelerations = _sum_over(self.moves, velocities @ rates - rates @ velocities) + self.lift
         wrenches = (accelerations + velocities @ velocities) @ inertias
-        return self._mass(twists, inertias), (twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1))
+        bias = (twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1))
+        return self._mass(twists, inertias), self.chain.joint_efforts(bias)
 
     def _in_base_frame(self, q: Tensor) -> tuple[Tensor, Tensor]:
         """Each joint's twist and each link's pseudo-inertia."""
@@ -74,7 +76,8 @@ class Bodies(nn.Module):
     def _mass(self, twists: Tensor, inertias: Tensor) -> Tensor:
         momenta = twists @ _sum_over(self.moves.T, inertias)
         half = self.moves * (momenta.flatten(-2) @ twists.flatten(-2).mT)
-        return half + half.mT - torch.diag_embed(half.diagonal(dim1=-2, dim2=-1))
+        mass = half + half.mT - torch.diag_embed(half.diagonal(dim1=-2, dim2=-1))
+        return self.chain.joint_efforts(self.chain.joint_efforts(mass).mT) if self.chain.mimics else mass
 
 
 def point_mass(mass: float, position: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """The geometry of a robot: where each joint sits on the link before it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +11,17 @@ from torch import Tensor, nn
 from robodyn.rigid.spatial import CROSS, SKEW, SLIDE, TURN, WRENCHES
 
 STANDARD_GRAVITY = 9.81  # m/s²
+DOWNWARD = (0.0, 0.0, -STANDARD_GRAVITY)
+
+
+@dataclass(frozen=True)
+class Mimic:
+    """A link whose joint follows another: its position is `multiplier` × the leader's + `offset`."""
+
+    link: int
+    leader: int
+    multiplier: float
+    offset: float
 
 
 class Chain(nn.Module):
@@ -22,6 +35,8 @@ class Chain(nn.Module):
         prismatic: whether each joint slides.
         parents: each joint's parent, -1 for the base. By default the joints form a series.
         gravity: the acceleration of free fall in the base frame, in m/s².
+        mimics: their effort goes to their leaders, and their own entries of a state are ignored.
+        joints: how many entries a state has, by default one per link. Any further links must be mimics.
     """
 
     rotation: Tensor
@@ -33,6 +48,8 @@ class Chain(nn.Module):
     turning: Tensor  # (joints, 6): 1 for the entries of a motion that turn with the joint
     skew: Tensor
     wrenches: Tensor
+    coupling: Tensor  # (links, joints): the speed of each link's joint for a unit speed in the state
+    offsets: Tensor  # (links,)
 
     def __init__(
         self,
@@ -40,7 +57,9 @@ class Chain(nn.Module):
         translation: Tensor,
         prismatic: Sequence[bool],
         parents: Sequence[int] | None = None,
-        gravity: Sequence[float] = (0.0, 0.0, -STANDARD_GRAVITY),
+        gravity: Sequence[float] = DOWNWARD,
+        mimics: Sequence[Mimic] = (),
+        joints: int | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("rotation", rotation)
@@ -49,6 +68,11 @@ class Chain(nn.Module):
         self.prismatic = tuple(prismatic)
         self.parents = tuple(range(-1, len(prismatic) - 1) if parents is None else parents)
         self.order = tuple(sorted(range(len(self)), key=lambda joint: len(self.path(joint))))
+        self.mimics, self.joints = tuple(mimics), joints or len(self)
+        coupling, offsets = np.eye(len(self), self.joints), np.zeros(len(self))
+        for mimic in mimics:
+            coupling[mimic.link] = mimic.multiplier * np.eye(self.joints)[mimic.leader]
+            offsets[mimic.link] = mimic.offset
         driven = [SLIDE if slides else TURN for slides in prismatic]
         tables = {
             "axes": np.eye(6)[driven],
@@ -56,6 +80,8 @@ class Chain(nn.Module):
             "turning": np.outer(np.logical_not(prismatic), [1.0, 1, 0, 1, 1, 0]),
             "skew": SKEW,
             "wrenches": WRENCHES,
+            "coupling": coupling,
+            "offsets": offsets,
         }
         for name, table in tables.items():
             self.register_buffer(name, rotation.new_tensor(table).contiguous(), persistent=False)
@@ -67,6 +93,22 @@ class Chain(nn.Module):
         """The joints from the base up to and including `joint`."""
         return [] if joint < 0 else [*self.path(self.parents[joint]), joint]
 
+    def driver(self, link: int) -> tuple[int, float]:
+        """The entry of the state that moves a link's joint, and the factor on it."""
+        return next(((m.leader, m.multiplier) for m in self.mimics if m.link == link), (link, 1.0))
+
+    def link_positions(self, q: Tensor) -> Tensor:
+        """From (..., joints) to (..., links)."""
+        return self.link_rates(q) + self.offsets if self.mimics else q
+
+    def link_rates(self, rates: Tensor) -> Tensor:
+        """The same for speeds or accelerations."""
+        return rates @ self.coupling.T if self.mimics else rates
+
+    def joint_efforts(self, efforts: Tensor) -> Tensor:
+        """From (..., links) to (..., joints)."""
+        return efforts @ self.coupling if self.mimics else efforts
+
     def placements(self) -> Tensor:
         """(..., joints, 6, 6): takes a motion from each parent's frame to the joint's at q = 0."""
         turn = self.rotation.mT
@@ -74,8 +116,8 @@ class Chain(nn.Module):
         return torch.cat([torch.cat([turn, torch.zeros_like(turn)], -1), torch.cat([shift, turn], -1)], -2)
 
     @classmethod
-    def from_dh(cls, table: Tensor, prismatic: Sequence[bool]) -> "Chain":
-        """A series from modified Denavit-Hartenberg rows (..., joints, 4): twist, angle, length, offset.
+    def from_dh(cls, table: Tensor, prismatic: Sequence[bool], **options: Any) -> "Chain":
+        """A chain from modified Denavit-Hartenberg rows (..., joints, 4): twist, angle, length, offset.
 
         Each row is a turn about x by the twist and a shift along x by the length, then a turn about z by
         the angle and a shift along z by the offset (rad, m). The first row's two angles tilt the robot
@@ -85,4 +127,4 @@ class Chain(nn.Module):
         ct, st, ca, sa = twist.cos(), twist.sin(), angle.cos(), angle.sin()
         entries = [ca, -sa, torch.zeros_like(ca), ct * sa, ct * ca, -st, st * sa, st * ca, ct]
         rotation = torch.stack(entries, -1).unflatten(-1, (3, 3))
-        return cls(rotation, torch.stack([length, -st * offset, ct * offset], -1), prismatic)
+        return cls(rotation, torch.stack([length, -st * offset, ct * offset], -1), prismatic, **options)

@@ -38,12 +38,12 @@ def torques(chain: Chain, inertial: Tensor, q: Tensor, qd: Tensor, qdd: Tensor) 
         if (parent := chain.parents[link]) >= 0:
             wrenches[parent] = wrenches[parent] + joints[link].wrench_to_parent(wrenches[link])
     efforts = [wrenches[j][..., SLIDE if slides else TURN, :] for j, slides in enumerate(chain.prismatic)]
-    return torch.stack(efforts, -2).mT
+    return chain.joint_efforts(torch.stack(efforts, -2).mT)
 
 
 def regressor(chain: Chain, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
-    """Y (..., joints, 10 × joints, rows), such that joint j's effort is `inertial.flatten() @ Y[j]`."""
-    matrix = q.new_zeros(*chain.rotation.shape[:-3], len(chain), len(chain), LINK_PARAMETERS, q.shape[0])
+    """Y (..., joints, 10 × links, rows), such that joint j's effort is `inertial.flatten() @ Y[j]`."""
+    matrix = q.new_zeros(*chain.rotation.shape[:-3], chain.joints, len(chain), LINK_PARAMETERS, q.shape[0])
     tables = [(chain.wrenches.transpose(0, 1), MASSIVE)] * len(chain)
     for (joint, link), columns in regressor_blocks(chain, tables, q, qd, qdd).items():
         matrix[..., joint, link, :, :] = columns
@@ -83,7 +83,13 @@ def regressor_blocks(
             unit_motions[link] = torch.cat([carried, own])
         if chain.parents.count(parent) == 1:
             del unit_motions[parent]  # fresh memory costs more than the arithmetic
-    return blocks
+    if not chain.mimics:
+        return blocks
+    summed: dict[tuple[int, int], Tensor] = {}
+    for (moving, link), block in blocks.items():
+        joint, multiplier = chain.driver(moving)
+        summed[joint, link] = summed.get((joint, link), 0) + multiplier * block
+    return summed
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -93,7 +99,11 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _joints(chain: Chain, q: Tensor) -> list[_Joint]:
-    q, straight, turning = q.T.contiguous(), chain.placements(), chain.turning[..., None]
+    q, straight, turning = (
+        chain.link_positions(q).T.contiguous(),
+        chain.placements(),
+        chain.turning[..., None],
+    )
     kept = torch.addcmul(1 - turning, turning, q.cos()[:, None])
     swept = torch.addcmul(q * chain.axes[:, SLIDE, None], q.sin(), chain.axes[:, TURN, None])
     each = straight.unbind(-3), (chain.generators @ straight).unbind(-3), kept.unbind(), swept.unbind()
@@ -102,7 +112,7 @@ def _joints(chain: Chain, q: Tensor) -> list[_Joint]:
 
 def _outward(chain: Chain, joints: list[_Joint], qd: Tensor, qdd: Tensor) -> Iterator[tuple[int, Tensor]]:
     """Each link, after its parent, with the terms (..., 24, rows) that its wrench is linear in."""
-    rates = torch.stack([qd.T, qdd.T], 1)
+    rates = torch.stack([chain.link_rates(qd).T, chain.link_rates(qdd).T], 1)
     speeds, generators = rates[:, 0].unbind(), chain.generators.unbind()
     batch = [1] * (chain.rotation.ndim - 3)
     driven = (

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from robodyn.errors import InputError
-from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
+from robodyn.rigid.chain import DOWNWARD, Chain, Mimic
 from robodyn.storage.atomic import PathArg
 
 MOVING = ("revolute", "continuous", "prismatic")
@@ -22,7 +22,10 @@ LARGEST_FILE = 20_000_000  # bytes
 
 @dataclass(frozen=True)
 class Mechanism:
-    """The joints asked for, in that order and in float64. Each carries the links up to the next of them."""
+    """The joints asked for, in that order and in float64. Each carries the links up to the next of them.
+
+    The chain and `inertial` go on with the joints that were not asked for, but mimic one that was.
+    """
 
     names: tuple[str, ...]
     chain: Chain
@@ -34,9 +37,10 @@ class Mechanism:
 def read_urdf(
     path: PathArg,
     names: Sequence[str] | None = None,
-    gravity: Sequence[float] = (0.0, 0.0, -STANDARD_GRAVITY),
+    gravity: Sequence[float] = DOWNWARD,
 ) -> Mechanism:
-    """Read the named joints, by default all moving ones from base to tip. Others are held at zero.
+    """Read the named joints, by default all moving ones from base to tip. Others are held at zero,
+    unless they mimic one of those.
 
     `gravity` is in the frame of the root link, in m/s².
     """
@@ -63,29 +67,55 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
     if missing := [name for name in names if name not in moving]:
         raise InputError(f"it has no moving joint {', '.join(missing)}; it has {', '.join(moving)}")
 
-    placements, parents = np.zeros((len(names), 4, 4)), [-1] * len(names)
+    followers = {name: found for name in moving if (found := _leader(name, moving, names))[0] != name}
+    links = (*names, *(name for name in followers if name not in names))
+    mimics = [
+        Mimic(links.index(name), names.index(leader), *line) for name, (leader, *line) in followers.items()
+    ]
+    placements, parents = np.zeros((len(links), 4, 4)), [-1] * len(links)
     # For each link: the joint that carries it, and the link's pose in that joint's frame.
     carried = {_link(joints[0], "parent"): (-1, np.eye(4))}
     for joint in joints:
         carrier, pose = carried[_link(joint, "parent")]
         pose = pose @ _origin(joint)
-        if (name := joint.get("name", "")) in names:
-            number, onto_axis = names.index(name), _z_onto_axis(joint)
+        if (name := joint.get("name", "")) in links:
+            number, onto_axis = links.index(name), _z_onto_axis(joint)
             placements[number], parents[number] = pose @ onto_axis, carrier
             carrier, pose = number, onto_axis.T
         carried[_link(joint, "child")] = carrier, pose
 
-    inertial = np.zeros((len(names), 10))
+    inertial = np.zeros((len(links), 10))
     for link in robot.findall("link"):
         carrier, pose = carried.get(link.get("name", ""), (-1, np.eye(4)))
         if carrier >= 0 and (body := link.find("inertial")) is not None:
             inertial[carrier] += _inertial_parameters(body, pose @ _origin(body))
 
-    prismatic = [moving[name].get("type") == "prismatic" for name in names]
+    prismatic = [moving[name].get("type") == "prismatic" for name in links]
     frames = torch.from_numpy(placements)
-    chain = Chain(frames[:, :3, :3].contiguous(), frames[:, :3, 3].contiguous(), prismatic, parents, gravity)
+    chain = Chain(
+        frames[:, :3, :3].contiguous(),
+        frames[:, :3, 3].contiguous(),
+        prismatic,
+        parents,
+        gravity,
+        mimics,
+        len(names),
+    )
     limits = np.array([_limits(moving[name]) for name in names])
     return Mechanism(names, chain, torch.from_numpy(inertial), limits[:, :2], limits[:, 2])
+
+
+def _leader(name: str, moving: dict[str, Element], names: Sequence[str]) -> tuple[str, float, float]:
+    """The last of `names` along a joint's mimic tags, or itself, and its multiplier and offset from that."""
+    found, multiplier, offset = (name, 1.0, 0.0), 1.0, 0.0
+    for _ in moving:
+        if name not in moving or (tag := moving[name].find("mimic")) is None:
+            return found
+        offset += multiplier * float(_numbers(moving[name], "mimic", "offset", (0,))[0])
+        multiplier *= float(_numbers(moving[name], "mimic", "multiplier", (1,))[0])
+        if (name := tag.get("joint", "")) in names:
+            found = name, multiplier, offset
+    raise InputError(f"its mimic joints follow each other in a circle through {name}")
 
 
 def _base_to_tip(joints: list[Element]) -> list[Element]:

@@ -1,3 +1,4 @@
+import re
 from importlib.metadata import files
 
 import numpy as np
@@ -31,7 +32,9 @@ def urdf(request, tmp_path):
     if request.param == "slanted":
         (tmp_path / "slanted.urdf").write_text(SLANTED.format(links="".join(map(LINK.format, "abc"))))
         return tmp_path / "slanted.urdf"
-    return next(file.locate() for file in files("example-robot-data") if file.name == request.param)
+    text = next(file.read_text() for file in files("example-robot-data") if file.name == request.param)
+    (tmp_path / "real.urdf").write_text(re.sub("<mimic [^>]*/>", "", text))  # Pinocchio ignores these
+    return tmp_path / "real.urdf"
 
 
 def pinocchio_torques(path, names, state, gravity):

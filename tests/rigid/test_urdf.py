@@ -5,6 +5,8 @@ import torch
 
 from robodyn import InputError
 from robodyn.rigid import urdf
+from robodyn.rigid.bodies import Bodies
+from robodyn.rigid.dynamics import regressor, torques
 from robodyn.rigid.urdf import read_urdf
 from robodyn.sim.robot import ROBOTS
 
@@ -62,3 +64,18 @@ def test_unknown_joints_and_missing_or_huge_files_are_refused(tmp_path, monkeypa
     monkeypatch.setattr(urdf, "LARGEST_FILE", 100)
     with pytest.raises(InputError, match="larger than"):
         read_urdf(WAM)
+
+
+@pytest.mark.parametrize("names", [["lift", "wrist"], ["lift", "level", "wrist"]])
+def test_a_mimic_joint_moves_with_its_leader_and_loads_it(names, linkage):
+    oracle, rng = pinocchio.buildModelFromUrdf(str(linkage)), np.random.default_rng(0)
+    follow = np.array([[1, 0], [-0.5, 0], [0, 1]])
+    q, qd, qdd = rng.normal(size=(3, 2)) @ follow.T + [[0, 0.3, 0], [0, 0, 0], [0, 0, 0]]
+    effort = pinocchio.rnea(oracle, oracle.createData(), q, qd, qdd) @ follow
+    kept, leaders = [["lift", "level", "wrist"].index(name) for name in names], [0, -1]
+    state, arm = torch.tensor(np.array([q, qd, qdd]))[:, None, kept], read_urdf(linkage, names)
+    mass, bias = Bodies(arm.chain, arm.inertial)(*state[:2, 0])
+    by_regressor = arm.inertial.flatten() @ regressor(arm.chain, *state)
+    for found in (torques(arm.chain, arm.inertial, *state)[0], by_regressor[:, 0], mass @ state[2, 0] + bias):
+        np.testing.assert_allclose(found[leaders], effort)
+        assert not found[1:-1].any()

@@ -21,7 +21,7 @@ def with_payload(terms: TermSum, new_moments: Tensor) -> Tensor:
         raise InputError(
             "a payload can be learned only by a model with the rigid-body chain and no passive joint"
         )
-    tips = [link for link in range(topology.joints) if link not in topology.parents]
+    tips = [link for link in range(len(topology.parents)) if link not in topology.parents]
     first = terms.places[terms.rigid_body.name].start
     added = [first + LINK_PARAMETERS * link + entry for link in tips for entry in range(LINK_PARAMETERS)]
     columns, count = [*added, *range(posterior.size), -1], len(added)

@@ -7,6 +7,7 @@ improved side by side, and the best are varied two joints at a time.
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -17,7 +18,7 @@ from robodyn.models.rows import Rows
 from robodyn.models.scales import Scales
 from robodyn.models.terms.drive import Drive, DriveSpec
 from robodyn.models.terms.rigid_body import anchors, chain_columns, inertial_scale
-from robodyn.rigid.chain import Chain
+from robodyn.rigid.chain import DOWNWARD, Chain
 from robodyn.rigid.dynamics import torques
 from robodyn.rigid.spatial import LINK_PARAMETERS
 
@@ -48,9 +49,14 @@ class _Population(NamedTuple):
 class ChainSearch:
     """Finds tables (joints, 5). With a `known` chain, only the gains are learned."""
 
-    def __init__(self, scales: Scales, known: Chain | None, effort_is_torque: bool) -> None:
+    def __init__(
+        self, scales: Scales, known: Chain | None, effort_is_torque: bool, gravity: bool = True
+    ) -> None:
         self.topology, self.scales = scales.topology, scales
-        self.known = None if known is None else known.to(scales.load)
+        self.known = None if known is None else deepcopy(known).to(scales.load)
+        self.gravity = DOWNWARD if gravity else (0.0, 0.0, 0.0)
+        if self.known is not None:
+            self.known.gravity *= gravity
         self.scale = inertial_scale(scales)
         # With columns for lag and ripple, wrong chains would fit too well.
         self.drive = Drive(DriveSpec(lag_speeds=(), ripple_orders=()), self.topology).to(self.scale)
@@ -63,7 +69,15 @@ class ChainSearch:
         self.learned = slice(0 if known is None else GAIN, None)
 
     def chain(self, table: Tensor) -> Chain:
-        return Chain.from_dh(table[..., :GAIN], self.topology.prismatic) if self.known is None else self.known
+        if self.known is not None:
+            return self.known
+        parents, mimics = self.topology.parents, self.topology.mimics
+        return Chain.from_dh(
+            table[..., :GAIN], self.topology.prismatic, parents=parents, gravity=self.gravity, mimics=mimics
+        )
+
+    def gain(self, table: Tensor) -> Tensor:
+        return self.scales.sign * table[..., GAIN].exp()
 
     def search(self, rows: Rows, generator: torch.Generator, advance: Callable[[], object]) -> Tensor:
         """The best table found. `advance` is called GENERATIONS + 1 times unless the chain is known."""
@@ -91,7 +105,9 @@ class ChainSearch:
         shape = count, self.topology.joints
         twist = torch.multinomial(torch.tensor([1.0, 6, 1]), math.prod(shape), True, generator=generator)
         twist = twist.view(shape)
-        twist[:, 0] = torch.multinomial(torch.tensor([2.0, 1, 1]), count, True, generator=generator)
+        twist[:, self.topology.parents.index(-1)] = torch.multinomial(
+            torch.tensor([2.0, 1, 1]), count, True, generator=generator
+        )
         table = torch.randn(*shape, 5, generator=generator) * torch.tensor([0.1, 0.1, 0.15, 0.15, 0])
         table[..., 0] += RIGHT_ANGLE * twist
         table[..., 1] += RIGHT_ANGLE * torch.randint(4, shape, generator=generator)
@@ -101,7 +117,9 @@ class ChainSearch:
         """Copies of the parents with two neighbouring joints drawn anew."""
         joints = self.topology.joints
         chosen = torch.randint(len(parents), (CHILDREN,), generator=generator)
-        distance = torch.arange(joints) - torch.randint(joints, (CHILDREN, 1), generator=generator)
+        distance = torch.tensor(self.topology.depths) - torch.randint(
+            joints, (CHILDREN, 1), generator=generator
+        )
         redrawn = ((distance == 0) | (distance == 1))[..., None].to(parents.device)
         return torch.where(redrawn, self._random(CHILDREN, generator), parents[chosen])
 
@@ -135,7 +153,7 @@ class ChainSearch:
 
     def _evaluate(self, table: Tensor, batch: _Batch, noise: Tensor, tidy: bool) -> _Population:
         joints, shared = self.topology.joints, len(self.scale)
-        columns = chain_columns(self.chain(table), table[..., GAIN].exp(), self.scale, batch.rows)
+        columns = chain_columns(self.chain(table), self.gain(table), self.scale, batch.rows)
         moments = self._moments(batch, columns)
         precision = moments.new_ones(shared + joints * self.drive.size)
         weights = shared_regression.solve(
@@ -177,7 +195,7 @@ class ChainSearch:
             parts = zip(tables.split(chunk), inertial.split(chunk), strict=True)
             nudged = torch.cat([torques(self.chain(t), links, *batch.rows[:3]).mT for t, links in parts])
             change = (nudged[:, 1:] - nudged[:, :1]).transpose(1, 2).unflatten(2, (joints, GAIN))
-            gain = current.table[..., GAIN, None, None, None].exp()
+            gain = self.gain(current.table)[..., None, None, None]
             slopes = torch.cat([change * gain / DIFFERENCE_STEP, slopes], 3)
         return slopes.flatten(2, 3)
 

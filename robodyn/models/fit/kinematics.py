@@ -7,7 +7,7 @@ import torch
 
 from robodyn.errors import InputError
 from robodyn.logs.joints import Joints
-from robodyn.models.fit.chain_search import GAIN, GENERATIONS, ChainSearch
+from robodyn.models.fit.chain_search import GENERATIONS, ChainSearch
 from robodyn.models.fit.processes import Processes
 from robodyn.models.fit.workers import Workers
 from robodyn.models.rows import Rows
@@ -35,7 +35,7 @@ def fit_kinematics(
 
     def install(fit: TermSum, rows: Rows) -> None:
         table = found if fit is fits[0] else search.refine(found, rows)
-        term, gain, passive = fit.rigid_body, table[:, GAIN].exp(), fit.spec.topology.passive
+        term, gain, passive = fit.rigid_body, search.gain(table), fit.spec.topology.passive
         assert term is not None
         term.chain.load_state_dict(search.chain(table).state_dict())
         term.inertial_scale.copy_(search.scale)
@@ -67,7 +67,7 @@ def known_chain(
             )
         joints = replace(joints, names=names)
     chain = read_urdf(urdf, joints.names, gravity).chain
-    for name, kind, slides in zip(joints.names, joints.types, chain.prismatic, strict=True):
+    for name, kind, slides in zip(joints.names, joints.types, chain.prismatic, strict=False):
         if slides != (kind == "prismatic"):
             raise InputError(f"{name} is {kind} in the log, and not in {urdf}: pass --joint-types")
     return chain, joints

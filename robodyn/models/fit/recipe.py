@@ -156,7 +156,8 @@ def _topology(joints: Joints, rows: Rows, known: Chain | None) -> Topology:
     prismatic = tuple(kind == "prismatic" for kind in joints.types)
     return Topology(
         parents=tuple(range(-1, len(joints) - 1)) if known is None else known.parents,
-        prismatic=prismatic,
+        prismatic=prismatic if known is None else known.prismatic,
+        mimics=() if known is None else known.mimics,
         actuated=joints.actuated,
         continuous=continuous_joints(rows.q, prismatic),
     )

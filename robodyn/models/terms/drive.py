@@ -64,7 +64,8 @@ class Drive(LinearTerm, spec=DriveSpec):
         phases = angle * self.ripple_orders
         ripple = torch.stack([phases.sin(), phases.cos()], 2).flatten(1, 2)
         offset = (scales.load / scales.effort)[:, None, None].expand_as(speed)
-        return torch.cat([offset, speed, acceleration, dry, lag, ripple], 1) * scales.effort[:, None, None]
+        unit = (scales.sign * scales.effort)[:, None, None]
+        return torch.cat([offset, speed, acceleration, dry, lag, ripple], 1) * unit
 
     def effort_parts(self, weights: Tensor, rows: Rows, scales: Scales) -> dict[str, Tensor]:
         each = (weights[..., None] * self.columns(rows, scales)).permute(1, 2, 0)
@@ -85,8 +86,8 @@ class Drive(LinearTerm, spec=DriveSpec):
 
     def mechanics(self, weights: Tensor, scales: Scales) -> dict[str, Any]:
         return {
-            "rotor_inertia": weights[:, ROTOR] * scales.effort / scales.acceleration,
-            "static_friction": self.static_friction,
+            "rotor_inertia": weights[:, ROTOR] * scales.sign * scales.effort / scales.acceleration,
+            "static_friction": scales.sign * self.static_friction,
             "rest_speed": self.spec.rest_speed * scales.speed,
         }
 

@@ -46,10 +46,10 @@ class JointResidual(ResidualTerm, spec=JointResidualSpec):
         motion = torch.stack([self.spec.speed_gain * speed, acceleration], 1).unbind()
         creep = speed / self.spec.direction_speed
         direction = torch.stack([_asinh(creep) / 2, creep.tanh()], 1).unbind()
-        parents, absent = self.topology.parents, torch.zeros_like(motion[0])
+        parents, absent = self.topology.parents[: len(motion)], torch.zeros_like(motion[0])
         signals = []
         for joint in self.topology.driven:
-            before = motion[parents[joint]] if parents[joint] >= 0 else absent
+            before = motion[parents[joint]] if 0 <= parents[joint] < len(motion) else absent
             after = motion[parents.index(joint)] if joint in parents else absent
             signals += [motion[joint], direction[joint], before, after]
         return torch.cat(signals).unflatten(0, (len(self.topology.driven), 8))

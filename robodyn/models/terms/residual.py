@@ -95,7 +95,7 @@ class ResidualTerm(Term):
 
     def _with_passive_joints(self, values: Tensor) -> Tensor:
         """From (actuated joints, ...) to (joints, ...), with zeros."""
-        if not self.topology.passive:
+        if all(self.topology.actuated):
             return values
         given, zero = iter(values.unbind()), torch.zeros_like(values[0])
         return torch.stack([next(given) if driven else zero for driven in self.topology.actuated])

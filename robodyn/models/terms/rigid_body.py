@@ -30,22 +30,24 @@ class RigidBody(LinearTerm, spec=RigidBodySpec):
 
     def __init__(self, spec: RigidBodySpec, topology: Topology) -> None:
         super().__init__(spec, topology)
-        joints = topology.joints
-        self.size = LINK_PARAMETERS * joints
+        joints, links = topology.joints, len(topology.parents)
+        self.size, frames = LINK_PARAMETERS * links, (torch.zeros(links, 3, 3), torch.zeros(links, 3))
         self.chain = Chain(
-            torch.zeros(joints, 3, 3), torch.zeros(joints, 3), topology.prismatic, topology.parents
+            *frames, topology.prismatic, topology.parents, mimics=topology.mimics, joints=joints
         )
         self.register_buffer("gain", torch.ones(joints))
         self.register_buffer("inertial_scale", torch.ones(self.size))
         self.register_buffer("base_wrenches", base_wrenches(self.chain), persistent=False)
         # A joint feels only the links that it carries.
-        links = range(joints)
-        self._carried = [[link for link in links if joint in self.chain.path(link)] for joint in links]
+        drivers = [
+            {self.chain.driver(moving)[0] for moving in self.chain.path(link)} for link in range(links)
+        ]
+        self._carried = [[link for link in range(links) if joint in drivers[link]] for joint in range(joints)]
 
     @property
     def prior_groups(self) -> list[int]:
         """Each link has one for its mass, one for its first moment and one for its inertia."""
-        return [3 * link + order for link in range(self.topology.joints) for order in MOMENT_ORDERS]
+        return [3 * link + order for link in range(len(self.chain)) for order in MOMENT_ORDERS]
 
     def columns(self, rows: Rows, scales: Scales) -> Tensor:
         return chain_columns(self.chain, self.gain, self.inertial_scale, rows)
@@ -72,7 +74,7 @@ class RigidBody(LinearTerm, spec=RigidBodySpec):
         tables = list(zip(self.base_wrenches.unbind(), base_massive(self.chain), strict=True))
         blocks = regressor_blocks(self.chain, tables, rows.q, rows.qd, rows.qdd)
         for joint, links in enumerate(self._carried):
-            yield torch.cat([blocks.pop((joint, link)) for link in links])
+            yield torch.cat([rows.q.T[:0], *(blocks.pop((joint, link)) for link in links)])
 
     def expansions(self, like: Tensor) -> list[Tensor]:
         base = regrouping(self.chain) * self.inertial_scale
@@ -85,11 +87,12 @@ class RigidBody(LinearTerm, spec=RigidBodySpec):
 
 
 def inertial_scale(scales: Scales) -> Tensor:
-    """How large each inertial parameter could be, (10 × joints,): no link outweighs its joint's effort."""
+    """How large each inertial parameter could be, (10 × links,): no link outweighs its joint's effort."""
     topology = scales.topology
     lever = scales.load.new_tensor([1.0 if slides else TYPICAL_LEVER for slides in topology.prismatic])
-    mass = scales.load / (STANDARD_GRAVITY * lever)
-    for _ in range(topology.joints):
+    leaders = {mimic.link: mimic.leader for mimic in topology.mimics}
+    mass = scales.load[[leaders.get(link, link) for link in range(len(lever))]] / (STANDARD_GRAVITY * lever)
+    for _ in topology.parents:
         for joint, parent in enumerate(topology.parents):
             if parent >= 0:  # a vertical axis carries weight that its effort does not show
                 mass[parent] = torch.maximum(mass[parent], mass[joint])
@@ -97,7 +100,7 @@ def inertial_scale(scales: Scales) -> Tensor:
 
 
 def chain_columns(chain: Chain, gain: Tensor, scale: Tensor, rows: Rows) -> Tensor:
-    """(..., joints, 10 × joints, rows), for weights that are the inertial parameters over `scale`."""
+    """(..., joints, 10 × links, rows), for weights that are the inertial parameters over `scale`."""
     return regressor(chain, rows.q, rows.qd, rows.qdd) * (gain[..., None] * scale)[..., None]
 
 
