@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from robodyn.errors import InputError
+from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints
 from robodyn.rigid.urdf import Mechanism, read_urdf
 from robodyn.storage.atomic import PathArg
@@ -45,7 +46,7 @@ def probability(name: str, value: float) -> float:
 
 def _by_name(limits: Any, joints: Joints) -> Mapping[str, Any]:
     if hasattr(limits, "keys"):
-        return dict(limits)
+        return dict(zip(spelled_like(dict(limits), joints.names), dict(limits).values(), strict=True))
     values = limits.tolist() if hasattr(limits, "tolist") else limits
     if not isinstance(values, Sequence):
         return {name: values for name, driven in zip(joints.names, joints.actuated, strict=True) if driven}
@@ -91,7 +92,7 @@ def _from_urdf(path: Path, joints: Joints) -> dict[str, float]:
 def mechanism_for(joints: Joints, urdf: PathArg) -> Mechanism:
     """The URDF's joints in a model's order: by name, or all from base to tip if the model has no names."""
     mechanism = read_urdf(urdf)
-    if joints.named or set(joints.names) <= set(mechanism.names):
+    if joints.named or set(spelled_like(joints.names, mechanism.names)) <= set(mechanism.names):
         return read_urdf(urdf, joints.names)
     if len(mechanism.names) != len(joints):
         raise InputError(

@@ -22,9 +22,9 @@ def inspect(logs: tuple[str, ...], as_json: bool, read: Reader) -> None:
     For a file whose signals are not found, print a layout to start from. The exit code is 2 unless
     every file could be read.
     """
-    from robodyn.logs.inspection import inspect_file
+    from robodyn.logs.inspection import inspect_files
 
-    reports = [inspect_file(path, read.layout, read.keys, read.max_gb) for path in logs]
+    reports = inspect_files(logs, read.layout, read.keys, read.max_gb)
     click.echo(json.dumps(reports) if as_json else "\n\n".join("\n".join(_lines(each)) for each in reports))
     if any(report["status"] != "readable" for report in reports):
         raise click.exceptions.Exit(2)
@@ -55,6 +55,9 @@ def _reading(report: dict[str, Any]) -> Iterator[str]:
     yield f"  layout   {report['layout'] or 'none needed'}"
     for signal, labels in report["columns"].items():
         yield f"  {signal:8} {', '.join(labels if len(labels) < 4 else [labels[0], '...', labels[-1]])}"
+    if unread := report["unread"]:
+        more = f" and {len(unread) - LISTED_ARRAYS} more, which --json lists" * (len(unread) > LISTED_ARRAYS)
+        yield f"  not read {', '.join(unread[:LISTED_ARRAYS])}{more}"
     settings = report.get("preparation", {})
     if settings.get("cutoff"):
         computed = " and ".join(name for name in ("qd", "qdd") if name not in report["columns"])

@@ -10,7 +10,9 @@ from robodyn.errors import InputError
 from robodyn.logs.detection import Shapes, episode_groups
 from robodyn.logs.formats.source import Source, check_size
 from robodyn.logs.layout import SIGNALS, Layout, LayoutNeeded
+from robodyn.logs.names import effort_kind
 from robodyn.logs.selectors import Pick, resolve
+from robodyn.logs.units import EFFORT_MEASURES, parse_unit, split_unit
 
 MAX_COLUMNS = 64  # an array that is wider than this, and wider than long, has time along its columns
 
@@ -21,6 +23,7 @@ class Columns:
     labels: dict[str, list[str]]  # what the file calls each of those columns
     group: np.ndarray  # the number of the episode group that each row comes from
     place: Callable[[int], str]  # where a row stands in the file
+    unread: Shapes  # the file's other arrays, or those of its first episode
 
 
 def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
@@ -53,7 +56,9 @@ def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
             labels[signal] = [
                 label
                 for pick, table in picked
-                for label in _labels(pick, table.shape[1], source.units.get(prefix + pick.array))
+                for label in _labels(
+                    pick, table.shape[1], _stated_unit(source, prefix + pick.array, signal, layout)
+                )
             ]
             signals[signal] = _joined([table[:, pick.columns] for pick, table in picked], axis=1)
         parts.append(signals)
@@ -74,7 +79,10 @@ def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
         return f"{list(groups)[group[row]].rstrip('/')} row {within}".lstrip()
 
     values = {signal: _joined([part.pop(signal) for part in parts], axis=0) for signal in widths[0]}
-    return Columns(values, labels, group, place)
+    prefix = next(iter(groups))
+    read = {*needed[prefix], *(layout.interleave or {}).values()}
+    unread = {name: shape for name, shape in groups[prefix].items() if name not in read}
+    return Columns(values, labels, group, place, unread)
 
 
 def sliceable_rows(source: Source, layout: Layout) -> int | None:
@@ -99,6 +107,9 @@ def _picks(prefix: str, shapes: Shapes, layout: Layout, source: Source) -> dict[
                 raise LayoutNeeded(
                     f"{error}{f' in {prefix}' * bool(prefix)} to read {signal} from"
                 ) from error
+    for signal in set(layout.optional or ()) & set(picks) - {"q"}:
+        if 0 in shapes[picks[signal][0].array] and 0 not in shapes[picks["q"][0].array]:
+            del picks[signal]
     for name in (pick.array for chosen in picks.values() for pick in chosen):
         if len(shapes[name]) not in (1, 2):
             raise InputError(f"{prefix}{name} has shape {shapes[name]}, and a signal has one or two axes")
@@ -129,6 +140,27 @@ def _by_rows(name: str, array: np.ndarray, rows: int, transposed: bool, layout: 
         if len(view) in (rows, kept):
             return view[:kept]
     raise InputError(f"{name} has shape {array.shape}, and the positions have {rows} rows")
+
+
+def _stated_unit(source: Source, array: str, signal: str, layout: Layout) -> str | None:
+    """The unit of an array that has none in its name. A note gives way to a layout that converts it."""
+    noted = source.noted_units.get(array) or source.noted_units.get(_subject(source, array, signal))
+    if array in source.units or not noted or split_unit(array)[1] or signal in (layout.scale or {}):
+        return source.units.get(array)
+    unit = parse_unit(noted)
+    return (
+        None
+        if signal == "tau" and layout.gain is not None and (not unit or unit.measures == "torque")
+        else noted
+    )
+
+
+def _subject(source: Source, array: str, signal: str) -> str:
+    """What a note would call this signal. A note on currents is not about a torque beside them."""
+    if signal != "tau":
+        return signal
+    present = set(map(effort_kind, source.shapes)) - {effort_kind(array)} if source.noted_units else set()
+    return next((kind for kind in EFFORT_MEASURES if kind in source.noted_units and kind not in present), "")
 
 
 def _labels(pick: Pick, width: int, unit: str | None) -> list[str]:

@@ -1,8 +1,8 @@
 """What is in a file, how it would be read and prepared, and what looks wrong."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,30 +10,39 @@ import numpy as np
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
 from robodyn.logs.diagnose import flaws
-from robodyn.logs.formats.opening import open_source
 from robodyn.logs.layout import LayoutNeeded
 from robodyn.logs.log import Log, episode_slices, signals_of
 from robodyn.logs.prepare import prepare
 from robodyn.logs.read import asked_layout, read_source
+from robodyn.logs.recordings import Recording, name_of, open_recording, recordings
 from robodyn.logs.suggest import suggest_layout
 from robodyn.storage.atomic import PathArg
 
 
-def inspect_file(
-    path: PathArg, layout: PathArg | None, keys: dict[str, Any], max_gb: float
+def inspect_files(
+    paths: Sequence[PathArg], layout: PathArg | None, keys: dict[str, Any], max_gb: float
+) -> list[dict[str, Any]]:
+    """A JSON-able report per recording. Its "status" is "readable", "needs a layout" or "unreadable"."""
+    return [
+        _inspect(each, layout, keys, max_gb) for each in recordings(paths, asked_layout(layout, keys), max_gb)
+    ]
+
+
+def _inspect(
+    recording: Recording, layout: PathArg | None, keys: dict[str, Any], max_gb: float
 ) -> dict[str, Any]:
-    """A JSON-able report. Its "status" is "readable", "needs a layout" or "unreadable"."""
-    report: dict[str, Any] = {"file": str(path), "status": "readable"}
+    path = name_of(recording)
+    report: dict[str, Any] = {"file": path, "status": "readable"}
     asked, log, findings = asked_layout(layout, keys), None, []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RobodynWarning)
         try:
-            with open_source(Path(path), asked, max_gb) as source:
+            with open_recording(recording, asked, max_gb) as source:
                 report |= {"format": source.format, "arrays": source.shapes}
                 findings += source.remarks
                 try:
                     (reading,) = read_source(source, path, layout, keys, max_gb)
-                    log, report["layout"], report["columns"] = reading
+                    log, report["layout"], report["columns"], report["unread"] = reading
                 except LayoutNeeded as error:
                     report |= {"status": "needs a layout", "error": str(error)}
                     report["suggested_layout"] = suggest_layout(source)
@@ -50,7 +59,7 @@ def inspect_file(
     warned = [
         str(each.message).removeprefix(f"{path}: ") for each in caught if each.category is RobodynWarning
     ]
-    return report | {"findings": warned + findings}
+    return report | {"findings": list(dict.fromkeys(warned + findings))}
 
 
 def summarise(log: Log) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from robodyn.errors import InputError, RobodynWarning
+from robodyn.joint_names import only_numbered, spelled_like
 
 JOINT_TYPES = ("revolute", "prismatic")
 EFFORT_UNITS = {  # of a revolute and of a prismatic joint
@@ -81,7 +82,7 @@ class Joints:
 
     @property
     def named(self) -> bool:
-        return self.names != default_names(len(self))
+        return not only_numbered(self.names)
 
     def take(self, columns: Sequence[int]) -> Self:
         def pick(values: tuple) -> tuple:
@@ -103,19 +104,19 @@ def matching_columns(found: Joints, wanted: Joints, *, compare_effort: bool, oth
             f"the log has {len(found)} joints ({', '.join(found.names)}), "
             f"and {other} has {len(wanted)} ({', '.join(wanted.names)})"
         )
-    columns = list(range(len(found)))
-    if set(found.names) == set(wanted.names):
-        columns = [found.names.index(name) for name in wanted.names]
+    columns, names = list(range(len(found))), spelled_like(found.names, wanted.names)
+    if set(names) == set(wanted.names):
+        columns = [names.index(name) for name in wanted.names]
     elif found.named and wanted.named:
         raise InputError(
-            f"the log has no joint {', '.join(name for name in wanted.names if name not in found.names)}, "
+            f"the log has no joint {', '.join(name for name in wanted.names if name not in names)}, "
             f"which {other} has; its joints are {', '.join(found.names)}"
         )
-    elif moved := [
-        name
-        for name, own in zip(wanted.names, found.names, strict=True)
-        if name in found.names and name != own
-    ]:
+    elif (found.named or wanted.named) and (
+        moved := [
+            name for name, own in zip(wanted.names, names, strict=True) if name in names and name != own
+        ]
+    ):
         raise InputError(
             f"the log has {', '.join(found.names)}, so its {moved[0]} is not where {other} has it"
         )

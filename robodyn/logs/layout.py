@@ -44,6 +44,7 @@ class Layout(msgspec.Struct, frozen=True):
     episodes: str | None = None
     episode_rows: float | None = None
     period: float | None = None
+    period_warning: str | None = None
     transposed: bool | None = None
     final_state: bool | None = None
     interleave: dict[str, str] | None = None
@@ -67,6 +68,7 @@ class Layout(msgspec.Struct, frozen=True):
     hold: bool | None = None
     delay: float | None = None
     gap: float | None = None
+    automatic: bool | None = None
 
     def __post_init__(self) -> None:
         _choose("time_unit", self.time_unit, TIME_UNITS)
@@ -86,7 +88,7 @@ class Layout(msgspec.Struct, frozen=True):
         self.preparation()
 
     def preparation(self) -> Preparation:
-        return Preparation(self.cutoff, self.hold, self.delay, self.gap)
+        return Preparation(self.cutoff, self.hold, self.delay, self.gap, automatic=self.automatic)
 
     def given(self) -> dict[str, Any]:
         return {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
@@ -97,6 +99,8 @@ class Layout(msgspec.Struct, frozen=True):
         plain = {key: value for key, value in plain.items() if value is not None}
         if "period" in plain:
             plain.setdefault("t", "")
+        if "cutoff" in plain:
+            plain.setdefault("automatic", None)
         return Layout(**self.given() | plain)
 
 

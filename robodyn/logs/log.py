@@ -100,6 +100,14 @@ class Log:
         return self.joints.actuated
 
     @property
+    def effort(self) -> str:
+        return self.joints.effort
+
+    @property
+    def effort_units(self) -> tuple[str, ...]:
+        return self.joints.effort_units
+
+    @property
     def dropped_rows(self) -> int:
         """How many rows `read_log` left out as damaged."""
         return sum(flaw.dropped_rows for flaw in self.flaws)

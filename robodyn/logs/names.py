@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from robodyn.joint_names import only_numbered
 from robodyn.logs.layout import LayoutNeeded
-from robodyn.logs.units import split_unit
+from robodyn.logs.units import EFFORT_MEASURES, split_unit
 
 _WORDS = {
     "t": "t time times timestamp timestamps stamp tout",
@@ -19,7 +20,7 @@ _WORDS = {
     "voltage": "voltage voltages volts",
 }
 _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
-_EFFORTS = ("torque", "current", "voltage")  # in order of preference
+_ALSO_IN_JOINT_NAMES = ("angle", "t")  # as in wrist_angle and joint_6_t
 _DERIVATIVES = {"dot": "qd", "ddot": "qdd", "dd": "qdd"}  # after a position; q_d is as often a desired one
 _FILLERS = {
     *("joint", "joints", "j", "axis", "motor", "actual", "measured", "meas"),
@@ -34,6 +35,7 @@ _EPISODE_GROUP = re.compile(
     r"((?:[^/]+/)*?(?:(?:episode|ep|demo|run|trial|traj|trajectory|rollout)[-_ ]?)?)\d+/.+", re.IGNORECASE
 )
 _JOINT_FOLDER = re.compile(r"(?:(?:joint|axis|\bj)[_ ]?\d+|_joint|joint_states/[^/]+)$", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]+?(?:(?<=[a-z]{3})(?=[A-Z][a-z])|(?![^\W\d_]))|\d+")  # jointPosition, not qDot
 _UR_CHAIN = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
 
 Family = dict[str, str]  # the arrays of one signal by joint label; one array for all joints has the label ""
@@ -46,8 +48,21 @@ class Guess(NamedTuple):
 
 
 def words(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z])", " ", name)  # jointPosition, but not qDot
-    return re.findall(r"[^\W\d_]+|\d+", re.sub("time[_ ]stamp", "time", spaced.lower()))
+    return [word.lower() for word in _WORD.findall(re.sub("(?i)(time)[_ ]?stamp(?![a-z])", r"\1", name))]
+
+
+def signal_word(name: str) -> str | None:
+    """The one word in a name that says what it holds, such as "pos" in elbow_pos."""
+    keywords = [word for word in words(name) if word in _MEANINGS]
+    if len(keywords) > 1:
+        keywords = [word for word in keywords if word not in _ALSO_IN_JOINT_NAMES]
+    return keywords[0] if len(keywords) == 1 else None
+
+
+def signal_of(name: str) -> str | None:
+    """The measured signal that a name speaks of, such as "tau" for motor_current_2."""
+    parsed = _parse(name, per_joint=True)
+    return None if parsed is None else "tau" if parsed[0] in EFFORT_MEASURES else parsed[0]
 
 
 def natural_key(name: str) -> list[tuple[str, int]]:
@@ -80,13 +95,16 @@ def guess_episodes(names: Collection[str]) -> str | None:
 def effort_kind(name: str) -> str | None:
     """Whether a column's name speaks of a torque, a current or a voltage."""
     meanings = set(map(_MEANINGS.get, words(name.rpartition("/")[2])))
-    return next((kind for kind in _EFFORTS if kind in meanings), None)
+    return next((kind for kind in EFFORT_MEASURES if kind in meanings), None)
 
 
 def guess_signals(shapes: dict[str, tuple[int, ...]], wanted: Collection[str]) -> Guess:
     """The arrays whose names say that they are the wanted signals. Two candidates for one are an error."""
-    families = _families(shapes)
-    families["tau"] = next((families[kind] for kind in _EFFORTS if families[kind]), [])
+    if "q" in wanted and (plan := _planned_motion(list(shapes), wanted)):
+        return plan
+    filled = {name: shape for name, shape in shapes.items() if 0 not in shape}
+    families = _families(filled if "q" in map(signal_of, filled) else shapes)
+    families["tau"] = next((families[kind] for kind in EFFORT_MEASURES if families[kind]), [])
     positions = _only("q", families["q"]) if "q" in wanted else {}
     labels = _in_chain_order(positions)
     selectors = {}
@@ -99,22 +117,57 @@ def guess_signals(shapes: dict[str, tuple[int, ...]], wanted: Collection[str]) -
                 family for family in families[signal] if labels == [""] or family.keys() & {*labels, ""}
             ]
             selectors[signal] = _in_order(signal, _only(signal, fitting), labels)
+    names = [_joint_name(positions[label]) for label in labels]
     named = any(label and not label.isdecimal() for label in labels)
+    named |= only_numbered(names) and all(
+        map(str.__contains__, (positions[label] for label in labels), names)
+    )
     return Guess(
         {signal: names for signal, names in selectors.items() if names},
-        [_joint_name(positions[label]) for label in labels] if named else None,
+        names if named and names else None,
         [name for name in shapes if is_commanded(name) and effort_kind(name)],
     )
+
+
+def unread_joint_signal(unread: dict[str, tuple[int, ...]], joints: Sequence[str]) -> list[str]:
+    """Among arrays that were not read, some with a column for each joint, which may be the efforts."""
+    own = {word for joint in joints for word in words(joint)}
+    families = defaultdict(list)
+    for name, shape in unread.items():
+        parts = words(split_unit(name)[0])
+        other = (
+            is_commanded(name)
+            or _NOT_JOINTS & {*parts} - own
+            or (signal_word(name) and not effort_kind(name))
+        )
+        if not other and len(shape) == 2 and min(shape) == len(joints) > 1:
+            return [name]
+        if not other and len(shape) == 1 and (own & {*parts} or any(map(str.isdecimal, parts))):
+            families[*(word for word in parts if word not in own and not word.isdecimal())].append(name)
+    return next((names for names in families.values() if len(names) == len(joints)), [])
+
+
+def _planned_motion(columns: list[str], wanted: Collection[str]) -> Guess | None:
+    """The table that `robodyn excite` writes, in which a joint may have any name."""
+    joints = [name.removeprefix("q_") for name in columns if name.startswith("q_")]
+    if columns != ["t", *(f"{signal}_{joint}" for signal in ("q", "qd", "qdd") for joint in joints)]:
+        return None
+    if not joints or any(joint.isdecimal() or split_unit(f"q_{joint}")[1] for joint in joints):
+        return None
+    joints = [joints[column] for column in chain_order(joints)]
+    selectors = {signal: [f"{signal}_{joint}" for joint in joints] for signal in ("q", "qd", "qdd")} | {
+        "t": ["t"]
+    }
+    return Guess({signal: selectors[signal] for signal in wanted if signal in selectors}, joints, [])
 
 
 def _parse(name: str, per_joint: bool) -> tuple[str, str, str] | None:
     """The meaning of a measured array, the spelling that it shares with its siblings, and its joint."""
     folder, _, leaf = split_unit(name.partition(" #")[0])[0].rpartition("/")
-    parts = words(leaf)
-    keywords = [word for word in parts if word in _MEANINGS]
-    if len(keywords) != 1 or is_commanded(name) or _NOT_JOINTS & {*parts, *words(folder)}:
+    parts, keyword = words(leaf), signal_word(leaf)
+    if keyword is None or is_commanded(name) or _NOT_JOINTS & {*parts, *words(folder)}:
         return None
-    meaning, common = _MEANINGS[keywords[0]], {*keywords, *_FILLERS, *_DERIVATIVES}
+    meaning, common = _MEANINGS[keyword], {keyword, *_FILLERS, *_DERIVATIVES}
     if meaning == "q":
         meaning = next((_DERIVATIVES[word] for word in parts if word in _DERIVATIVES), meaning)
     if per_joint and _JOINT_FOLDER.search(folder) and meaning not in ("t", "episode"):
@@ -148,10 +201,11 @@ def _families(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[Family]]:
 
 
 def _joint_name(name: str) -> str:
-    """Such as elbow_joint, from Elbow_Joint_Position or joint_states/elbow_joint/position."""
-    folder, _, leaf = split_unit(name)[0].rpartition("/")
-    joint = "_".join(word for word in words(leaf) if word not in _MEANINGS)
-    return joint or folder.rpartition("/")[2].lower()
+    """As written: Elbow_Joint from Elbow_Joint_Position, or from joint_states/Elbow_Joint/position."""
+    folder, _, leaf = split_unit(name.partition(" #")[0])[0].rpartition("/")
+    keyword = next(word for word in _WORD.finditer(leaf) if word[0].lower() == signal_word(leaf))
+    sides = (side.strip(" _-.:[]()") for side in (leaf[: keyword.start()], leaf[keyword.end() :]))
+    return "_".join(filter(None, sides)) or folder.rpartition("/")[2]
 
 
 def _in_chain_order(family: Family) -> list[str]:

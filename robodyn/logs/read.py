@@ -3,23 +3,24 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robodyn.defaults import MAX_GB
 from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.clock import sample_period
 from robodyn.logs.damage import find_damage
-from robodyn.logs.detection import complete_layout, detect_layout
+from robodyn.logs.detection import complete_layout, detect_layout, listed
 from robodyn.logs.diagnose import misreadings
 from robodyn.logs.extract import Columns, extract
 from robodyn.logs.flaws import damage_flaws
-from robodyn.logs.formats.opening import open_source
 from robodyn.logs.formats.source import Source
 from robodyn.logs.joints import Joints, matching_columns
 from robodyn.logs.layout import Layout, LayoutNeeded, built_in_layouts, load_layout
 from robodyn.logs.log import Log, build_log, episodes_after, signals_of, take_joints
+from robodyn.logs.names import unread_joint_signal
+from robodyn.logs.recordings import name_of, open_recording, recordings
 from robodyn.logs.si_units import convert_to_si
 from robodyn.storage.atomic import PathArg
 
@@ -30,11 +31,13 @@ class Reading(NamedTuple):
     log: Log
     layout: str | None  # the name of the one that was given or recognised
     labels: dict[str, list[str]]  # the file's columns that each signal came from
+    unread: list[str]  # its other columns and arrays
 
 
 def read_log(*paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX_GB, **keys: Any) -> Log:
     """Read HDF5, delimited text, MAT, NPZ or ROS bags. Several files become episodes of one log.
 
+    Files that hold a signal each, such as q.csv and tau.csv, are read as one.
     Rows with missing or absurd values are left out with a RobodynWarning that says where they are.
 
     Args:
@@ -44,11 +47,12 @@ def read_log(*paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX
         keys: any keys of a layout, such as `q="[1:7]"` or `position_unit="deg"`. They go before its own.
     """
     check_arguments("read_log", paths, max_gb)
-    logs = []
-    for path in paths:
-        with open_source(Path(path), asked_layout(layout, keys), max_gb) as source:
-            logs += [reading.log for reading in read_source(source, path, layout, keys, max_gb)]
-    return logs[0] if len(logs) == 1 else _joined(logs, paths)
+    logs, asked = [], asked_layout(layout, keys)
+    found = recordings(paths, asked, max_gb)
+    for recording in found:
+        with open_recording(recording, asked, max_gb) as source:
+            logs += [reading.log for reading in read_source(source, name_of(recording), layout, keys, max_gb)]
+    return logs[0] if len(logs) == 1 else _joined(logs, tuple(map(name_of, found)))
 
 
 def check_arguments(function: str, paths: tuple[PathArg, ...], max_gb: float) -> None:
@@ -78,22 +82,38 @@ def read_source(
         layout, keys = None, _keys_for_converted(path, layout, keys)
     elif layout is None:
         layout = detect_layout(source)
+    elif layout in built_in_layouts():
+        layout = detect_layout(source, f"{layout}-") or layout  # such as aloha-one-arm for aloha
     asked = asked_layout(layout, keys)
+    given = (Layout().updated(keys) if layout in built_in_layouts() else asked).given()
     try:
-        complete = complete_layout(source, asked)
+        complete = complete_layout(source, asked, given)
         for piece in split(source, complete):
             columns = extract(piece, complete, max_gb)
-            if complete.warning and not piece.first_row:
-                warnings.warn(f"{path}: {complete.warning}", RobodynWarning, stacklevel=3)
             log = _to_log(columns, convert_to_si(columns, complete), complete, path, piece)
-            for suspicion in [] if converted else misreadings(log):
-                warnings.warn(f"{path}: {suspicion}", RobodynWarning, stacklevel=3)
-            yield Reading(log, None if layout is None else str(layout), columns.labels)
+            notes = [] if piece.first_row else list(_notes(log, columns, complete, keys))
+            for note in [] if converted else notes + misreadings(log):
+                warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=3)
+            unread = [] if converted else list(columns.unread)
+            yield Reading(log, None if layout is None else str(layout), columns.labels, unread)
     except LayoutNeeded as error:
         advice = built_in_layouts()[str(layout)].description if layout in built_in_layouts() else None
         hints = [*source.remarks[:3], *[f"read as {advice}"] * bool(advice)]
         hints.append("`robodyn inspect` lists its signals and a layout to start from")
         raise LayoutNeeded("; ".join([str(error), *hints])) from error
+
+
+def _notes(log: Log, columns: Columns, layout: Layout, keys: dict[str, Any]) -> Iterator[str]:
+    """Warnings about what the reading assumed, or passed over."""
+    if layout.warning:
+        yield layout.warning
+    if layout.period_warning and "t" not in columns.labels and keys.get("period") is None:
+        yield f"{layout.period_warning}: give the seconds between rows with --period"
+    if log.t is not None and log.t[0] > 36_526 and sample_period(log.t, log.episode) < 2e-5:
+        yield "the clock seems to count days, as spreadsheets do: if so, set scale.t = 86400 in a layout"
+    guessed = layout.tau is None and layout.description is None and keys.get("q") is None
+    if guessed and (unread := listed(unread_joint_signal(columns.unread, log.joint_names))):
+        yield f"no effort was found. Not read: {unread}. If that is the effort, name it with --tau"
 
 
 def _keys_for_converted(path: PathArg, layout: PathArg | None, keys: dict[str, Any]) -> dict[str, Any]:

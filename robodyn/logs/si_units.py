@@ -1,16 +1,15 @@
 """From a file's columns to joint signals in SI units."""
 
-from fnmatch import fnmatchcase
-
 import numpy as np
 
 from robodyn.errors import InputError
+from robodyn.joint_names import matching_joints
 from robodyn.logs.extract import Columns
 from robodyn.logs.joints import Joints
-from robodyn.logs.layout import Layout
+from robodyn.logs.layout import Layout, LayoutNeeded
 from robodyn.logs.log import JOINT_SIGNALS
 from robodyn.logs.names import effort_kind
-from robodyn.logs.units import POSITION_UNITS, TIME_UNITS, UNITS, Unit, split_unit
+from robodyn.logs.units import EFFORT_MEASURES, POSITION_UNITS, TIME_UNITS, Unit, parse_unit, split_unit
 
 
 def convert_to_si(columns: Columns, layout: Layout) -> Joints:
@@ -46,12 +45,12 @@ def convert_to_si(columns: Columns, layout: Layout) -> Joints:
 
 def _unit(label: str, *measures: str) -> Unit | None:
     """The unit in a column's name, if it is one of those that measure the given things."""
-    unit = UNITS.get((split_unit(label)[1] or "").lower())
+    unit = parse_unit(split_unit(label)[1] or "")
     return unit if unit and unit.measures in measures else None
 
 
 def _effort_kind(label: str) -> str | None:
-    unit = _unit(label, "torque", "current", "voltage")
+    unit = _unit(label, *EFFORT_MEASURES)
     return unit.measures if unit else effort_kind(label)
 
 
@@ -79,7 +78,7 @@ def _factors(signal: str, columns: Columns, layout: Layout, positions: list[Unit
     if signal == "t":
         units = [Unit("time", TIME_UNITS[layout.time_unit]) if layout.time_unit else _unit(labels[0], "time")]
     elif signal == "tau":
-        units = [_unit(label, "torque", "current", "voltage") for label in labels]
+        units = [_unit(label, *EFFORT_MEASURES) for label in labels]
     elif signal == "q":
         units = positions
     else:
@@ -89,7 +88,7 @@ def _factors(signal: str, columns: Columns, layout: Layout, positions: list[Unit
         ]
     for label, unit in zip(labels, units, strict=True):
         if (written := split_unit(label)[1]) and not unit and scale is None:
-            raise InputError(
+            raise LayoutNeeded(
                 f"{label} is in {written}, which is no known unit for {signal}: "
                 f"give its factor to SI units in a layout, as scale.{signal}"
             )
@@ -116,7 +115,7 @@ def _zero_passive_efforts(columns: Columns, joints: Joints) -> None:
 def _choose_joints(columns: Columns, joints: Joints, patterns: list[str]) -> Joints:
     chosen: list[int] = []
     for pattern in patterns:
-        found = [column for column, name in enumerate(joints.names) if fnmatchcase(name, pattern)]
+        found = [joints.names.index(name) for name in matching_joints(pattern, joints.names)]
         if not found:
             raise InputError(f"it has no joint {pattern}: choose from {', '.join(joints.names)}")
         chosen += [column for column in found if column not in chosen]

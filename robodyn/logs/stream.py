@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from robodyn.defaults import MAX_GB
 from robodyn.logs.extract import sliceable_rows
-from robodyn.logs.formats.opening import open_source
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import Layout
 from robodyn.logs.log import Log
 from robodyn.logs.read import asked_layout, check_arguments, read_source
+from robodyn.logs.recordings import name_of, open_recording, recordings
 from robodyn.storage.atomic import PathArg
 
 PIECE_ROWS = 100_000
@@ -32,8 +31,10 @@ class LogStream:
         return (log for _, log in self.with_paths())
 
     def with_paths(self) -> Iterator[tuple[PathArg, Log]]:
-        for path in self.paths:
-            with open_source(Path(path), asked_layout(self.layout, self.keys), self.max_gb) as source:
+        asked = asked_layout(self.layout, self.keys)
+        for recording in recordings(self.paths, asked, self.max_gb):
+            path = name_of(recording)
+            with open_recording(recording, asked, self.max_gb) as source:
                 for reading in read_source(source, path, self.layout, self.keys, self.max_gb, _pieces):
                     yield path, reading.log
 

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from robodyn.errors import InputError
+from robodyn.joint_names import spelled_like
 from robodyn.rigid.chain import DOWNWARD, Chain, Mimic
 from robodyn.storage.atomic import PathArg
 
@@ -61,7 +62,7 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
         raise InputError("it holds xacro macros; expand them with xacro first")
     joints = _base_to_tip(robot.findall("joint"))
     moving = {joint.get("name", ""): joint for joint in joints if joint.get("type") in MOVING}
-    names = tuple(moving if wanted is None else wanted)
+    names = tuple(moving if wanted is None else spelled_like(wanted, moving))
     if not moving:
         raise InputError("it has no revolute, continuous or prismatic joint")
     if missing := [name for name in names if name not in moving]:

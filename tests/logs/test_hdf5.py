@@ -1,10 +1,11 @@
 import tracemalloc
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
 import pytest
 
-from robodyn.errors import InputError
+from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.read import read_log
 
 
@@ -77,13 +78,50 @@ def test_matlab_v73_is_transposed(tmp_path, motion, assert_signals):
     assert_signals(read_log(tmp_path / "log.mat"), m)
 
 
+@pytest.mark.parametrize("cells", [True, False])
+def test_matlab_v73_with_names_and_an_empty_signal(tmp_path, motion, assert_signals, cells):
+    m, names = motion(), ["hip", "pôle", "ankle"]
+    with h5py.File(tmp_path / "log.mat", "w", userblock_size=512) as file:
+
+        def put(name, values, kind="double", **attributes):
+            file[name] = values
+            file[name].attrs.update(MATLAB_class=np.bytes_(kind), **attributes)
+            return file[name].ref
+
+        def characters(*rows):
+            return np.array([list(map(ord, row)) for row in rows], np.uint16).T
+
+        for name in ("t", "q", "tau"):
+            put(name, np.atleast_2d(m[name].T))
+        put("qd", np.zeros(2, np.uint64), MATLAB_empty=np.uint8(1))
+        put("time", np.ones((1, 6), np.uint32), "datetime", MATLAB_object_decode=3)
+        if cells:
+            references = [[put(f"#refs#/{name}", characters(name), "char")] for name in names]
+            put("jointNames", np.array(references, h5py.ref_dtype), "cell")
+        else:
+            put("joint_names", characters(*(name.ljust(5) for name in names)), "char")
+    log = read_log(tmp_path / "log.mat")
+    assert_signals(log, m, without=["qd", "qdd"])
+    assert list(log.joint_names) == names
+
+
+@pytest.mark.parametrize("layout", [None, "aloha"])
+def test_aloha_with_one_arm_and_an_empty_effort(write, motion, layout):
+    m = motion(60, 7, rate=45)
+    arrays = {"observations/qpos": m["q"], "observations/qvel": m["qd"], "action": m["q"] + 1}
+    log = read_log(write(arrays | {"observations/effort": np.zeros(0)}), layout=layout, period=1 / 45)
+    np.testing.assert_array_equal(log.q, m["q"][:, :6])
+    assert (log.joint_names[0], log.tau) == ("waist", None)
+
+
 @pytest.mark.parametrize("with_effort", [True, False])
 def test_aloha(write, motion, with_effort):
     m = motion(60, 14, rate=50)
     effort = {"observations/effort": m["tau"]} if with_effort else {}
     path = write({"observations/qpos": m["q"], "observations/qvel": m["qd"], "action": m["q"] + 1} | effort)
-    np.testing.assert_array_equal(read_log(path).q, np.delete(m["q"], [6, 13], axis=1))
-    right = read_log(path, joints=["right_*"])
+    with pytest.warns(RobodynWarning, match="50 Hz is assumed.*--period"):
+        np.testing.assert_array_equal(read_log(path).q, np.delete(m["q"], [6, 13], axis=1))
+    right = read_log(path, joints=["right_*"], period=0.02)
     np.testing.assert_allclose(np.c_[right.t, right.qd], np.c_[m["t"], m["qd"][:, 7:13]])
     assert right.joints.effort == "current"
     assert np.array_equal(right.tau, m["tau"][:, 7:13] if with_effort else None)
@@ -96,7 +134,8 @@ def test_droid_takes_observations_and_not_actions(write, motion, assert_signals,
     items = {f"observation/robot_state/{name}": x for name, x in names.items()}
     items |= {f"action/robot_state/{name}": x + 1 for name, x in names.items()}
     items |= {"observation/timestamp/robot_state/read_start": m["t"] * 1e3} if stamped else {}
-    assert_signals(read_log(write(items)), m, without=["qdd"])
+    with nullcontext() if stamped else pytest.warns(RobodynWarning, match="15 Hz is assumed"):
+        assert_signals(read_log(write(items)), m, without=["qdd"])
 
 
 def test_robomimic(write, motion):

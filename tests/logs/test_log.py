@@ -111,6 +111,12 @@ def test_newer_log_or_model_file_is_refused(tmp_path, attribute, value, message)
         read_log(tmp_path / "log.h5")
 
 
+def test_an_automatic_cutoff_survives_saving_and_gives_way_to_a_given_one(tmp_path):
+    Log(q=ONES, preparation=Preparation(cutoff=8, automatic=True)).save(tmp_path / "log.h5")
+    assert read_log(tmp_path / "log.h5").preparation == Preparation(cutoff=8, automatic=True)
+    assert read_log(tmp_path / "log.h5", cutoff=5).preparation == Preparation(cutoff=5)
+
+
 def test_a_flipped_bit_in_the_data_is_noticed(tmp_path, motion):
     path, log = tmp_path / "log.h5", Log(**motion())
     log.save(path)

@@ -14,9 +14,9 @@ def test_mat(tmp_path, motion, assert_signals, options):
 
 def test_mat_struct_with_joint_names(tmp_path, motion, assert_signals):
     names = np.array(["hip", "knee", "ankle"], dtype=object)
-    savemat(tmp_path / "log.mat", {"out": motion() | {"joint_names": names, "note": "simulated"}})
+    savemat(tmp_path / "log.mat", {"out": motion() | {"joint_names": names, "note": "simulated", "qd": []}})
     log = read_log(tmp_path / "log.mat")
-    assert_signals(log, motion())
+    assert_signals(log, motion(), without=["qd"])
     assert log.joint_names == ("hip", "knee", "ankle")
 
 

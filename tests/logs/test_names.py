@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.inspection import inspect_files
 from robodyn.logs.read import read_log
 
 
@@ -30,7 +31,7 @@ def test_joints_are_named_and_matched_by_their_columns(motion, write_table, asse
         write_table(columns | {"ankle_joint_effort": m["tau"][:, 1], "hip_joint_effort": m["tau"][:, 0]})
     )
     assert_signals(log, m, without=["t", "qd", "qdd"])
-    assert log.joint_names == ("hip_joint", "ankle_joint")
+    assert log.joint_names == ("Hip_Joint", "ankle_joint")
 
 
 def test_columns_named_after_a_ros_topic(motion, write_table, assert_signals):
@@ -98,6 +99,88 @@ def test_ur_rtde(motion, columns_of, write_table, assert_signals):
     log = read_log(write_table(columns, separator=" "))
     assert_signals(log, m, without=["qdd"])
     assert (log.joints.effort, log.joint_names[2]) == ("current", "elbow_joint")
+
+
+def test_a_urs_current_as_torque_needs_no_gain(motion, columns_of, write_table):
+    m = motion(joints=6)
+    columns = columns_of(m, 0, t="timestamp", q="actual_q_{}", tau="actual_current_as_torque_{}")
+    alone, both = (
+        write_table(columns),
+        write_table(columns | columns_of(m, 0, qd="actual_current_{}"), "both.csv"),
+    )
+    for path, keys, effort, values in [
+        (alone, {}, "torque", m["tau"]),
+        (both, {"layout": "ur-rtde"}, "torque", m["tau"]),
+        (both, {"tau": "actual_current_as_torque_*"}, "torque", m["tau"]),
+        (both, {"gain": 2}, "torque", 2 * m["qd"]),
+        (both, {"effort": "current"}, "current", m["qd"]),
+    ]:
+        log = read_log(path, **keys)
+        np.testing.assert_allclose(log.tau, values, atol=1e-9)
+        assert log.joints.effort == effort
+    with pytest.raises(InputError, match="already a torque"):
+        read_log(alone, gain=12)
+
+
+@pytest.mark.parametrize("layout", [None, "libfranka"])
+def test_old_libfranka(motion, columns_of, write_table, assert_signals, layout):
+    m = motion(joints=7, rate=1000)
+    columns = {"duration": m["t"] * 1e3, " success rate": m["t"] ** 0}
+    columns |= columns_of(m, 0, q=" q[{}]", qdd=" q_d[{}]", qd=" dq[{}]", tau=" tau_J[{}]")
+    columns |= {"sent commands": m["t"] * np.nan} | columns_of(m, 0, qdd="q_d[{}]", q="tau_J_d[{}]")
+    path = write_table(columns)
+    path.write_text(path.read_text().replace("nan", ""))
+    assert_signals(read_log(path, layout=layout), m, without=["qdd"])
+
+
+@pytest.mark.parametrize("spelling", ["{}_q {}_tau", "pos_{} effort_{}", "{}.Position[deg] {}.Effort"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "panda_joint1 panda_joint2",
+        "joint_1 joint_2",
+        "J0 J1",
+        "leftHip LBR-A2",
+        "joint_1_s joint_6_t",
+        "elbow wrist_angle",
+    ],
+)
+def test_joint_names_stay_as_written(motion, write_table, spelling, names):
+    m, names = motion(joints=2), names.split()
+    each = zip(spelling.split(), (m["q"], m["tau"]), strict=True)
+    log = read_log(
+        write_table({form.format(name): x[:, k] for form, x in each for k, name in enumerate(names)})
+    )
+    assert list(log.joint_names) == names
+    np.testing.assert_allclose(log.tau, m["tau"], atol=1e-9)
+
+
+@pytest.mark.parametrize("joints", [["panda_joint2"], ["panda_joint_2"], ["panda_joint_2*"]])
+def test_joints_are_chosen_in_either_spelling(motion, columns_of, write_table, joints):
+    assert read_log(write_table(columns_of(motion(), q="panda_joint{}_q")), joints=joints).joint_names == (
+        "panda_joint2",
+    )
+
+
+@pytest.mark.parametrize(
+    "names", ["panda_joint1 panda_joint2", "x tool_joint", "joint2 joint3", "torque_arm d"]
+)
+def test_the_table_that_excite_writes_is_read_back(motion, write_table, assert_signals, names):
+    m = motion(joints=2)
+    columns = {f"{s}_{name}": m[s][:, k] for s in ("q", "qd", "qdd") for k, name in enumerate(names.split())}
+    log = read_log(write_table({"t": m["t"]} | columns))
+    assert_signals(log, m, without=["tau"])
+    assert list(log.joint_names) == names.split()
+
+
+def test_columns_that_were_not_read_are_named(motion, columns_of, write_table):
+    columns = columns_of(motion(), t="t", q="q{}", tau="trq{}") | {"mode": motion()["t"]}
+    with pytest.warns(RobodynWarning, match="no effort was found. Not read: trq1, trq2, trq3.*--tau"):
+        read_log(write_table(columns))
+    (report,) = inspect_files([write_table(columns)], None, {"tau": "trq*"}, 1)
+    assert report["unread"] == ["mode"]
+    with pytest.raises(InputError, match="among t, enc1, enc2, enc3"):
+        read_log(write_table(columns_of(motion(), t="t", q="enc{}")))
 
 
 def test_libfranka(motion, columns_of, write_table, assert_signals):

@@ -1,4 +1,5 @@
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -92,6 +93,57 @@ def test_the_topic_is_not_guessed(record, motion):
     assert len(read_log(path, topic="right/joint_states")) == 12
     with pytest.raises(InputError, match="limit"):
         read_log(path, topic="/joint_commands", max_gb=1e-6)
+
+
+SECOND_PUBLISHERS = {  # every how many rows, and its names, positions, velocities and efforts
+    "slow, with another joint": (10, lambda *_: ([*ARM, "lamp"], [0] * 4, [], [])),
+    "fast, with positions only": (0.5, lambda *_: (ARM, [0] * 3, [], [])),
+    "a stale copy, with another joint": (3, lambda *x: ([*ARM, "lamp"], *([*each, 0] for each in x))),
+    "a stale copy in another order": (2, lambda *x: (ARM[::-1], *(each[::-1] for each in x))),
+    "zeros in every field": (5, lambda *_: (ARM, *[[0] * 3] * 3)),
+    "one pose, as often as the driver": (1, lambda *_: (ARM, *[[2] * 3] * 3)),
+}
+
+
+@pytest.mark.parametrize("other", SECOND_PUBLISHERS)
+def test_a_second_publisher_neither_replaces_nor_mixes_with_the_driver(record, motion, assert_signals, other):
+    m, (every, fields) = motion(60), SECOND_PUBLISHERS[other]
+    second = [
+        (
+            "/joint_states",
+            5.002 + row / 100,
+            0.002 + row / 100,
+            *fields(*(m[k][int(row)] for k in ("q", "qd", "tau"))),
+        )
+        for row in np.arange(0, 60, every)
+    ]
+    with pytest.warns(RobodynWarning) as caught:
+        assert_signals(read_log(record(messages(m) + second)), m, without=["qdd"])
+    assert f"left out {len(second)} messages of a second publisher" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("lacking", ["efforts", "a joint"])
+def test_an_incomplete_message_of_the_driver_is_a_damaged_row(record, motion, lacking):
+    rows = messages(motion(30))
+    rows[9] = (*rows[9][:-1], []) if lacking == "efforts" else (*rows[9][:3], *(x[:2] for x in rows[9][3:]))
+    with pytest.warns(RobodynWarning, match="dropped 1 of 30 rows"):
+        assert read_log(record(rows)).dropped_rows == 1
+
+
+def test_two_moving_publishers_that_look_alike_are_reported(record, motion):
+    other = motion(t=np.arange(60) / 100 + 0.005)
+    with pytest.warns(RobodynWarning) as caught:
+        read_log(record(messages(motion(60)) + messages(other | {"q": other["q"] + 1})))
+    assert "as if two nodes" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("shift", [0, 0.3])
+def test_the_fast_source_of_a_slow_copy_is_taken_or_named(record, motion, shift):
+    m = motion(60)
+    path = record(messages(m, topic="/arm/joint_states") + messages(m | {"q": m["q"] + shift})[::10])
+    with pytest.warns(RobodynWarning, match="--topic /arm/joint_states") if shift else nullcontext():
+        assert len(read_log(path)) == (6 if shift else 60)
+    assert len(read_log(path, topic="/joint_states")) == 6
 
 
 def test_the_missing_extra_is_named(record, motion, monkeypatch):

@@ -3,6 +3,7 @@ import gzip
 import lzma
 import re
 import zipfile
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -65,6 +66,15 @@ VARIANTS = {
     "separator hint": lambda text: "sep=;\n" + text.replace(",", ";"),
     "units row": under_header("s,rad,rad,rad,rad/s,rad/s,rad/s,Nm,Nm,Nm"),
     "empty units row": under_header(",".join("-" * 10)),
+    "units above the header": lambda text: "s,rad,rad,rad,rad/s,rad/s,rad/s,Nm,Nm,Nm\n" + text,
+    "types row": under_header(",".join(["float64"] * 10)),
+    "descriptions": under_header(
+        ",".join(["Time since start", *(f"Position of joint {k}" for k in range(9))])
+    ),
+    "notes with quantities": lambda text: "# period 10 ms, torque limit 500 mNm, tool at 50 mm\n" + text,
+    "notes that look like units": lambda text: (
+        "# Torque steps\n# q_raw\n# loop_time: 4 ms\n# dtMs: ms\n" + text
+    ),
     "upper case": str.upper,
     "reversed columns": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "trailing separator": each_line(lambda line: line + ","),
@@ -106,6 +116,84 @@ def test_columns_by_number(clean, header, motion, assert_signals):
 def test_dates_are_a_clock(clean):
     rewritten(clean, lambda text: re.sub(r"(?m)^(\d\.\d{3})\d+", r"2024-01-01T00:00:0\1", text))
     np.testing.assert_allclose(read_log(clean).t - 1704067200, np.arange(200) / 100, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%H:%M:%S.%f", "%H:%M:%S:%f", "%M:%S.%f", "%I:%M:%S.%f %p", '"%Y-%m-%d %H:%M:%S,%f"'),
+        *(f"{date} %H:%M:%S.%f" for date in ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%y", "%d-%b-%Y")),
+    ],
+)
+def test_a_clock_of_the_day_runs_through_midnight(tmp_path, form, monkeypatch):
+    monkeypatch.setattr(text_format, "BLOCK_CELLS", 19)
+    moments = (datetime(2025, 3, 4, 23, 59, 59) + timedelta(seconds=k / 10) for k in range(20))
+    (tmp_path / "log.csv").write_text("time,q1\n" + "".join(f"{moment:{form}},0.5\n" for moment in moments))
+    np.testing.assert_allclose(np.diff(read_log(tmp_path / "log.csv").t), np.full(19, 0.1), atol=1e-5)
+
+
+NAMES, ROWS = "t,q1,q2,tau1,tau2", "".join(f"{10 * k},90,-180,2000,500\n" for k in range(4))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        f"ms,deg,deg,mNm,mNm\n{NAMES}",
+        f"# [ms],[deg],[deg],[mN m],[Nmm]\n{NAMES}",
+        f"{NAMES}\n#ms,deg,deg,mNm,mNm",
+        f"{NAMES}\n# units: ms deg deg mNm mNm",
+        f"{NAMES}\nint,float,float,float,float\nms,°,°,mN·m,N mm",
+        f"{NAMES}\nTime (ms),Angle of joint 1 in degrees,Elbow [deg],First torque in mNm,Second (mNm)",
+        f"# time in ms, angles in degrees and torques in mNm\n{NAMES}",
+        f"% Units: t [ms], q [deg], tau [mNm]\n{NAMES}",
+        f"# t: ms\n# q1, q2: deg\n# torque_unit = mNm\n{NAMES}",
+        f"Time unit,ms,,,\nAngle unit,deg,,,\nTorque unit,mNm,,,\n{NAMES}",
+        f'# {{"time_unit": "ms", "angle_unit": "deg", "torque_unit": "mNm"}}\n{NAMES}',
+        f"{NAMES}\nTime,Angle,Angle,Torque,Torque\nms,deg,deg,mNm,mNm",
+        "t/ms,q1/deg,q2/deg,tau1/mNm,tau2/mNm",
+        f"# units: ms, deg, mNm\n{NAMES}",
+        ",,,mNm,mNm\nt_msec,q1_deg,q2 in deg,tau1,tau2",
+        "t_ms,q1_deg,q2_deg,tau1,tau2 # torques in mNm",
+    ],
+)
+def test_units_count_wherever_the_header_states_them(tmp_path, header):
+    (tmp_path / "log.csv").write_text(f"{header}\n{ROWS}", encoding="utf-8")
+    log = read_log(tmp_path / "log.csv")
+    np.testing.assert_allclose([log.t[1], *log.q[1], *log.tau[1]], [0.01, np.pi / 2, -np.pi, 2, 0.5])
+
+
+def test_a_short_table_with_tabs_and_spaces_and_a_clock_in_days(tmp_path):
+    rows = "".join(f"{45730 + k / 86400:.9f}\t90.000\n" for k in range(3))
+    (tmp_path / "log.tsv").write_text(f"time\tangle 1 [deg]\n{rows}")
+    with pytest.warns(RobodynWarning, match="count days"):
+        assert read_log(tmp_path / "log.tsv").q[0, 0] == pytest.approx(np.pi / 2)
+
+
+def test_a_note_is_only_about_the_columns_that_it_names(tmp_path):
+    header = (
+        "# angles in deg, currents in mA, positions in mm\npole_angle,cart_pos,tau1,tau2,current1,current2"
+    )
+    (tmp_path / "log.csv").write_text(f"{header}\n90,500,1,2,3,4\n")
+    log = read_log(tmp_path / "log.csv", q=["cart_pos", "pole_angle"], tau="tau*")
+    np.testing.assert_allclose([*log.q[0], *log.tau[0]], [0.5, np.pi / 2, 1, 2])
+
+
+def test_a_unit_in_a_comment_is_not_applied_twice_or_passed_over(tmp_path):
+    def read(header, encoding="utf-8", **keys):
+        (tmp_path / "log.csv").write_text(f"{header}\n{ROWS}", encoding=encoding)
+        return read_log(tmp_path / "log.csv", time_unit="ms", **{"position_unit": "deg"} | keys)
+
+    for keys in ({"scale": {"tau": 1e-3}}, {"gain": 1e-3}):
+        assert read(f"# torque in mNm\n{NAMES}", **keys).tau[0, 0] == 2
+    with pytest.warns(RobodynWarning, match="units in line 1 .*not applied"):
+        assert read(f"# the drive sends mNm as its torque\n{NAMES}").tau[0, 0] == 2000
+    with pytest.raises(InputError, match="is in bits"):
+        read(f"ms,bits,bits,bits,bits\n{NAMES}")
+    with (
+        pytest.warns(RobodynWarning, match="not UTF-8"),
+        pytest.raises(InputError, match="line 1 is not UTF-8"),
+    ):
+        read("t,q1 [°],q2 [°],tau1,tau2", "cp1252", position_unit=None)
 
 
 @pytest.mark.parametrize("lost", [3, 13, 16, 60])

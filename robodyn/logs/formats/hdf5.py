@@ -10,33 +10,41 @@ import h5py
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.logs.formats.source import NAME_LISTS, Source, numeric_parts, strings
+from robodyn.logs.formats.matlab_hdf5 import (
+    INTERNAL_GROUPS,
+    is_empty,
+    matlab_class,
+    matlab_shape,
+    matlab_strings,
+)
+from robodyn.logs.formats.source import MAX_NAMES, Source, holds_joint_names, numeric_parts, strings
 from robodyn.logs.log import JOINT_SIGNALS
 from robodyn.logs.log_file import LOG_FILE, LogHeader
 from robodyn.storage.versioned import stored_kind
-
-MAX_NAMES = 1000
 
 
 def hdf5_source(file: h5py.File) -> Source:
     paths, remarks = _datasets(file)
     settings: dict[str, Any] = {}
-    shapes, locations, units = (
-        {},
-        {},
-        {},
-    )  # by array name; a location is the dataset and the field that hold the array
+    shapes, units = {}, {}
+    locations = {}  # the dataset and the field that hold each array
     for name, path in paths.items():
         dataset = file[path]
         if dataset.is_virtual or dataset.external:
             remarks.append(f"{name} is stored in other files, which are not followed")
-        elif dataset.shape is None or dataset.attrs.get("MATLAB_class") in (b"char", "char"):
+        elif dataset.shape is None or is_empty(dataset):
             continue
+        elif "MATLAB_object_decode" in dataset.attrs:
+            remarks.append(f"{name} is a MATLAB {matlab_class(dataset)}, which only MATLAB can read")
+        elif matlab_class(dataset) in ("char", "cell"):
+            if holds_joint_names(name) and (names := matlab_strings(dataset)):
+                settings.setdefault("joint_names", names)
         elif h5py.check_string_dtype(dataset.dtype):
-            if posixpath.basename(name) in NAME_LISTS and dataset.ndim == 1 and dataset.size < MAX_NAMES:
+            if holds_joint_names(name) and dataset.ndim == 1 and dataset.size < MAX_NAMES:
                 settings.setdefault("joint_names", strings(dataset[()]))
         else:
-            for part, shape in numeric_parts(name, _shape(dataset), dataset.dtype).items():
+            whole = matlab_shape(dataset) if matlab_class(dataset) else dataset.shape
+            for part, shape in numeric_parts(name, whole, dataset.dtype).items():
                 shapes[part], locations[part] = shape, (path, part[len(name) + 1 :])
             if len(unit := strings(dataset.attrs.get("units", dataset.attrs.get("unit", [])))) == 1:
                 units[name] = unit[0]
@@ -79,18 +87,11 @@ def _datasets(file: h5py.File) -> tuple[dict[str, str], list[str]]:
                 remarks.append(f"{name} is a link to another file, which is not followed")
             elif isinstance(item := group[key], h5py.Dataset):
                 paths[name] = name
-            elif isinstance(item, h5py.Group) and item.id not in seen and key != "#refs#":
+            elif isinstance(item, h5py.Group) and item.id not in seen and key not in INTERNAL_GROUPS:
                 seen.add(item.id)
                 groups.append((f"{name}/", item))
     # A soft link may lead through an external one, so it counts only if it names a dataset found above.
     return paths | {name: target for name, target in aliases.items() if target in paths}, remarks
-
-
-def _shape(dataset: h5py.Dataset) -> tuple[int, ...]:
-    """The shape as its writer saw it: MATLAB stores columns first, and has no plain vectors."""
-    if "MATLAB_class" not in dataset.attrs:
-        return dataset.shape
-    return tuple(size for size in dataset.shape[::-1] if size != 1)
 
 
 def _own_layout(file: h5py.File, header: LogHeader) -> dict[str, Any]:

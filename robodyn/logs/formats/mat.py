@@ -10,7 +10,7 @@ import numpy as np
 from scipy.io import loadmat
 from scipy.io.matlab import matfile_version
 
-from robodyn.logs.formats.source import NAME_LISTS, Source, check_size, in_memory, strings
+from robodyn.logs.formats.source import Source, check_size, holds_joint_names, in_memory, strings
 
 _COMPRESSED = 15  # the type code miCOMPRESSED
 
@@ -21,7 +21,7 @@ def mat_source(path: Path, max_gb: float) -> Source:
     for name, value in _leaves("", loadmat(path, simplify_cells=True, appendmat=False)):
         if value.dtype.kind in "biuf":
             arrays[name] = value
-        elif name.rpartition("/")[2] in NAME_LISTS and value.ndim == 1:
+        elif holds_joint_names(name) and value.ndim == 1 and value.size:
             settings["joint_names"] = strings(value)
     return in_memory("MAT", arrays, **settings)
 

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from robodyn.logs.formats.source import NAME_LISTS, Source, numeric_parts, strings
+from robodyn.logs.formats.source import Source, holds_joint_names, numeric_parts, strings
 
 
 def npz_source(archive: zipfile.ZipFile) -> Source:
@@ -43,7 +43,7 @@ def _source(format: str, members: dict[str, Callable[[], IO[bytes]]]) -> Source:
         if dtype.hasobject:
             source.remarks.append(f"{member} holds pickled objects, which are not loaded")
         elif (
-            member in NAME_LISTS
+            holds_joint_names(member)
             and dtype.kind in "SU"
             and len(shape) == 1
             and shape[0] * dtype.itemsize < 1e6

@@ -17,13 +17,23 @@ from robodyn.logs.layout import Layout
 
 
 @contextmanager
-def open_source(path: Path, layout: Layout, max_gb: float) -> Iterator[Source]:
-    """Open a file for reading. Whatever goes wrong while it is open becomes an InputError with its name."""
+def open_source(path: Path, layout: Layout, max_gb: float, *, peek: bool = False) -> Iterator[Source]:
+    """Open a file for reading. With `peek`, only the names of its arrays are needed."""
+    with reading_errors(str(path)), _opened(path, layout, max_gb, peek) as source:
+        yield source
+
+
+def is_bag(path: Path) -> bool:
+    return path.suffix.lower() in (".bag", ".db3", ".mcap") or (path / "metadata.yaml").is_file()
+
+
+@contextmanager
+def reading_errors(path: str) -> Iterator[None]:
+    """Whatever goes wrong inside the block becomes an InputError with the file's name."""
     try:
-        with _opened(path, layout, max_gb) as source:
-            yield source
+        yield
     except InputError as error:
-        raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from error
+        raise InputError(str(error) if str(error).startswith(path) else f"{path}: {error}") from error
     except Warning:
         raise  # the caller has asked for warnings to be errors
     except Exception as error:  # each format's library has its own many ways to fail on a damaged file
@@ -32,14 +42,16 @@ def open_source(path: Path, layout: Layout, max_gb: float) -> Iterator[Source]:
 
 
 @contextmanager
-def _opened(path: Path, layout: Layout, max_gb: float) -> Iterator[Source]:
+def _opened(path: Path, layout: Layout, max_gb: float, peek: bool) -> Iterator[Source]:
     suffix = path.suffix.lower()
     if not path.exists():
         raise InputError("no such file")
-    if suffix in (".bag", ".db3", ".mcap") or (path / "metadata.yaml").is_file():
-        yield bag_source(path, layout.topic, layout.joints, max_gb)
+    if is_bag(path):
+        yield bag_source(path, layout, max_gb)
     elif path.is_dir():
-        raise InputError("it is a folder, and not a ROS 2 bag with a metadata.yaml: name the files in it")
+        raise InputError(
+            "it is a folder without a ROS 2 bag's metadata.yaml or a file per signal: name the files"
+        )
     elif path.stat().st_size == 0:
         raise InputError("the file is empty")
     elif suffix in (".h5", ".hdf5") or h5py.is_hdf5(path):
@@ -57,4 +69,4 @@ def _opened(path: Path, layout: Layout, max_gb: float) -> Iterator[Source]:
     else:
         from robodyn.logs.formats.text import text_source  # pandas is slow to import
 
-        yield text_source(path, layout.decimal, max_gb)
+        yield text_source(path, layout, max_gb, peek=peek)

@@ -9,7 +9,7 @@ import numpy as np
 from robodyn.errors import InputError
 from robodyn.logs.flaws import Flaw
 
-NAME_LISTS = ("joint_names", "joint_name")  # where files keep their joints' names
+MAX_NAMES = 1000
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Source:
         load: reads the named arrays.
         settings: what the file says about itself, as keys of a layout.
         units: of the arrays for which the file states one.
+        noted_units: from comments and descriptions, by the name of an array, a signal or a kind of effort.
         lines: of a text table, whose arrays are its columns: the line number of each row.
         remarks: what may explain why a signal is not found.
         load_rows: like `load`, for the slice `rows` of each array, if the format can read part of one.
@@ -34,6 +35,7 @@ class Source:
     load: Callable[[Collection[str]], dict[str, np.ndarray]]
     settings: dict[str, Any] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    noted_units: dict[str, str] = field(default_factory=dict)
     lines: np.ndarray | None = None
     remarks: list[str] = field(default_factory=list)
     load_rows: Callable[..., dict[str, np.ndarray]] | None = None
@@ -52,6 +54,11 @@ def numeric_parts(name: str, shape: tuple[int, ...], dtype: np.dtype) -> dict[st
         return {name: shape + dtype.shape} if dtype.base.kind in "biuf" else {}
     fields = [part for part in dtype.names if dtype[part].base.kind in "biuf"]
     return {f"{name}/{part}": shape + dtype[part].shape for part in fields}
+
+
+def holds_joint_names(name: str) -> bool:
+    """Whether an array or attribute is called joint_names, jointNames or the like."""
+    return name.rpartition("/")[2].lower().replace("_", "") in ("jointnames", "jointname")
 
 
 def strings(values: Any) -> list[str]:

@@ -8,7 +8,7 @@ import re
 import warnings
 import zipfile
 from array import array
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import compress, islice
@@ -19,38 +19,87 @@ import numpy as np
 import pandas as pd
 
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.logs.formats.dialect import SEPARATORS, Dialect, is_blank_or_comment, sniff, split
+from robodyn.logs.formats.cells import SEPARATORS, is_blank_or_comment, split
+from robodyn.logs.formats.dates import CLOCK, clock_seconds
+from robodyn.logs.formats.dialect import Dialect, sniff
+from robodyn.logs.formats.ros_tables import plotjuggler_source, rostopic_source
 from robodyn.logs.formats.source import Source, check_size
+from robodyn.logs.joints import JOINT_TYPES
+from robodyn.logs.layout import SIGNALS, Layout
+from robodyn.logs.selectors import matching
+from robodyn.logs.units import Unit, parse_unit, split_unit
 
 SNIFFED_LINES = 1000
 MAX_LINE_LENGTH = 1_000_000
 BLOCK_CELLS = 200_000
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DATE = r"\d{4}-\d\d-\d\d"
 _GROUPED_NUMBER = re.compile(r"[-+−]?\d+([.,'’\s]\d+)+(e[-+]?\d+)?", re.IGNORECASE)
 _RUN_TOGETHER = re.compile(r"-?\d+(\.\d+){2,}")  # a lost separator is damage, not a way of writing
 
 
-def text_source(path: Path, decimal: str | None, max_gb: float) -> Source:
+def text_source(path: Path, layout: Layout, max_gb: float, *, peek: bool = False) -> Source:
+    """With `peek`, the source has the columns' names and no rows."""
     check_size(path.stat().st_size, max_gb)
-    dialect = sniff(list(islice(_lines(path, max_gb), SNIFFED_LINES)), decimal)
-    numbers, ragged = _find_rows(path, dialect, max_gb)
-    columns = {name: column for column, name in enumerate(_column_names(dialect))}
+    head = list(islice(_lines(path, max_gb), SNIFFED_LINES))
+    if not peek and (source := rostopic_source(path, head, _lines(path, max_gb), layout)):
+        return source
+    selectors = [str(each) for signal in SIGNALS for each in np.ravel(getattr(layout, signal) or [])]
+    dialect = sniff(head, layout.decimal, lambda name: any(matching(each, [name]) for each in selectors))
+    numbers, ragged = (np.ones(1), set[int]()) if peek else _find_rows(path, dialect, max_gb)
+    header, columns = dialect.header, _column_names(dialect)
+    source = Source(
+        f"text, {dialect.width} columns separated by {SEPARATORS[dialect.separator]}"
+        + ", with decimal commas" * (dialect.decimal == ","),
+        dict.fromkeys(columns, (len(numbers),)),
+        partial(_load, path, dialect, numbers, ragged),
+        noted_units={
+            columns[key] if isinstance(key, int) else key: unit for key, unit in header.units.items()
+        },
+        lines=numbers,
+        remarks=[header.remark] if header.remark else [],
+    )
+    for number, units in header.unclear.items():
+        if not all(_is_settled(unit, columns, layout) for unit in units):
+            message = f"{path}: the units in line {number} were not understood, and are not applied"
+            warnings.warn(
+                f"{message}: put them in the columns' names, as in q1 [deg]", RobodynWarning, stacklevel=2
+            )
+    if garbled := next((number for number, line in enumerate(head, 1) if "\ufffd" in line), None):
+        source.remarks.insert(0, f"line {garbled} is not UTF-8 text: save the file as UTF-8")
+        warnings.warn(f"{path}: {source.remarks[0]}", RobodynWarning, stacklevel=2)
+    return (None if peek else plotjuggler_source(path, source, layout)) or source
 
-    def load(names: Collection[str]) -> dict[str, np.ndarray]:
-        wanted = {columns[name]: name for name in names}
-        values = {name: np.empty(len(numbers)) for name in names}
-        rows, start = _rows(path, dialect, numbers, ragged), 0
-        while block := list(islice(rows, BLOCK_CELLS // dialect.width + 1)):
-            for name, parsed in _parse(block, numbers[start:], dialect, wanted).items():
-                values[name][start : start + len(block)] = parsed
-            start += len(block)
-        return values
 
-    format = f"text, {dialect.width} columns separated by {SEPARATORS[dialect.separator]}"
-    format += ", with decimal commas" * (dialect.decimal == ",")
-    remarks = [dialect.remark] if dialect.remark else []
-    return Source(format, dict.fromkeys(columns, (len(numbers),)), load, lines=numbers, remarks=remarks)
+def _is_settled(unit: Unit, columns: list[str], layout: Layout) -> bool:
+    """Whether the layout or a column's name already says how to convert what this unit measures."""
+    keys = {"time": layout.time_unit or layout.period} | dict.fromkeys(JOINT_TYPES, layout.position_unit)
+    named = (parse_unit(split_unit(name)[1] or "") for name in columns)
+    return bool(layout.scale or keys.get(unit.measures, layout.gain) or unit in named)
+
+
+def _load(
+    path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int], names: Collection[str]
+) -> dict[str, np.ndarray]:
+    """The named columns. A cell that holds no number becomes NaN."""
+    wanted = {column: name for column, name in enumerate(_column_names(dialect)) if name in names}
+    values = {name: np.full(len(numbers), np.nan) for name in names}
+    clocks = defaultdict(list)  # converted in one piece, since a block cannot tell that midnight has passed
+    rows, start = _rows(path, dialect, numbers, ragged), 0
+    while block := list(islice(rows, BLOCK_CELLS // dialect.width + 1)):
+        table = _parse(block, dialect, list(wanted)).set_axis(range(start, start + len(block)))
+        for column, name in wanted.items():
+            cells = table[column]
+            if cells.dtype.kind in "biuf":
+                values[name][start : start + len(block)] = cells.to_numpy(np.float64)
+            elif (texts := cells.dropna().astype(str).str.strip()).str.match(CLOCK).sum() > len(texts) / 2:
+                clocks[name].append(texts)
+            else:
+                values[name][texts.index] = _numbers(texts, name, numbers, dialect.decimal)
+        start += len(block)
+    for name, parts in clocks.items():
+        texts = pd.concat(parts)
+        values[name][texts.index] = clock_seconds(texts)
+    return values
 
 
 def _open(path: Path) -> io.TextIOWrapper:
@@ -123,7 +172,7 @@ def _ends_early(lines: list[str], separator: str) -> bool:
 
 def _column_names(dialect: Dialect) -> list[str]:
     """The header's names. A column without one goes by its number, which also tells equal names apart."""
-    names = dialect.names or [""] * dialect.width
+    names = dialect.header.names or [""] * dialect.width
     count = Counter(names)
     return [
         f"[{k}]" if not name or name.isdecimal() else name if count[name] == 1 else f"{name} #{k}"
@@ -140,33 +189,23 @@ def _rows(path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int]) -
             yield missing if number in ragged else line
 
 
-def _parse(
-    block: list[str], lines: np.ndarray, dialect: Dialect, wanted: dict[int, str]
-) -> dict[str, np.ndarray]:
-    """The wanted columns of some rows. A cell that holds no number becomes NaN."""
-    table = pd.read_csv(
+def _parse(block: list[str], dialect: Dialect, columns: list[int]) -> pd.DataFrame:
+    return pd.read_csv(
         io.BytesIO("".join(block).replace("\0", "?").encode()),  # the parser would end a number at a NUL
         sep=r"\s+" if dialect.separator == " " else dialect.separator,
         decimal=dialect.decimal,
         header=None,
-        usecols=list(wanted),
+        usecols=columns,
         skipinitialspace=True,
         low_memory=False,
     )
-    return {name: _numbers(table[column], name, lines, dialect.decimal) for column, name in wanted.items()}
 
 
-def _numbers(cells: pd.Series, name: str, lines: np.ndarray, decimal: str) -> np.ndarray:
-    if cells.dtype.kind in "biuf":
-        return cells.to_numpy(np.float64)
-    texts = cells.astype(str).str.strip()
-    if texts.str.match(_DATE).any():
-        moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-        return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
+def _numbers(texts: pd.Series, name: str, lines: np.ndarray, decimal: str) -> np.ndarray:
     marks = str.maketrans(",.−", ".,-") if decimal == "," else str.maketrans("−", "-")
     values = pd.to_numeric(texts.str.translate(marks), errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    for row in np.flatnonzero(np.isnan(values) & texts.notna()):
-        if _GROUPED_NUMBER.fullmatch(text := texts.iloc[row]) and not _RUN_TOGETHER.fullmatch(text):
+    for row, text in zip(texts.index[np.isnan(values)], texts[np.isnan(values)], strict=True):
+        if _GROUPED_NUMBER.fullmatch(text) and not _RUN_TOGETHER.fullmatch(text):
             raise InputError(
                 f"line {lines[row]}, column {name}: {text!r} is not a plain number with the decimal mark "
                 f"{decimal!r}: save the table with one decimal mark, and without thousands separators"

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from robodyn.errors import InputError
+from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints
 from robodyn.models.fit.chain_search import GENERATIONS, ChainSearch
 from robodyn.models.fit.processes import Processes
@@ -59,7 +60,7 @@ def known_chain(
         return None, joints
     gravity = (0.0, 0.0, -STANDARD_GRAVITY) if gravity is None else gravity
     names = read_urdf(urdf).names
-    if not joints.named and not set(joints.names) <= set(names):
+    if not joints.named and not set(spelled_like(joints.names, names)) <= set(names):
         if len(names) != len(joints):
             raise InputError(
                 f"the log has {len(joints)} unnamed joints, and {urdf} has {len(names)} "

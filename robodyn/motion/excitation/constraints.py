@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from robodyn.bayes.arrays import as_tensor
 from robodyn.checks.joint_limits import Limits, effort_limits, mechanism_for
 from robodyn.errors import InputError
+from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints
 from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.models.scales import Scales
@@ -34,6 +35,7 @@ def position_ranges(given: Ranges | None, joints: Joints, scales: Scales) -> np.
         found = mechanism_for(joints, given).position_limits
         given = np.where(np.isfinite(found), found, logged)
     elif isinstance(given, Mapping):
+        given = dict(zip(spelled_like(given, joints.names), given.values(), strict=True))
         if unknown := [name for name in given if name not in joints.names]:
             raise InputError(
                 f"there is a range for {unknown[0]!r}, and the joints are {', '.join(joints.names)}"
