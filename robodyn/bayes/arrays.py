@@ -62,12 +62,13 @@ def checked_array(arrays: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarr
 
 
 def usable_device(device: str | torch.device) -> torch.device:
+    """With its index: a bare "cuda" would mean GPU 0 in a worker thread, whatever this thread has chosen."""
     try:
-        torch.zeros(1, dtype=torch.float64, device=device).cpu()
+        (probe := torch.zeros(1, dtype=torch.float64, device=device)).cpu()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise InputError(f"cannot use the device {str(device)!r}: {reason}") from error
-    return torch.device(device)
+    return probe.device
 
 
 def seeded(seed: int) -> torch.Generator:

@@ -40,7 +40,7 @@ class Prediction:
         if not 0 < level < 1:
             raise InputError(f"an interval's level must lie between 0 and 1, such as 0.95, not {level}")
         dof = finite_dof(self)
-        half_width = self.std * self._alike(special.stdtrit(dof, (1 + level) / 2) * np.sqrt(1 - 2 / dof))
+        half_width = self.std * self._per_output(special.stdtrit(dof, (1 + level) / 2) * np.sqrt(1 - 2 / dof))
         return self.mean - half_width, self.mean + half_width
 
     def log_prob(self, value: Array) -> Array:
@@ -53,13 +53,21 @@ class Prediction:
             raise InputError(f"values of shape {shapes}")
         library = torch if isinstance(std, torch.Tensor) else np
         normaliser = np.log(special.poch(dof / 2, 0.5)) - np.log(np.pi * (dof - 2)) / 2
-        decay = library.log1p(((value - self.mean) / std) ** 2 / self._alike(dof - 2))
-        return self._alike(normaliser) - library.log(std) - self._alike((dof + 1) / 2) * decay
+        decay = library.log1p(((value - self.mean) / std) ** 2 / self._per_output(dof - 2))
+        return self._per_output(normaliser) - library.log(std) - self._per_output((dof + 1) / 2) * decay
 
     def _alike(self, values: Array) -> Array:
         if isinstance(self.mean, torch.Tensor):
-            return torch.as_tensor(values, dtype=self.mean.dtype).to(self.mean.device, non_blocking=True)
+            return torch.as_tensor(values, dtype=self.mean.dtype, device=self.mean.device)
         return np.asarray(values)
+
+    def _per_output(self, constants: np.ndarray) -> Array:
+        """On a GPU they are filled in, because a CUDA graph cannot hold a copy from the host."""
+        if not isinstance(self.mean, torch.Tensor) or self.mean.is_cpu:
+            return self._alike(constants)
+        numbers = constants.tolist()
+        filled = {number: self.mean.new_full((), number) for number in numbers}
+        return torch.stack([filled[number] for number in numbers])
 
 
 def finite_dof(prediction: Prediction) -> np.ndarray:

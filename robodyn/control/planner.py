@@ -127,7 +127,7 @@ class Planner(nn.Module):
 
     def _draw(self) -> None:
         device = self.centre.device
-        if self._generator.device != device and device.type != "meta":
+        if self._generator.device != device and not self.centre.is_meta:
             self._generator = torch.Generator(device).manual_seed(self._generator.initial_seed())
         self.perturbations.normal_(generator=self._generator)
         self.draws.normal_(generator=self._generator)

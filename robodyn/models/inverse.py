@@ -17,7 +17,7 @@ from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared, prepare
 from robodyn.logs.settings import Preparation
 from robodyn.models import model_file
-from robodyn.models.adapt.update import updated
+from robodyn.models.adapt.update import updated, written_over
 from robodyn.models.compiled_prediction import runner
 from robodyn.models.compiled_prediction.source import packed_weights
 from robodyn.models.model import Model
@@ -78,6 +78,8 @@ class InverseDynamics(nn.Module):
             chunks = Rows(*state).chunks(CPU_ROWS if core.anchor.is_cpu else DEVICE_ROWS)
             parts = [[core.mean(rows)] if mean_only else _moments(core(rows)) for rows in chunks]
             results = [torch.cat(pieces).contiguous() for pieces in zip(*parts, strict=True)]
+            if self.core is not core:  # that update may have written over it halfway
+                return self._results(given, mean_only)
         if any(isinstance(values, Tensor) for values in given):
             return [result.view(shape) for result in results]
         return [result.view(shape).detach().cpu().double().numpy() for result in results]
@@ -116,7 +118,10 @@ class InverseDynamics(nn.Module):
             payload: whether the robot has picked up, put down or changed a load since the earlier rows. Then
                 seconds of motion are enough, and all else that the model knows is kept.
         """
-        self.core = updated(self.core, prepared_for(self, log), half_life, payload)
+        old = self.core
+        self.core = updated(old, prepared_for(self, log), half_life, payload)
+        if not old.anchor.is_cpu:  # a captured CUDA graph goes on reading the old memory
+            self.core = written_over(old, self.core)
         return self
 
     def save(self, path: PathArg) -> None:

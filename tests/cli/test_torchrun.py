@@ -28,6 +28,7 @@ if os.environ.get("DIE") == os.environ["RANK"]:
     processes.Processes.average = lambda *_: os._exit(9)
 main(["fit", "a.h5", "b.h5", "c.h5", "-o", "model.h5", *os.environ["FLAGS"].split()])
 """
+TWO_GPUS = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="NCCL needs a GPU per process")
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def launch(folder, **variables):
         subprocess.Popen(
             [sys.executable, "-c", SCRIPT],
             cwd=folder,
-            env=os.environ | shared | {"RANK": rank},
+            env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank},
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -65,8 +66,12 @@ def launch(folder, **variables):
             process.kill()
 
 
-def test_two_processes_give_the_posterior_that_one_gets_with_the_same_features(runs, tmp_path):
-    assert launch(tmp_path, FLAGS="--stream") == [("", 0)] * 2
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, TWO_GPUS])])
+def test_two_processes_give_the_posterior_that_one_gets_with_the_same_features(device, runs, tmp_path):
+    ended = launch(tmp_path, FLAGS=f"--stream --device {device}")
+    assert all(code == 0 and (device == "cuda" or not message) for message, code in ended), (
+        ended
+    )  # NCCL may talk
     model, other = (robodyn.load(tmp_path / name) for name in ("model.h5", "rank1.h5"))
     torch.testing.assert_close(other.state_dict(), model.state_dict())
     rows = Rows(

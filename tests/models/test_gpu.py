@@ -1,3 +1,5 @@
+"""What only a real GPU can show. tests/test_devices.py runs on one too."""
+
 import copy
 
 import numpy as np
@@ -28,20 +30,6 @@ def test_prediction_matches_the_cpu_without_synchronising(model, state):
     torch.testing.assert_close(results, expected, rtol=1e-3, atol=1e-3, check_device=False)
 
 
-def test_prediction_replays_as_a_cuda_graph(model, state):
-    on_gpu, buffer, graph = (
-        copy.deepcopy(model).cuda(),
-        torch.zeros_like(state).cuda(),
-        torch.cuda.CUDAGraph(),
-    )
-    on_gpu.predict(*buffer)
-    with torch.cuda.graph(graph):
-        captured = on_gpu.predict(*buffer)
-    buffer.copy_(state)
-    graph.replay()
-    torch.testing.assert_close(captured.mean.cpu(), model.predict(*state).mean, rtol=1e-3, atol=1e-3)
-
-
 def test_a_fit_on_the_gpu_is_as_good_and_loads_on_the_cpu(model, arm, quick, tmp_path):
     fitted = robodyn.fit(robodyn.Log(**arm()), device="cuda")
     assert all(tensor.is_cuda for tensor in fitted.state_dict().values())
@@ -55,14 +43,6 @@ def test_a_fit_on_the_gpu_is_as_good_and_loads_on_the_cpu(model, arm, quick, tmp
         assert other.evaluate(test).log_likelihood == pytest.approx(
             model.evaluate(test).log_likelihood, abs=0.05
         )
-
-
-def test_a_regressor_with_a_custom_prior_matches_the_cpu(state):
-    x, y = state[0].numpy(), state[1].numpy()
-    settings = {"steps": 30, "prior_mean": torch.sin, "batch_size": 256}
-    cpu, gpu = (robodyn.LDTBLL(**settings, device=device).fit(x, y).predict(x) for device in ("cpu", "cuda"))
-    np.testing.assert_allclose(gpu.mean, cpu.mean, atol=0.01)
-    np.testing.assert_allclose(gpu.std, cpu.std, rtol=0.01)
 
 
 def test_checks_updates_and_the_real_time_step_of_a_model_on_the_gpu_match_the_cpu(model, arm):

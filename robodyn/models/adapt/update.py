@@ -39,3 +39,11 @@ def updated(model: Model, prepared: Prepared, half_life: float | None, payload: 
     posterior.row_weight *= max(posterior.rows, most) / max(count, most)
     terms.condition(moments, count)
     return model
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def written_over(old: Model, new: Model) -> Model:
+    """A copy of `new` that lives in the tensors of `old`."""
+    pairs = zip([*old.parameters(), *old.buffers()], [*new.parameters(), *new.buffers()], strict=True)
+    return deepcopy(new, {id(source): target.copy_(source) for target, source in pairs})

@@ -103,7 +103,7 @@ def fit_recipe(
     known, joints = known_chain(urdf, gravity, sample.joints)
     rows, measured = as_rows(sample.table, device)
     spec = ModelSpec(_topology(joints, rows, known), recipe.terms, recipe.calibration)
-    scales = Scales(spec.topology).measure(rows)
+    scales = Scales(spec.topology).to(device).measure(rows)
     _warn(sample.notes)
 
     # 2. Everything is fitted on the whole sample, and again without each of its outer regions.
