@@ -170,9 +170,22 @@ def novelty() -> None:
         print(f"| {name} | {own:.3f} | {new.novel.mean():.0%} | {old.novel.mean():.0%} | {peer:.3f} |")
 
 
+def rest() -> None:
+    """The arm stands still in every pose of its fitted log, and in random ones within the logged ranges."""
+    print("\n| Robot | Logged poses that are novel | Random poses that are novel |\n|---|---|---|")
+    for name, train in (("kuka", tasks.kuka(1)), ("ur10e", ur10e_log(*UR10E_FITTED))):
+        model, shares = fitted(name, train), []
+        random = np.random.default_rng(0).uniform(train.q.min(0), train.q.max(0), (1000, train.q.shape[1]))
+        for q in (train.q, random):
+            parked = robodyn.Log(q=q, qd=0 * q, qdd=0 * q, episode=np.arange(len(q)))
+            shares.append(robodyn.check(model, parked).novel.mean())
+        print(f"| {name} | {shares[0]:.1%} | {shares[1]:.1%} |")
+
+
 if __name__ == "__main__":
     real_faults()
     simulated_faults()
     novelty()
+    rest()
     monitor()
     payload()

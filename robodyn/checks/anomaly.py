@@ -4,11 +4,12 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal, special
+from scipy import special
 
 from robodyn.checks.findings import Event, Finding
 from robodyn.checks.joint_limits import probability
 from robodyn.checks.predicted_log import PredictedLog
+from robodyn.logs.filtering import running_means
 from robodyn.logs.log import episode_slices
 from robodyn.models.baseline import Baseline, Errors
 
@@ -80,30 +81,14 @@ class AnomalyDetector:
         if self._fresh:  # so that even an episode of one row is judged
             self._means[0], self._fresh = errors.score[0], False
         variances = self._left + (1 - self._left) * errors.lasting[:, None]
-        bounds = self._threshold * np.sqrt(_running_means(variances, gains, self._variances))
-        quickest = _running_means(score, gains[:1], self._means[:1])
+        bounds = self._threshold * np.sqrt(running_means(variances, gains, self._variances))
+        quickest = running_means(score, gains[:1], self._means[:1])
         rest = np.where(self._along_motion, score * np.tanh(relative_speed[:, None] / REVERSAL_SPEED), score)
         # During a quick alarm the others rise only to their bounds, so that it ends with its cause.
-        rest = np.where(
-            np.abs(quickest) > bounds[:, :1],
-            np.minimum(np.maximum(rest, -bounds[:, 1:]), bounds[:, 1:]),
-            rest,
-        )
-        means = np.concatenate([quickest, _running_means(rest, gains[1:], self._means[1:])], axis=1)
+        if np.count_nonzero(quick_alarm := np.abs(quickest) > bounds[:, :1]):
+            rest = np.where(quick_alarm, np.minimum(np.maximum(rest, -bounds[:, 1:]), bounds[:, 1:]), rest)
+        means = np.concatenate([quickest, running_means(rest, gains[1:], self._means[1:])], axis=1)
         return (means > bounds).view(np.int8) - (means < -bounds)
-
-
-def _running_means(values: np.ndarray, gains: np.ndarray, latest: np.ndarray) -> np.ndarray:
-    """Exponentially weighted means down (rows, channels, joints), which go on from `latest` and update it."""
-    if len(values) == 1:  # far quicker than a filter, for a control loop
-        means = latest + gains * (values - latest)
-    else:
-        each = zip(gains[:, 0], values.swapaxes(0, 1), latest[:, None], strict=True)
-        means = np.stack(
-            [signal.lfilter([g], [1, g - 1], x, 0, (1 - g) * start)[0] for g, x, start in each], 1
-        )
-    latest[:] = means[-1]
-    return means
 
 
 def _left_by_averaging(baseline: Baseline, period: float, gain: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How likely is a motion to exceed an effort limit, and would a slower one do?"""
+"""Does a motion keep its limits of position, speed and effort, and would a slower one do?"""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,8 @@ import numpy as np
 
 from robodyn.checks import exceedance
 from robodyn.checks.findings import Event, Finding
-from robodyn.checks.predicted_log import PredictedLog
+from robodyn.checks.joint_limits import JointLimits
+from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
 
 NEARBY_ROWS = 500
 SLOWEST = 20.0
@@ -22,43 +23,90 @@ class Risks(NamedTuple):
 
 
 def judge_limits(
-    motion: PredictedLog, bounds: np.ndarray, max_risk: float
+    motion: PredictedLog, limits: JointLimits, max_risk: float
 ) -> tuple[Finding, list[Event], Risks]:
+    log, given = motion.log, motion.prepared.given
+    risks = Risks(np.zeros_like(log.q), np.zeros_like(limits.efforts), 0.0, 1.0)
+    if not limits.any:
+        return Finding(None, "Not checked: no limits were given."), [], risks
+    # Every given row counts: a log that ends in a protective stop has its overload at the very edge.
+    samples = np.zeros((len(given), 3, len(log.joints)))
+    samples[motion.prepared.rows, 1] = log.qd
+    for number, values in enumerate([given.q, given.qd, given.tau]):
+        samples[:, number] = samples[:, number] if values is None else values
+    exceeded = limits.exceeded(samples)
+    least = np.max(np.abs(samples[:, 1]) / limits.speeds) if exceeded[:, 1].any() else 1.0
+    least = math.ceil(100 * least) / 100
+    texts, events = _judge_path(motion, limits, samples, exceeded)
+    if least > 1:
+        texts.append(f"Taking {least:.2f} times as long would keep the speed limits.")
+    passed, risks = not events, risks._replace(slowdown=least)
+    if np.isfinite(limits.efforts).any():
+        text, overloads, risks = _judge_efforts(motion, limits.efforts, exceeded[:, 2], max_risk, least)
+        passed, texts, events = passed and risks.total <= max_risk, [*texts, text], events + overloads
+    else:
+        texts.append("There is no effort limit.")
+    if exceeded[:, 0].any():
+        risks = risks._replace(slowdown=None)
+    return Finding(passed, " ".join(texts)), events, risks
+
+
+def _judge_path(
+    motion: PredictedLog, limits: JointLimits, samples: np.ndarray, exceeded: np.ndarray
+) -> tuple[list[str], list[Event]]:
+    """Positions and speeds, which need no model."""
+    given, texts, events = motion.prepared.given, [], []
+    for signal, kind in enumerate(["position", "speed"]):
+        ends = limits.positions if signal == 0 else np.c_[-limits.speeds, limits.speeds]
+        for joint in np.flatnonzero(exceeded[:, signal].any(axis=0)):
+            values, name, (low, high) = samples[:, signal, joint], given.joint_names[joint], ends[joint]
+            excess, rows = np.maximum(low - values, values - high), np.flatnonzero(exceeded[:, signal, joint])
+            for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1 + EVENT_GAP / motion.period) + 1):
+                start, end = (None if given.t is None else float(given.t[row]) for row in run[[0, -1]])
+                worst = float(values[run[excess[run].argmax()]])
+                events.append(Event(kind, int(run[0]), int(run[-1]), start, end, name, worst))
+            worst, row = values[excess.argmax()], excess.argmax()
+            texts.append(
+                f"The {kind} of {name} reaches {worst:.4g} in row {row}, outside {low:g} to {high:g}."
+            )
+        if np.isfinite(ends).any() and not exceeded[:, signal].any():
+            texts.append(f"The {kind}s are within their limits.")
+    return texts, events
+
+
+def _judge_efforts(
+    motion: PredictedLog, bounds: np.ndarray, exceeded: np.ndarray, max_risk: float, least_slowdown: float
+) -> tuple[str, list[Event], Risks]:
     log = motion.log
-    if np.isinf(bounds).all():
-        none = Risks(np.zeros_like(log.q), np.zeros_like(bounds), 0.0, 1.0)
-        return Finding(None, "Not checked: no limits were given."), [], none
     margins = exceedance.margins(motion.standardiser, motion.prediction, np.asarray(log.qd), bounds)
     per_row, per_joint = exceedance.row_risk(margins.levels), _joint_risks(motion, margins, 1.0, slice(None))
-    slowdown, remedy = (
-        (1.0, "") if exceedance.any_of(per_joint) <= max_risk else _suggest_slowdown(motion, bounds, max_risk)
-    )
-    # Every measured row counts: a log that ends in a protective stop has its overload at the very edge.
-    given = motion.prepared.given
-    exceeded = np.zeros(given.q.shape, bool) if given.tau is None else np.abs(given.tau) > bounds
+    slowdown: float | None = 1.0
+    remedy, risky = "", exceedance.any_of(per_joint) > max_risk
+    if risky or least_slowdown > 1:
+        slowdown, remedy = _suggest_slowdown(motion, bounds, max_risk, least_slowdown)
     rows, joints = np.nonzero(exceeded)
     nearest = np.minimum(np.searchsorted(motion.prepared.rows, rows), len(log) - 1)
     per_row[nearest, joints] = per_joint[joints] = 1.0
-    if exceeded.any() and slowdown == 1:  # the model does not know why, so it knows no remedy
+    if exceeded.any() and not risky:  # the model does not know why, so it knows no remedy
         slowdown = None
     risks = Risks(per_row, per_joint, exceedance.any_of(per_joint), slowdown)
 
     worst = log.joint_names[int(per_joint.argmax())]
-    text = f"The risk of exceeding a limit is {risks.total:.1%}, highest at {worst}"
+    text = f"The risk of exceeding an effort limit is {risks.total:.1%}, highest at {worst}"
     text += f"; {100 * max_risk:.3g}% is accepted."
     if names := motion.names(exceeded.any(axis=0)):
         text = f"The measured effort exceeded the limit of {names}, from row {rows[0]}."
     if (unlimited := np.isinf(bounds) & log.actuated).any():
         text += f" There is no limit for {motion.names(unlimited)}."
     if risks.total <= max_risk:
-        return Finding(True, text), [], risks
+        return text, [], risks
     events = [
         motion.event(run, "limit", joint, column[run].max())
         for joint, column in enumerate(per_row.T)
         if per_joint[joint] >= min(max_risk, per_joint.max())
         for run in motion.runs(column >= min(max_risk, column.max() / 2))
     ]
-    return Finding(False, text + remedy), events, risks
+    return text + remedy * risky, events, risks
 
 
 def _joint_risks(motion: PredictedLog, margins: exceedance.Margins, factor: float, rows: slice) -> np.ndarray:
@@ -67,7 +115,9 @@ def _joint_risks(motion: PredictedLog, margins: exceedance.Margins, factor: floa
     )
 
 
-def _suggest_slowdown(motion: PredictedLog, bounds: np.ndarray, max_risk: float) -> tuple[float | None, str]:
+def _suggest_slowdown(
+    motion: PredictedLog, bounds: np.ndarray, max_risk: float, least: float
+) -> tuple[float | None, str]:
     log = motion.log
     q, qd, qdd = log.q, np.asarray(log.qd), np.asarray(log.qdd)
     row, joint = 0, 0  # where the last slow-down that was tried came nearest to a limit
@@ -85,7 +135,7 @@ def _suggest_slowdown(motion: PredictedLog, bounds: np.ndarray, max_risk: float)
                 return False
         return True
 
-    if (factor := smallest_slowdown(passes)) is not None:
+    if (factor := smallest_slowdown(lambda factor: factor >= least and passes(factor))) is not None:
         return factor, f" Taking {factor:.2f} times as long would make the risk acceptable."
     holding = np.abs(motion.model.predict_mean(q, 0 * qd, 0 * qdd))
     verdict = f"No slow-down up to {SLOWEST:g} times is enough, given friction and the model's uncertainty"

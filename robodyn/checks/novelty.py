@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from robodyn.checks.findings import Event, Finding
+from robodyn.checks.known_poses import known_poses, rest_bounds
 from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
 from robodyn.logs.log import Log, episode_slices
 from robodyn.models.baseline import Baseline
@@ -23,8 +24,17 @@ EXPLAINED_ROWS, EXPLAINED_EVENTS = 64, 1000
 @torch.no_grad()
 def novelty(model: InverseDynamics, log: Log) -> np.ndarray:
     """Per row of a prepared log. Above 1, a row is novel."""
-    chunks = Rows.of(log, model.core.anchor).chunks(CPU_ROWS)
-    return torch.cat([model.core.novelty(rows) for rows in chunks]).cpu().double().numpy()
+    core = model.core
+
+    def score(*state: np.ndarray) -> np.ndarray:
+        chunks = Rows(*core.anchor.new_tensor(np.array(state))).chunks(CPU_ROWS)
+        return torch.cat([core.novelty(rows) for rows in chunks]).cpu().double().numpy()
+
+    motion = np.stack([np.asarray(log.qd), np.asarray(log.qdd)], 1)
+    scores = score(log.q, *motion.swapaxes(0, 1))
+    if (resting := (scores > 1) & (np.abs(motion) <= rest_bounds(core)).all(axis=(1, 2))).any():
+        scores[resting] = np.minimum(scores[resting], known_poses(core).novelty(log.q[resting], score))
+    return scores
 
 
 class NoveltyEvidence:
@@ -64,9 +74,17 @@ def judge_novelty(motion: PredictedLog, scores: np.ndarray) -> tuple[Finding, li
         joint, causes = explained(run.start + np.flatnonzero(novel[run]))
         events.append(motion.event(run, "novel", joint, scores[run].max(), causes))
     overall = ", ".join(f"the {signal} of {name}" for name, signal in explained(np.flatnonzero(novel))[1])
-    return Finding(
-        False, f"The motion is unlike the fitted log: {share}, mainly because of {overall}."
-    ), events
+    text = f"The motion is unlike the fitted log: {share}, mainly because of {overall}."
+    return Finding(False, f"{text} {_caveat(motion, novel)}"), events
+
+
+def _caveat(motion: PredictedLog, novel: np.ndarray) -> str:
+    log, evidence = motion.log, "the model extrapolates there, with wider intervals"
+    if log.tau is not None:
+        low, high = motion.prediction.interval(0.95)
+        inside = ((low <= log.tau) & (log.tau <= high))[novel][:, list(log.actuated)].mean()
+        evidence = f"{inside:.0%} of the measured efforts in those rows lie inside the 95% intervals"
+    return f"Novel does not mean wrong: {evidence}. To accept it, pass --warn-only novelty."
 
 
 @torch.inference_mode(False)

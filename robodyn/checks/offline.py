@@ -1,11 +1,13 @@
 """`robodyn.check`: three separate questions about a planned or a recorded motion."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from robodyn.checks.anomaly import judge_anomalies
 from robodyn.checks.completeness import judge_completeness
-from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK
-from robodyn.checks.joint_limits import Limits, effort_limits, probability
+from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK, finding_names
+from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
 from robodyn.checks.limit_check import judge_limits
 from robodyn.checks.novelty import judge_novelty, novelty
 from robodyn.checks.predicted_log import PredictedLog
@@ -21,6 +23,9 @@ def check(
     log: Log,
     limits: Limits | None = None,
     *,
+    positions: Ranges | None = None,
+    speeds: Limits | None = None,
+    warn_only: str | Iterable[str] = (),
     max_risk: float = MAX_RISK,
     false_alarm_rate: float = FALSE_ALARM_RATE,
 ) -> CheckResult:
@@ -31,13 +36,16 @@ def check(
     Args:
         log: a plan, without efforts, or a recording.
         limits: the largest allowed |effort| in the model's units: one number, one per joint, a mapping by
-            name, or the path of a TOML, JSON or URDF file.
+            name, or the path of a TOML, JSON or URDF file. A URDF also gives the positions and speeds.
+        positions: each joint's lower and upper end, in rad or m: (joints, 2), a mapping by name, or a file.
+        speeds: the largest allowed |velocity|, given like `limits`.
+        warn_only: the findings that are reported, but do not fail the check, such as "novelty".
         max_risk: the accepted probability that any joint exceeds its limit anywhere in the log.
         false_alarm_rate: the accepted share of a healthy robot's rows that are marked as anomalous.
     """
     standardiser = core_of(model).standardiser()
-    bounds, prepared = effort_limits(limits, model.joints), prepared_for(model, log)
-    max_risk = probability("max_risk", max_risk)
+    bounds, prepared = JointLimits(model.joints, limits, positions, speeds), prepared_for(model, log)
+    max_risk, warn_only = probability("max_risk", max_risk), finding_names(warn_only)
     checked = prepared.log
     prediction, scores = model.predict(checked.q, checked.qd, checked.qdd), novelty(model, checked)
     if not (sound := np.isfinite(prediction.mean + prediction.std).all(axis=1) & np.isfinite(scores)).all():
@@ -50,9 +58,18 @@ def check(
     novel, novel_events = judge_novelty(motion, scores)
     within, limit_events, risks = judge_limits(motion, bounds, max_risk)
     healthy, anomalies, anomalous = judge_anomalies(motion, false_alarm_rate)
-    complete = judge_completeness(prepared, log.dropped_rows)
+    complete = judge_completeness(prepared)
     findings = {"novelty": novel, "limits": within, "anomalies": healthy, "coverage": complete}
     events = tuple(sorted([*novel_events, *limit_events, *anomalies], key=lambda event: event.start))
     return CheckResult(
-        findings, events, checked, prepared.rows, prediction, scores, anomalous, bounds, *risks
+        findings,
+        events,
+        checked,
+        prepared.rows,
+        prediction,
+        scores,
+        anomalous,
+        bounds.efforts,
+        *risks,
+        warn_only,
     )

@@ -13,6 +13,7 @@ from robodyn.evaluation.metrics import aligned
 from robodyn.logs.log import Log
 
 LISTED_EVENTS = 12
+MARKS = {True: "pass", False: "FAIL", None: "-"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class CheckResult:
     """`print` shows the verdict. Arrays have an entry for each row of `log`.
 
     Attributes:
-        findings: for "novelty", "limits" and "anomalies", and for "coverage": whether all rows were checked.
+        findings: for "novelty", "limits" and "anomalies", and for "coverage": whether the motion was seen.
         events: in the order of their start.
         log: as it was checked: in the model's joint order, with derivatives, and without the rows at the
             edges of a recording that those could not be computed for.
@@ -31,8 +32,9 @@ class CheckResult:
         limits: per joint; infinite where there is none.
         row_risk: (rows, joints), the probability that the row exceeds the joint's limit.
         joint_risk, risk: the probability that any row does: per joint, and for any joint.
-        slowdown: the smallest factor on the duration that brings the predicted risk under the accepted one.
-            It is 1 if none is needed, and None if none is enough.
+        slowdown: the smallest factor on the duration that keeps the speed limits, and makes the predicted
+            risk acceptable. It is 1 if none is needed, and None if none is enough.
+        warn_only: the findings that do not fail the check.
     """
 
     findings: dict[str, Finding]
@@ -47,11 +49,20 @@ class CheckResult:
     joint_risk: np.ndarray
     risk: float
     slowdown: float | None
+    warn_only: tuple[str, ...] = ()
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        """The names of the findings that did not pass."""
-        return tuple(name for name, finding in self.findings.items() if finding.passed is False)
+        """The names of the findings that fail the check."""
+        return tuple(name for name in self._not_passed() if name not in self.warn_only)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The names of those that did not pass either, but are to warn only."""
+        return tuple(name for name in self._not_passed() if name in self.warn_only)
+
+    def _not_passed(self) -> list[str]:
+        return [name for name, finding in self.findings.items() if finding.passed is False]
 
     @property
     def ok(self) -> bool:
@@ -71,7 +82,8 @@ class CheckResult:
 
     @property
     def verdict(self) -> str:
-        return "Clear" if self.ok else f"Not clear: {', '.join(self.reasons)}"
+        verdict = "Clear" if self.ok else f"Not clear: {', '.join(self.reasons)}"
+        return verdict + f" (warnings: {', '.join(self.warnings)})" * bool(self.warnings)
 
     def as_dict(self) -> dict[str, Any]:
         """All but the rows, as plain data for JSON."""
@@ -80,6 +92,7 @@ class CheckResult:
         return {
             "ok": self.ok,
             "reasons": self.reasons,
+            "warnings": self.warnings,
             "findings": {name: asdict(finding) for name, finding in self.findings.items()},
             "rows": len(self.rows),
             "novel_rows": int(self.novel.sum()),
@@ -99,14 +112,16 @@ class CheckResult:
         table = [["event", "joint", "rows", "seconds", "size"]]
         for event in sorted(longest, key=lambda event: event.start):
             sizes = {"novel": f"novelty {event.size:,.1f}", "limit": f"risk {event.size:.1%}"}
+            sizes |= dict.fromkeys(["position", "speed"], f"reaches {event.size:.4g}")
             seconds = "" if event.start_time is None else f"{event.start_time:.2f} to {event.end_time:.2f}"
             size = sizes.get(event.kind, f"{event.size:+.3g} {units[event.joint]}")
             table.append([event.kind, event.joint, f"{event.start} to {event.end}", seconds, size])
         return table
 
     def __str__(self) -> str:
-        marks = {True: "pass", False: "FAIL", None: "-"}
-        lines = [f"{name:10} {marks[each.passed]:5} {each.text}" for name, each in self.findings.items()]
+        marks = {name: MARKS[each.passed] for name, each in self.findings.items()}
+        marks |= dict.fromkeys(self.warnings, "warn")
+        lines = [f"{name:10} {marks[name]:5} {each.text}" for name, each in self.findings.items()]
         if self.events:
             lines += ["", aligned(self.event_table(LISTED_EVENTS))]
         if len(self.events) > LISTED_EVENTS:

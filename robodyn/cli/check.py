@@ -1,11 +1,12 @@
 """`robodyn check`: a gate for a planned or recorded motion."""
 
 import json
+from typing import Any
 
 import click
 
-from robodyn.checks.findings import FALSE_ALARM_RATE
-from robodyn.cli.limit_options import PROBABILITY, limits_option, max_risk_option
+from robodyn.checks.findings import FALSE_ALARM_RATE, FINDINGS
+from robodyn.cli.limit_options import PROBABILITY, limits_option, max_risk_option, parse_limits, parse_ranges
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import (
     device_option,
@@ -21,6 +22,27 @@ from robodyn.cli.outputs import check_output, output_option, report_option
 @model_argument
 @logs_argument
 @limits_option
+@click.option(
+    "--positions",
+    metavar="RANGES",
+    multiple=True,
+    callback=parse_ranges,
+    help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a file. By default, those of a URDF given as --limits.",
+)
+@click.option(
+    "--speeds",
+    metavar="LIMITS",
+    multiple=True,
+    callback=parse_limits,
+    help="The largest |speed|, given like --limits. By default, those of a URDF given as --limits.",
+)
+@click.option(
+    "--warn-only",
+    metavar="FINDINGS",
+    multiple=True,
+    callback=lambda _context, _option, texts: [name.strip() for text in texts for name in text.split(",")],
+    help=f"Findings that are shown, but do not fail the check: any of {','.join(FINDINGS)}.",
+)
 @max_risk_option
 @click.option(
     "--false-alarm-rate",
@@ -36,14 +58,12 @@ from robodyn.cli.outputs import check_output, output_option, report_option
 def check(
     model_file: str,
     logs: tuple[str, ...],
-    limits: str | float | list[float] | dict[str, float] | None,
-    max_risk: float,
-    false_alarm_rate: float,
     output: str | None,
     report: str | None,
     device: str,
     as_json: bool,
     read: Reader,
+    **settings: Any,
 ) -> None:
     """Check LOGS for novel motion, the risk of exceeding limits and, if they have efforts, anomalies.
 
@@ -52,9 +72,11 @@ def check(
     import robodyn
 
     for written in (output, report):
-        check_output(written, [model_file, *logs, limits if isinstance(limits, str) else None])
+        check_output(
+            written, [model_file, *logs, *(each for each in settings.values() if isinstance(each, str))]
+        )
     model = robodyn.load(model_file, device=device)
-    result = robodyn.check(model, read(*logs), limits, max_risk=max_risk, false_alarm_rate=false_alarm_rate)
+    result = robodyn.check(model, read(*logs), **settings)
     if output is not None:
         from robodyn.report.row_table import check_table
 

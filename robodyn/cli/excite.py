@@ -7,27 +7,10 @@ from typing import Any
 import click
 
 from robodyn import defaults
-from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits
+from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits, parse_ranges
 from robodyn.cli.options import device_option, json_option, model_argument, progress_option, seed_option
 from robodyn.cli.outputs import check_output, output_option, refuse_recording
 from robodyn.errors import InputError
-
-
-def _ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
-    text = ",".join(texts)  # so that a repeated flag adds limits, and never hides some
-    if not texts or text.lower().endswith((".urdf", ".xml")):
-        return text or None
-    from robodyn.checks.joint_limits import named_once
-
-    entries = [entry.rpartition("=") for entry in text.split(",")]
-    try:
-        ranges = [(float(low), float(high)) for low, high in (ends.split(":") for _, _, ends in entries)]
-    except ValueError:
-        ranges = []
-    if not ranges or len({sign for _, sign, _ in entries}) > 1:
-        raise click.BadParameter("give ranges such as -1:1,0:2.5, pairs such as elbow=0:2.5, or a .urdf file")
-    names = [name.strip() for name, _, _ in entries]
-    return named_once(list(zip(names, ranges, strict=True))) if entries[0][1] else ranges
 
 
 def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -47,7 +30,7 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
     "--positions",
     metavar="RANGES",
     multiple=True,
-    callback=_ranges,
+    callback=parse_ranges,
     help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a .urdf file. By default, the fitted log's range.",
 )
 @click.option(

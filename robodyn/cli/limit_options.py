@@ -1,4 +1,4 @@
-"""The flags for effort limits and the accepted risk."""
+"""The flags for limits and the accepted risk."""
 
 from typing import Any
 
@@ -34,6 +34,24 @@ def parse_limits(_context: click.Context, _option: click.Parameter, texts: tuple
     raise click.BadParameter(
         "give numbers such as 25,20,15, pairs such as elbow=15, or a .toml, .json or .urdf file"
     )
+
+
+def parse_ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """What `robodyn.check` takes as positions."""
+    text = ",".join(texts)  # so that a repeated flag adds limits, and never hides some
+    if not texts or text.lower().endswith(LIMIT_FILES):
+        return text or None
+    from robodyn.checks.joint_limits import named_once
+
+    entries = [entry.rpartition("=") for entry in text.split(",")]
+    try:
+        ranges = [(float(low), float(high)) for low, high in (ends.split(":") for _, _, ends in entries)]
+    except ValueError:
+        ranges = []
+    if not ranges or len({sign for _, sign, _ in entries}) > 1:
+        raise click.BadParameter("give ranges such as -1:1,0:2.5, pairs such as elbow=0:2.5, or a .urdf file")
+    names = [name.strip() for name, _, _ in entries]
+    return named_once(list(zip(names, ranges, strict=True))) if entries[0][1] else ranges
 
 
 limits_option = click.option(

@@ -7,30 +7,21 @@ from scipy.ndimage import median_filter
 
 from robodyn.logs.clock import GAP_PERIODS, sample_period
 from robodyn.logs.log import JOINT_SIGNALS, Log, episode_slices, signals_of, unwrapped
-
-LEAST_TRAVEL = {"revolute": 0.05, "prismatic": 0.005}  # rad and m: a joint that moves less is hardly excited
-VELOCITY_TOLERANCE = 0.35  # the part of the travel that the velocities may leave unexplained
-_LIKELY_CAUSES = {
-    180 / np.pi: "q may be in degrees",
-    np.pi / 180: "qd may be in degrees",
-    1e-3: "t may be in ms",
-    1e-6: "t may be in µs",
-    1e-9: "t may be in ns",
-    -1.0: "one has the wrong sign",
-}
+from robodyn.logs.motion_flaws import motion_flaws, moving_joints, wrong_units
 
 
 def misreadings(log: Log) -> list[str]:
     """Signs of a wrong unit, clock or column. Cheap enough for every file that is read."""
     if len(log) > 100_000:
         log = log.select(slice(len(log) // 2 - 50_000, len(log) // 2 + 50_000))
-    return [*_degrees(log), *_slow_clock(log), *_velocity_mismatch(log)]
+    return [*_degrees(log), *wrong_units(log)]
 
 
 def flaws(log: Log) -> list[str]:
     """What a correctly read log lacks, or has wrong."""
     lacking = ["there is no effort, so the log can be predicted on, but not fitted"] * (log.tau is None)
-    return [*lacking, *_clock_faults(log), *_spikes(log), *_saturation(log), *_weak_excitation(log)]
+    unseen = [flaw.text for flaw in (*log.flaws, *motion_flaws(log)) if not flaw.dropped_rows]
+    return [*lacking, *unseen, *_clock_faults(log), *_spikes(log), *_saturation(log), *_weak_excitation(log)]
 
 
 def _degrees(log: Log) -> Iterator[str]:
@@ -40,34 +31,6 @@ def _degrees(log: Log) -> Iterator[str]:
             f"the angles reach {angles.max():.0f}, which looks like degrees: "
             "unless the joints really turn that often, pass --position-unit deg"
         )
-
-
-def _slow_clock(log: Log) -> Iterator[str]:
-    if log.t is not None and (period := sample_period(log.t, log.episode)) > 0.9:
-        yield f"the rows are {period:.3g} s apart: if the clock is in ms, µs or ns, pass --time-unit"
-
-
-def _velocity_mismatch(log: Log) -> Iterator[str]:
-    if log.t is None or log.qd is None or np.isnan(period := sample_period(log.t, log.episode)):
-        return
-    dt = np.diff(log.t)
-    steps = np.flatnonzero((np.diff(log.episode) == 0) & (dt >= 0) & (dt <= GAP_PERIODS * period))
-    # Summed over about 0.1 s, so that the steps of an encoder do not count as disagreement.
-    windows = np.arange(0, len(steps), int(np.clip(0.1 / period, 1, 100)))
-    travel = np.add.reduceat(np.diff(q := unwrapped(log), axis=0)[steps], windows)
-    integral = np.add.reduceat(((log.qd[1:] + log.qd[:-1]) / 2 * dt[:, None])[steps], windows)
-    unexplained = np.linalg.norm(travel - integral, axis=0) > VELOCITY_TOLERANCE * np.linalg.norm(
-        travel, axis=0
-    )
-    if not (wrong := unexplained & moving_joints(log, q)).any():
-        return
-    travel, integral = travel[:, wrong].ravel(), integral[:, wrong].ravel()
-    message = f"qd is not the derivative of q for {_names(log, wrong)}"
-    if abs(product := travel @ integral) > 0.9 * np.linalg.norm(travel) * np.linalg.norm(integral):
-        factor = product / (integral @ integral)
-        causes = [cause for value, cause in _LIKELY_CAUSES.items() if abs(factor / value - 1) < 0.1]
-        message += f": q changes {factor:.3g} times as fast as qd says" + "".join(f", so {c}" for c in causes)
-    yield message
 
 
 def _clock_faults(log: Log) -> Iterator[str]:
@@ -118,10 +81,6 @@ def _weak_excitation(log: Log) -> Iterator[str]:
         yield "nothing moves: every joint is hardly excited, so the log cannot teach a model its dynamics"
     elif not moving.all():
         yield f"hardly excited, with a travel under 0.05 rad or 5 mm: {_names(log, ~moving)}"
-
-
-def moving_joints(log: Log, q: np.ndarray) -> np.ndarray:
-    return np.ptp(q, axis=0) >= [LEAST_TRAVEL[kind] for kind in log.joint_types]
 
 
 def _names(log: Log, mask: np.ndarray) -> str:

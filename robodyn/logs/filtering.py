@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.integrate import trapezoid
 from scipy.interpolate import BSpline, CubicSpline, make_interp_spline
 from scipy.linalg import solveh_banded
-from scipy.signal import periodogram
+from scipy.signal import lfilter, periodogram
 
 MIN_ROWS = 8
 CUTOFF_RANGE = (1e-4, 0.25)  # as shares of the sample rate
@@ -59,6 +60,34 @@ def choose_cutoff(signals: Sequence[tuple[np.ndarray, np.ndarray]], order: int, 
     best = cutoffs[risk.argmin(axis=0)]
     share = np.exp(np.median(np.log(best[excess > 0] if np.any(excess > 0) else best)))
     return float(f"{min(HEADROOM * share, CUTOFF_RANGE[1]) / period:.3g}")
+
+
+def lost_speed(t: np.ndarray, q: np.ndarray, cutoff: float) -> np.ndarray:
+    """The mean square (joints,) of the velocity between the cutoff and three times that, less the noise's."""
+    lost = low_pass(t, q, 3 * cutoff)(t, 1) - low_pass(t, q, cutoff)(t, 1)
+    period, frequency = t[-1] / (len(t) - 1), np.geomspace(1e-5, 0.5, 200)
+    narrow, wide = (
+        1 / (1 + _penalty(min(factor * cutoff * period, 0.5)) * (2 * np.sin(np.pi * frequency)) ** 6)
+        for factor in (1, 3)
+    )
+    noise_gain = 2 * trapezoid(((wide - narrow) * 2 * np.pi * frequency / period) ** 2, frequency)
+    # Third differences have 20 times the variance of white noise, and their median ignores a jolt.
+    white = (np.median(np.abs(np.diff(q, 3, axis=0)), axis=0) / 0.6745) ** 2 / 20
+    return np.maximum(np.mean(lost**2, axis=0) - 2 * noise_gain * white, 0)
+
+
+def running_means(values: np.ndarray, gains: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """Exponentially weighted means down (rows, channels, ...), which go on from `latest` and update it.
+
+    `gains` has a number per channel, and broadcasts with `latest`.
+    """
+    if len(values) == 1:  # far quicker than a filter, for a control loop
+        latest += gains * (values[0] - latest)
+        return latest[None].copy()
+    each = zip(gains.ravel(), values.swapaxes(0, 1), latest[:, None], strict=True)
+    means = np.stack([lfilter([g], [1, g - 1], x, 0, (1 - g) * start)[0] for g, x, start in each], 1)
+    latest[:] = means[-1]
+    return means
 
 
 def _staircase(x: np.ndarray) -> np.ndarray:

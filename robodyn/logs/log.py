@@ -135,7 +135,12 @@ class Log:
             raise InputError("the selection holds no row")
         signals = {name: values[index] for name, values in signals_of(self).items()}
         episode, source_rows = episodes_after(index, self.episode), self.source_rows[index]
-        flaws = within_selection(self.flaws, self.source_rows, source_rows) if self.flaws else ()
+        flaws = self.flaws
+        if np.any(np.diff(index) != 1):  # no test looks across the edges of the new episodes
+            from robodyn.logs.motion_flaws import motion_flaws
+
+            flaws += tuple(flaw for flaw in motion_flaws(self) if flaw not in flaws)
+        flaws = within_selection(flaws, self.source_rows, source_rows) if flaws else ()
         return build_log(signals, episode, self.joints, self.preparation, source_rows, flaws)
 
     def save(self, path: PathArg) -> None:

@@ -1,16 +1,19 @@
 """The one path from any log to complete states with aligned efforts."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.logs.clock import Stretch, stretches, truest_clock
-from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, low_pass
+from robodyn.logs.clock import Stretch, stretch_numbers, stretches, truest_clock
+from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, lost_speed, low_pass
+from robodyn.logs.flaws import Flaw
 from robodyn.logs.joints import Joints, matching_columns
-from robodyn.logs.log import Log, build_log, take_joints, unwrapped
+from robodyn.logs.log import Log, build_log, episode_slices, take_joints, unwrapped
+from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws
 from robodyn.logs.settings import Preparation
 
 __all__ = ["Preparation", "Prepared", "prepare"]
@@ -18,6 +21,7 @@ __all__ = ["Preparation", "Prepared", "prepare"]
 EDGE_CYCLES = 1.0  # of the cutoff frequency: nearer to an edge, the filter sees only one side
 MUCH_FASTER = 1.5  # cutoffs chosen for like logs differ by less
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
+LEAST_USED = 0.8  # of a recording's rows; those at its edges have no derivatives
 WHY_ROWS_ARE_LOST = "the rest are logged twice, or lie too near a start, an end or a pause to differentiate"
 
 
@@ -31,7 +35,6 @@ class Prepared(NamedTuple):
     rows: np.ndarray  # the index of each row in the given log
     settings: Preparation  # with what was chosen from the data filled in
     given: Log  # as it came, but with the joints in the order of `log`
-    flattened: bool = False  # whether the filter took away much of the motion
 
 
 def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None = None) -> Prepared:
@@ -89,22 +92,40 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
     rows, smooth_tau = signals.pop("rows"), signals.get("tau")
     if "lost_qdd" in signals:
         smooth_tau = _matched_effort(signals["tau"], signals.pop("lost_tau"), signals.pop("lost_qdd"))
-    flattened = _warn_of_losses(log, len(rows), signals.pop("lost_qd"), signals["qd"], cutoff)
-    logged = {"t": log.t[rows], "q": log.q[rows]}
-    prepared = build_log(logged | signals, episode, log.joints, None, log.source_rows[rows], log.flaws)
-    return Prepared(prepared, smooth_tau, rows, settings, log, flattened)
-
-
-def _warn_of_losses(log: Log, used: int, lost_qd: np.ndarray, qd: np.ndarray, cutoff: float) -> bool:
-    """Returns whether the motion is too fast for the filter."""
-    if used < len(log) * (1 if log.tau is None else 0.8):
-        message = f"only {used} of {len(log)} rows are used: {WHY_ROWS_ARE_LOST}"
-        warnings.warn(message, RobodynWarning, stacklevel=4)
-    lost, speed = (np.linalg.norm(x) / np.sqrt(len(x)) for x in (lost_qd, qd))
-    if flattened := bool(lost > 0.1 * speed + 0.01):
+    flaws = [*log.flaws, *motion_flaws(log), *_lost_rows(log, rows, settings.gap)]
+    if _flattens(signals.pop("lost_qd"), signals["qd"], [(t, q[each]) for each, t in pieces], cutoff):
         message = f"the motion is too fast for the filter's cutoff of {cutoff:g} Hz, and its derivatives"
-        warnings.warn(f"{message} come out too small: pass a higher --cutoff", RobodynWarning, stacklevel=4)
-    return flattened
+        flaws.append(flaw_at(log, rows, f"{message} come out too small: pass a higher --cutoff"))
+        warnings.warn(flaws[-1].text, RobodynWarning, stacklevel=3)
+    logged = {"t": log.t[rows], "q": log.q[rows]}
+    prepared = build_log(logged | signals, episode, log.joints, None, log.source_rows[rows], flaws)
+    return Prepared(prepared, smooth_tau, rows, settings, log)
+
+
+def _lost_rows(log: Log, rows: np.ndarray, gap: float | None) -> Iterator[Flaw]:
+    """Warns of many lost rows, too."""
+    used = np.zeros(len(log), bool)
+    used[rows] = True
+    message = f"only {len(rows)} of {len(log)} rows are used: {WHY_ROWS_ARE_LOST}"
+    if used.mean() < (1 if log.tau is None else LEAST_USED):
+        warnings.warn(message, RobodynWarning, stacklevel=4)
+    for run in [run for run in episode_slices(stretch_numbers(log, gap)) if not used[run].any()][:MOST_FLAWS]:
+        text = f"the stretch from row {log.source_rows[run.start]} is too short for derivatives"
+        yield flaw_at(log, run, text)
+    if used.mean() < LEAST_USED:
+        yield flaw_at(log, ~used, message)
+
+
+def _flattens(
+    lost_qd: np.ndarray, qd: np.ndarray, paths: list[tuple[np.ndarray, np.ndarray]], cutoff: float
+) -> bool:
+    """Whether the filter takes away much of the velocity. `paths` has each stretch's times and positions."""
+    lost, speed = (np.linalg.norm(x) / np.sqrt(len(x)) for x in (lost_qd, qd))
+    if lost <= (tolerated := 0.1 * speed + 0.01):
+        return False
+    # It should take away noise. Motion is what the positions show too, beyond their own noise.
+    squares = [lost_speed(t, q, cutoff).sum() for t, q in paths]
+    return bool(np.average(squares, weights=[len(t) for t, _ in paths]) > tolerated**2)
 
 
 def _complete(log: Log, source: np.ndarray, piece: Stretch, settings: Preparation) -> dict[str, np.ndarray]:

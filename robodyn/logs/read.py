@@ -14,12 +14,13 @@ from robodyn.logs.damage import find_damage
 from robodyn.logs.detection import complete_layout, detect_layout, listed
 from robodyn.logs.diagnose import misreadings
 from robodyn.logs.extract import Columns, extract
-from robodyn.logs.flaws import damage_flaws
+from robodyn.logs.flaws import Flaw, damage_flaws
 from robodyn.logs.formats.source import Source
 from robodyn.logs.joints import Joints, matching_columns
 from robodyn.logs.layout import Layout, LayoutNeeded, built_in_layouts, load_layout
 from robodyn.logs.log import Log, build_log, episodes_after, signals_of, take_joints
 from robodyn.logs.names import unread_joint_signal
+from robodyn.logs.overruled_clock import contradiction
 from robodyn.logs.recordings import name_of, open_recording, recordings
 from robodyn.logs.si_units import convert_to_si
 from robodyn.storage.atomic import PathArg
@@ -86,11 +87,16 @@ def read_source(
         layout = detect_layout(source, f"{layout}-") or layout  # such as aloha-one-arm for aloha
     asked = asked_layout(layout, keys)
     given = (Layout().updated(keys) if layout in built_in_layouts() else asked).given()
+    # A period empties the layout's t, so only the caller's empty t says that the clock is known to be wrong.
+    clock = keys["t"] if keys.get("t") is not None else asked_layout(layout, {}).t or None
     try:
         complete = complete_layout(source, asked, given)
         for piece in split(source, complete):
             columns = extract(piece, complete, max_gb)
             log = _to_log(columns, convert_to_si(columns, complete), complete, path, piece)
+            if (doubt := contradiction(piece, complete, clock, max_gb)) is not None:
+                warnings.warn(f"{path}: {doubt}", RobodynWarning, stacklevel=3)
+                log.flaws += (Flaw(doubt, 0, int(log.source_rows.max())),)
             notes = [] if piece.first_row else list(_notes(log, columns, complete, keys))
             for note in [] if converted else notes + misreadings(log):
                 warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=3)

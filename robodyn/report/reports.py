@@ -19,7 +19,7 @@ LISTED_EVENTS = 30
 CLOSE_UP_AFTER = 60.0  # s of log
 EVENT_MARKS = {
     "novel motion": ("#fdb863", ("novel",)),
-    "limit at risk": ("#8073ac", ("limit",)),
+    "limit at risk": ("#8073ac", ("limit", "position", "speed")),
     "anomaly": ("#e31a1c", ("sudden", "slow", "friction")),
 }
 PEAKS = "Where several rows share a pixel, a line spans their lowest and highest value, so no peak is hidden."

@@ -33,6 +33,7 @@ class Mechanism:
     inertial: Tensor  # (joints, 10), as in `robodyn.rigid.spatial`
     position_limits: np.ndarray  # (joints, 2), infinite where the file has none
     effort_limits: np.ndarray  # (joints,), likewise
+    speed_limits: np.ndarray  # (joints,), likewise
 
 
 def read_urdf(
@@ -103,7 +104,7 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
         len(names),
     )
     limits = np.array([_limits(moving[name]) for name in names])
-    return Mechanism(names, chain, torch.from_numpy(inertial), limits[:, :2], limits[:, 2])
+    return Mechanism(names, chain, torch.from_numpy(inertial), limits[:, :2], limits[:, 2], limits[:, 3])
 
 
 def _leader(name: str, moving: dict[str, Element], names: Sequence[str]) -> tuple[str, float, float]:
@@ -182,9 +183,10 @@ def _inertial_parameters(body: Element, pose: np.ndarray) -> np.ndarray:
     return np.r_[mass, mass * centre, inertia[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]]
 
 
-def _limits(joint: Element) -> tuple[float, float, float]:
-    lower, upper, effort = (
-        _numbers(joint, "limit", name, (default,))[0]
-        for name, default in (("lower", -math.inf), ("upper", math.inf), ("effort", math.inf))
-    )
-    return (-math.inf, math.inf, effort) if joint.get("type") == "continuous" else (lower, upper, effort)
+def _limits(joint: Element) -> np.ndarray:
+    """The lower and the upper end, the effort and the speed."""
+    defaults = {"lower": -math.inf, "upper": math.inf, "effort": math.inf, "velocity": math.inf}
+    limits = np.concatenate([_numbers(joint, "limit", name, (value,)) for name, value in defaults.items()])
+    if joint.get("type") == "continuous":
+        limits[:2] = -math.inf, math.inf
+    return limits

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from robodyn import InputError
-from robodyn.checks.joint_limits import effort_limits
+from robodyn import InputError, RobodynWarning
+from robodyn.checks.joint_limits import JointLimits, effort_limits
 from robodyn.logs.joints import Joints
 from robodyn.sim.robot import SimulatedRobot
 
@@ -52,3 +52,51 @@ def test_a_doubled_name_and_a_urdf_in_other_units_are_refused(tmp_path):
         effort_limits(tmp_path / "limits.json", JOINTS)
     with pytest.raises(InputError, match="effort is a current"):
         effort_limits(URDF, Joints.with_defaults(4, effort="current"))
+
+
+def urdf(folder, limit):
+    path = folder / "arm.urdf"
+    joints = "".join(
+        f'<link name="{name}"/><joint name="{name}" type="{kind}"><parent link="{parent}"/>'
+        f'<child link="{name}"/><limit {attributes}/></joint>'
+        for name, parent, kind, attributes in [
+            ("base_yaw", "floor", "continuous", 'effort="25" lower="0" upper="0" velocity="3"'),
+            ("elbow", "base_yaw", "revolute", limit),
+        ]
+    )
+    path.write_text(f'<robot name="arm"><link name="floor"/>{joints}</robot>')
+    return path
+
+
+def test_a_urdf_gives_the_ranges_and_speeds_that_are_not_given_directly(tmp_path):
+    path, free = urdf(tmp_path, 'effort="15" lower="-1" upper="2" velocity="4"'), [-np.inf, np.inf]
+    (tmp_path / "ranges.toml").write_text("elbow = [-1, 2]")
+    for given in ((path, None, None), (None, path, path), (9, tmp_path / "ranges.toml", [4, 3])):
+        limits = JointLimits(JOINTS, *given)
+        assert (limits.positions.tolist(), limits.speeds.tolist()) == ([[-1, 2], free], [4, 3])
+    limits = JointLimits(JOINTS, path, {"base_yaw": (0, 1)}, {"elbow": np.inf})
+    assert (limits.positions.tolist(), limits.speeds.tolist()) == ([[-1, 2], [0, 1]], [np.inf, 3])
+
+
+def test_the_zeros_that_exporters_leave_in_a_urdf_are_named(tmp_path):
+    path = urdf(tmp_path, 'effort="0" lower="0" upper="0" velocity="0"')
+    with pytest.raises(InputError, match=r'arm.urdf has effort="0" for elbow'):
+        JointLimits(JOINTS, path, None, None)
+    with pytest.warns(RobodynWarning, match='velocity="0"'), pytest.warns(RobodynWarning, match='upper="0"'):
+        limits = JointLimits(JOINTS, 9, path, path)
+    assert np.isinf(limits.positions).all() and limits.speeds.tolist() == [np.inf, 3]
+
+
+@pytest.mark.parametrize(
+    ("positions", "speeds", "message"),
+    [
+        ([[0, 1], [1, np.nan]], None, "base_yaw must give its lower end first"),
+        ({"elbo": (0, 1)}, None, "range for 'elbo'"),
+        ([0, 1], None, "shape"),
+        (None, 0, "speeds: the limit of elbow"),
+        ({}, {}, "do not limit any joint"),
+    ],
+)
+def test_bad_ranges_and_speeds_are_refused(positions, speeds, message):
+    with pytest.raises(InputError, match=message):
+        JointLimits(JOINTS, None, positions, speeds)

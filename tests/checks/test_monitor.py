@@ -88,3 +88,53 @@ def test_its_memory_does_not_grow(model, pushed):
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 20_000
+
+
+@pytest.mark.parametrize("names", [("q",), ("q", "qd"), ("q", "qd", "qdd")])
+@pytest.mark.parametrize("joints", [[1], [0, 1]])
+def test_a_frozen_bus_is_never_ok_again_until_it_moves(model, arm, names, joints):
+    signals = arm(rows=300)
+    row = 50 + np.abs(signals["qd"][50:150, 1]).argmax()
+    for name in ("q", "qd", "qdd", "tau"):
+        signals[name][row:220, joints] = signals[name][row, joints]
+    signals["tau"][180] = np.nan
+    verdicts = watch(Monitor(model, PERIOD, warn_only=["novelty", "anomalies"]), signals, *names)
+    assert all(verdicts[10:row]) and not any(verdicts[row + 4 : 220]) and verdicts[-1].ok
+    assert verdicts[219].reasons == ("coverage",) and verdicts[219].inconsistent[1]
+    assert verdicts[219].inconsistent[0] <= (0 in joints)
+
+
+@pytest.mark.parametrize("period", [PERIOD / 4, PERIOD * 4, 1])
+def test_a_wrong_period_is_noticed(model, arm, period):
+    verdicts = watch(Monitor(model, period), arm(rows=200), "q", "qd")
+    assert np.mean(["coverage" in verdict.reasons for verdict in verdicts[50:]]) > 0.7
+
+
+@pytest.mark.parametrize("pattern", [(2, 2, 2, 1), (1, 2), (3, 2), (1, 1, 1, 1, 3), (1, 2, 3)])
+def test_derivatives_may_come_and_go(model, pushed, pattern):
+    monitor, states = Monitor(model, PERIOD), np.stack([pushed["q"], pushed["qd"], pushed["qdd"]], 1)
+    verdicts = [
+        monitor.step(*states[row, : pattern[row % len(pattern)]], tau=pushed["tau"][row])
+        for row in range(220)
+    ]
+    assert all(verdicts[20:200]) and all("anomalies" in verdict.reasons for verdict in verdicts[206:214])
+
+
+def test_a_monitor_that_is_reset_all_the_time_does_not_stay_at_starting(model):
+    monitor = Monitor(model, PERIOD)
+    for _ in range(30):
+        monitor.reset()
+        verdict = monitor.step([0, 0], tau=[0, 0])
+    assert verdict.reasons == ("starting", "coverage")
+
+
+def test_positions_and_speeds_beyond_their_limits_are_reported(model, arm):
+    signals = arm(rows=150)
+    beyond = np.c_[np.abs(signals["qd"][:, 0]) > 0.5, signals["q"][:, 1] > 0.2]
+    settings = {"positions": {"elbow": (-9, 0.2)}, "speeds": {"shoulder": 0.5}}
+    verdicts = watch(Monitor(model, PERIOD, **settings), signals, "q", "qd")
+    np.testing.assert_array_equal([verdict.beyond_limits for verdict in verdicts], beyond)
+    assert ["limits" in verdict.reasons for verdict in verdicts] == beyond.any(1).tolist()
+    late = watch(Monitor(model, PERIOD, **settings, warn_only="limits"), signals, "q")
+    assert np.mean([verdict.beyond_limits[0] for verdict in late[14:]] == beyond[10:-4, 0]) > 0.97
+    assert all(late[10:]) and any(verdict.warnings == ("limits",) for verdict in late)

@@ -32,7 +32,7 @@ def test_a_novel_stretch_is_found_with_its_cause(model, arm, signal, name, joint
     signals[signal][300:350, joint] = 8 * signals[signal][:, joint].std()
     result = check(model, plan(signals))
     (event,) = result.events
-    assert result.reasons == ("novelty",) and not result
+    assert result.reasons == ("novelty", "coverage") and not result  # the other signals do not follow
     assert (event.start, event.end) == pytest.approx((300, 349), abs=3)
     assert event.causes[0] == (model.joints.names[joint], name)
     assert result.novel[300:350].all() and result.novel.mean() < 0.1
@@ -110,9 +110,9 @@ def test_an_overload_counts_at_the_edges_of_a_raw_log_and_before_its_effort_is_a
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda s: {"t": s["t"] / 3}, "positions of shoulder disagree with"),
-        (lambda s: {"qdd": 0 * s["qdd"]}, "velocities of shoulder disagree with"),
-        (lambda s: {"q": s["q"] + 0.3 * (s["t"] > 8)[:, None]}, "jumps after row 200"),
+        (lambda s: {"t": s["t"] / 3}, "q changes 3 times as fast as qd says"),
+        (lambda s: {"qdd": 0 * s["qdd"]}, "qdd is not the derivative of qd"),
+        (lambda s: {"q": s["q"] + 0.3 * (s["t"] > 8)[:, None]}, "from row 201, qd is not"),
         (
             lambda s: {
                 "t": s["t"] + (s["t"] > 8),
@@ -126,8 +126,34 @@ def test_an_overload_counts_at_the_edges_of_a_raw_log_and_before_its_effort_is_a
 )
 def test_a_plan_whose_derivatives_hide_its_motion_is_not_clear(model, arm, change, message):
     assert check(model, plan(arm())).ok
-    coverage = check(model, plan(arm() | change(arm()))).findings["coverage"]
-    assert coverage.passed is False and message in coverage.text
+    spoiled = arm() | change(arm())
+    for log in (plan(spoiled), Log(**spoiled), model.prepare(plan(spoiled))):
+        coverage = check(model, log).findings["coverage"]
+        assert coverage.passed is False and message in coverage.text
+
+
+def test_findings_that_only_warn_do_not_fail_the_check(model, arm):
+    fast = Log(**arm(hertz=1.0, reach=0.8, seed=1))
+    assert "Novel does not mean wrong: " in str(check(model, fast))
+    result = check(model, fast, warn_only="novelty")
+    assert result.ok and result.warnings == result.as_dict()["warnings"] == ("novelty",)
+    assert result.findings["novelty"].passed is False and str(result).startswith("Clear (warnings: novelty).")
+    assert check(model, fast, 5, warn_only=["novelty", "anomalies"]).reasons == ("limits",)
+
+
+def test_positions_and_speeds_are_held_to_their_limits(model, arm):
+    signals = arm(rows=200)
+    q, qd = signals["q"][:, 1], np.abs(signals["qd"][:, 0])
+    assert check(model, plan(signals), positions={"elbow": (q.min(), q.max())}, speeds=[qd.max(), np.inf]).ok
+    far = check(model, plan(signals), positions={"elbow": (-np.inf, q.max() - 0.01)})
+    assert (far.reasons, far.slowdown) == (("limits",), None)
+    assert [(event.kind, event.joint, event.size) for event in far.events] == [("position", "elbow", q.max())]
+    assert far.events[0].start <= q.argmax() <= far.events[0].end and "reaches" in str(far)
+    for log in (plan(signals), Log(t=signals["t"], q=signals["q"])):
+        for efforts in (None, 50):
+            fast = check(model, log, efforts, speeds={"shoulder": qd.max() / 1.495})
+            assert fast.reasons == ("limits",) and fast.slowdown == pytest.approx(1.5, abs=0.02)
+            assert {(event.kind, event.joint) for event in fast.events} == {("speed", "shoulder")}
 
 
 def test_one_absurd_row_is_novel_enough_even_for_a_model_loaded_for_inference(model, arm, tmp_path):
@@ -173,6 +199,7 @@ def test_bad_input_is_refused(model, arm):
         (spoiled, {}, "tau is nan in row 5"),
         (Log(t=signals["t"], q=signals["q"][:, :1]), {}, "the model has 2"),
         (Log(**signals, joint_names=["shoulder", "wrist"]), {}, "no joint elbow"),
+        (plan(signals), {"warn_only": ["novel"]}, "no finding 'novel'"),
         (plan(signals), {"max_risk": 5}, "between 0 and 1"),
         (plan(signals), {"false_alarm_rate": float("nan")}, "between 0 and 1"),
     ]:

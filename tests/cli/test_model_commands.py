@@ -68,6 +68,17 @@ def test_evaluate_prints_a_table_or_json_and_draws_a_plot(model):
     assert report["joints"][1]["crps"] == model.evaluate(robodyn.read_log("log.h5")).joints[1].crps
 
 
+def test_check_takes_ranges_speeds_and_findings_that_only_warn():
+    flags = "check", "model.h5", "log.h5", "--positions", "elbow=-0.1:0.1", "--speeds", "0.2,inf"
+    events = json.loads(run(*flags, "--json", "--report", "check.html", code=1).stdout)["events"]
+    assert {(each["kind"], each["joint"]) for each in events} >= {
+        ("position", "elbow"),
+        ("speed", "shoulder"),
+    }
+    assert run(*flags, "--warn-only", "limits,novelty").stdout.startswith("Clear (warnings: ")
+    assert "no finding 'limit'" in run(*flags, "--warn-only", "limit", code=2).stderr
+
+
 def test_check_is_a_gate_and_gives_the_same_rows_in_every_form(model, arm):
     signals = arm()
     robodyn.Log(**signals).save("healthy.h5")

@@ -5,6 +5,8 @@ import pytest
 
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.diagnose import flaws
+from robodyn.logs.log import Log
+from robodyn.logs.motion_flaws import motion_flaws
 from robodyn.logs.prepare import prepare
 from robodyn.logs.read import read_log
 
@@ -26,7 +28,9 @@ UR10E = "ur10e-calibration"
 def test_sound_logs_are_read_and_prepared_without_a_warning(real_logs, pattern, layout, shape, effort):
     log = read_log(*real_logs.glob(pattern), layout=layout)
     assert (log.q.shape, log.joints.effort) == (shape, effort)
-    assert len(prepare(log).rows) > 0.85 * len(log)
+    assert len(prepared := prepare(log).log) > 0.85 * len(log)
+    assert not prepared.flaws and not motion_flaws(prepared)
+    assert not motion_flaws(Log(q=log.q, qd=log.qd, qdd=log.qdd, episode=log.episode))
 
 
 def test_the_sarcos_test_file_is_part_of_the_training_file(real_logs):
@@ -38,6 +42,7 @@ def test_the_sarcos_test_file_is_part_of_the_training_file(real_logs):
         np.c_[test.q, test.tau[:, 0]], np.c_[train.q, train.tau[:, 0]][::10], atol=1e-6
     )
     np.testing.assert_array_equal(test.episode, train.episode[::10])
+    assert motion_flaws(train) == motion_flaws(test) == []
 
 
 def test_faulty_ur10e_logs(real_logs):

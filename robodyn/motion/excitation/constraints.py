@@ -1,9 +1,6 @@
 """The limits of a designed motion: as users give them, checked, and completed from the fitted log."""
 
 import math
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,15 +8,11 @@ import torch
 from numpy.typing import ArrayLike
 
 from robodyn.bayes.arrays import as_tensor
-from robodyn.checks.joint_limits import Limits, effort_limits, mechanism_for
+from robodyn.checks.joint_limits import Limits, Ranges, effort_limits, is_urdf, position_limits
 from robodyn.errors import InputError
-from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints
 from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.models.scales import Scales
-from robodyn.storage.atomic import PathArg
-
-Ranges = ArrayLike | Mapping[str, Sequence[float]] | PathArg
 
 
 def position_ranges(given: Ranges | None, joints: Joints, scales: Scales) -> np.ndarray:
@@ -29,22 +22,8 @@ def position_ranges(given: Ranges | None, joints: Joints, scales: Scales) -> np.
     )
     logged = np.stack(ends, 1)
     logged = np.where(np.abs(logged) < LARGEST_SIGNAL, logged, np.add.outer(centre, [-math.pi, math.pi]))
-    if given is None:
-        return logged
-    if isinstance(given, str | PathLike):
-        found = mechanism_for(joints, given).position_limits
-        given = np.where(np.isfinite(found), found, logged)
-    elif isinstance(given, Mapping):
-        given = dict(zip(spelled_like(given, joints.names), given.values(), strict=True))
-        if unknown := [name for name in given if name not in joints.names]:
-            raise InputError(
-                f"there is a range for {unknown[0]!r}, and the joints are {', '.join(joints.names)}"
-            )
-        given = [given.get(name, ends) for name, ends in zip(joints.names, logged, strict=True)]
-    ranges = _numbers("positions", given, (len(joints), 2))
-    if (backwards := ranges[:, 0] > ranges[:, 1]).any():
-        raise InputError(f"the range of {joints.names[backwards.argmax()]} must give its lower end first")
-    return ranges
+    ranges = logged if given is None else position_limits(given, joints, logged)
+    return _numbers("positions", ranges, (len(joints), 2))
 
 
 def start_pose(given: ArrayLike | None, ranges: np.ndarray, joints: Joints, scales: Scales) -> np.ndarray:
@@ -60,7 +39,7 @@ def start_pose(given: ArrayLike | None, ranges: np.ndarray, joints: Joints, scal
 
 def magnitudes(name: str, given: Limits | None, joints: Joints, default: np.ndarray | float) -> np.ndarray:
     """Limits of speed or acceleration (joints,), which are given like those of effort."""
-    if isinstance(given, str | PathLike) and Path(given).suffix.lower() in (".urdf", ".xml"):
+    if is_urdf(given):
         raise InputError(f"{name} are not read from a URDF: give numbers")
     try:
         found = effort_limits(given, joints)

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from robodyn import defaults
 from robodyn.bayes.arrays import seeded
 from robodyn.checks.findings import MAX_RISK
-from robodyn.checks.joint_limits import Limits, effort_limits, probability
+from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.log import Log, build_log
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.motion.excitation.constraints import Ranges, magnitudes, position_ranges, start_pose
+from robodyn.motion.excitation.constraints import magnitudes, position_ranges, start_pose
 from robodyn.motion.excitation.information import Information
 from robodyn.motion.excitation.search import SAMPLES, Search
 from robodyn.motion.excitation.spline import DEGREE, Bounds, sample
@@ -105,12 +105,16 @@ def set_up(
     for name, value, (low, high) in (("seconds", seconds, SECONDS), ("rate", rate, RATES)):
         if not isinstance(value, Real) or not low <= float(value) <= high:
             raise InputError(f"{name} must be a number from {low} to {high:,}, not {value!r}")
-    efforts = effort_limits(limits, joints)
+    allowed = JointLimits(joints, limits, None, None)
+    efforts = allowed.efforts
     if (unlimited := np.isinf(efforts)).any():
         name = joints.names[unlimited.argmax()]
         raise InputError(f"the motion will use all the effort that it may, so {name} needs a limit too")
     ranges, t = position_ranges(positions, joints, scales), np.arange(round(seconds * rate) + 1) / rate
     fastest = magnitudes("speeds", speeds, joints, PEAK_SPEED * scales.speed.cpu().double().numpy())
+    # What was not asked for keeps within a URDF's limits, or `check` would refuse the motion.
+    ranges = ranges.clip(*allowed.positions.T[..., None]) if positions is None else ranges
+    fastest = np.minimum(fastest, allowed.speeds) if speeds is None else fastest
     hardest = magnitudes("accelerations", accelerations, joints, math.inf)
     # The hardest acceleration is a reversal at full speed from one knot to the next. So the knots are spread
     # until it is allowed, and where the motion is too short for that, the speed gives way.

@@ -1,0 +1,218 @@
+"""The flaws that a log's own signals reveal: a wrong clock, jumps, frozen joints and wrong derivatives."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import binary_opening, uniform_filter1d
+
+from robodyn.logs.clock import sample_period, stretch_numbers
+from robodyn.logs.consistency import DRIFT_FLOORS, FROZEN_AFTER, LONGEST_PERIOD, MEMORY, DriftTest, FreezeTest
+from robodyn.logs.flaws import Flaw
+from robodyn.logs.log import Log, episode_slices, unwrapped
+
+LEAST_TRAVEL = {"revolute": 0.05, "prismatic": 0.005}  # rad and m: a joint that moves less is hardly excited
+RESTING_PERIOD = 0.01  # s, assumed for a log without a clock whose motion does not tell
+CRAWL = 0.02  # rad/s or m/s: a top speed this low, in rows 0.05 s or more apart, suggests milliseconds
+SHORT_PAUSE = 0.25  # s: the speeds on both sides may explain what a joint did meanwhile
+STRICTEST = 0.06  # the least share of the drift test's tolerance that a log gets
+MISMATCH_MARGIN = 50  # on top of that, times the log's usual mismatch
+EDGE, EDGE_MARGIN = 0.7, 400  # s from either end of a stretch, where filters err; and the margin there
+LASTING_SHARE = 0.2  # of that tolerance, for a mismatch that lasts through half of a joint's motion
+BLOCK_ROWS, MOST_FLAWS = 8192, 20
+LIKELY_CAUSES = {
+    180 / np.pi: "q may be in degrees",
+    np.pi / 180: "qd may be in degrees",
+    1e-3: "t may be in ms",
+    1e-6: "t may be in µs",
+    1e-9: "t may be in ns",
+    -1.0: "one has the wrong sign",
+}
+
+
+class Steps(NamedTuple):
+    """A log as steps from each row to the next."""
+
+    log: Log
+    states: np.ndarray  # (rows, signals, joints): q without its wraps, and the derivatives that the log has
+    dt: np.ndarray  # s, (rows - 1,)
+    period: float  # s, their mean; without a clock, what the velocities imply
+    linked: np.ndarray  # (rows - 1,): False from one episode to the next, and over a pause
+    stretches: list[slice]  # of linked rows, two or more
+
+
+def motion_flaws(log: Log) -> list[Flaw]:
+    steps = _steps(log)
+    flaws = [*_pauses(steps), *_sparse_rows(steps)]
+    if steps.stretches and np.isfinite(steps.period):
+        flaws = [*_freezes(steps), *flaws]
+        for order, wrong in enumerate(_drifts(steps).swapaxes(0, 1)):
+            flaws += [_mismatch(steps, wrong, rows, order) for rows in _runs(steps, wrong)]
+    return flaws
+
+
+def wrong_units(log: Log) -> Iterator[str]:
+    """Only the flaws that a wrong unit or column makes, which last through much of a log with a clock."""
+    if log.t is None:
+        return
+    steps = _steps(log)
+    yield from (flaw.text for flaw in _sparse_rows(steps))
+    if log.qd is not None and steps.stretches and np.isfinite(steps.period):
+        wrong = _drifts(steps._replace(states=steps.states[:, :2]))[:, 0]
+        if (wrong := wrong & (wrong.mean(axis=0) > 0.1)).any():
+            yield _mismatch(steps, wrong, np.flatnonzero(wrong.any(axis=1)), 0).text
+
+
+def flaw_at(log: Log, rows: np.ndarray | slice, text: str) -> Flaw:
+    return Flaw(text, int(log.source_rows[rows].min()), int(log.source_rows[rows].max()))
+
+
+def moving_joints(log: Log, q: np.ndarray) -> np.ndarray:
+    return np.ptp(q, axis=0) >= [LEAST_TRAVEL[kind] for kind in log.joint_types]
+
+
+def _steps(log: Log) -> Steps:
+    derivatives = [] if log.qd is None else [log.qd] if log.qdd is None else [log.qd, log.qdd]
+    states, stretch = np.stack([unwrapped(log), *derivatives], 1), stretch_numbers(log, log.preparation.gap)
+    linked = np.diff(stretch) == 0
+    if log.t is not None and (dt := np.diff(log.t))[linked].any():
+        period = float(dt[linked].mean())
+    else:
+        dt = np.full(len(linked), period := _implied_period(log, states, linked))
+    stretches = [run for run in episode_slices(stretch) if run.stop - run.start > 1]
+    return Steps(log, states, dt, period, linked, stretches)
+
+
+def _implied_period(log: Log, states: np.ndarray, linked: np.ndarray) -> float:
+    """By least squares, with smoothed steps as weights so that noise in neither signal biases it."""
+    change = np.diff(states[:, 0], axis=0)[linked]
+    if log.qd is None or not moving_joints(log, np.cumsum(np.r_[0 * log.q[:1], change], axis=0)).any():
+        return RESTING_PERIOD
+    weights = uniform_filter1d(change, 5, axis=0)
+    most = np.quantile(np.abs(weights[weights != 0]), 0.9)  # or a jump would count for all
+    weights = weights.clip(-most, most)
+    speeds = (log.qd[1:] + log.qd[:-1])[linked] / 2
+    if not (total := np.vdot(weights, speeds)):
+        return np.inf
+    period = max(abs(np.vdot(weights, change) / total), 1e-5)
+    # The median is exact for a plan, even one with a flaw, but noise and jitter can lead it astray.
+    median = float(np.median(change[speeds != 0] / speeds[speeds != 0]))
+    return median if abs(median / period - 1) < 0.03 else float(period)
+
+
+def _sparse_rows(steps: Steps) -> Iterator[Flaw]:
+    log, q, whole = steps.log, steps.states[:, 0], np.arange(len(steps.log))
+    if log.t is None or np.isnan(period := sample_period(log.t, log.episode)):
+        if steps.period > LONGEST_PERIOD:
+            yield flaw_at(log, whole, "the positions change, and the velocities are far too small for that")
+        return
+    top_speed = np.abs(np.diff(q, axis=0))[steps.linked].max(initial=0) / period
+    crawls = period > 0.049 and 0 < top_speed < CRAWL and moving_joints(log, q).any()
+    if period > LONGEST_PERIOD or crawls:
+        apart = f"the rows are {period:.3g} s apart" + ", and the motion is very slow" * bool(crawls)
+        yield flaw_at(log, whole, f"{apart}: if the clock is in ms, µs or ns, pass --time-unit")
+
+
+def _pauses(steps: Steps) -> Iterator[Flaw]:
+    log, dt = steps.log, steps.dt
+    # Where the clock of a recording starts again, so does the recording.
+    pauses = np.flatnonzero(~steps.linked & (np.diff(log.episode) == 0) & ((dt > 0) | (log.tau is None)))
+    if not len(pauses):
+        return
+    travel = np.abs(np.diff(steps.states[:, 0], axis=0))
+    beside = np.pad(travel * steps.linked[:, None], ((1, 1), (0, 0)))
+    speed, seconds = np.maximum(beside[pauses], beside[pauses + 2]) / steps.period, dt[pauses, None]
+    explained = 2 * speed * np.where(seconds > SHORT_PAUSE, steps.period, np.maximum(seconds, steps.period))
+    jumps = travel[pauses] - explained > [LEAST_TRAVEL[kind] for kind in log.joint_types]
+    for pause in np.flatnonzero(jumps.any(axis=1))[:MOST_FLAWS]:
+        row, names = pauses[pause], _names(log, jumps[pause])
+        text = f"the position of {names} jumps after row {log.source_rows[row]}, across a gap in the clock"
+        yield flaw_at(log, np.array([row, row + 1]), text)
+
+
+def _freezes(steps: Steps) -> Iterator[Flaw]:
+    log, frozen = steps.log, np.zeros(steps.log.q.shape, bool)
+    test, absent = FreezeTest(max(steps.period, 1e-5), len(log.joints)), np.zeros_like(log.q)
+    signals = steps.states[:, 0], absent if log.qd is None else log.qd, absent if log.tau is None else log.tau
+    for stretch in steps.stretches:
+        test.restart()
+        for block in _blocks(stretch):
+            frozen[block] = test(np.stack([signal[block] for signal in signals], 1))
+    for rows in _runs(steps, frozen):
+        first = max(rows[0] - max(round(FROZEN_AFTER / steps.period), 2), 0)
+        text = f"the position of {_names(log, frozen[rows].max(axis=0))} freezes in motion at row"
+        yield flaw_at(log, np.r_[first, rows], f"{text} {log.source_rows[first]}")
+
+
+def _drifts(steps: Steps) -> np.ndarray:
+    """(rows, signals - 1, joints): where a signal and its derivative disagree.
+
+    The test's tolerance must do for any sensor and filter. A whole log shows how well its own signals
+    usually agree, so a plan, whose signals were computed, gets only a small share of it.
+    """
+    states, dt = steps.states, steps.dt[:, None, None]
+    ratio, mismatch = np.zeros((2, *states[:, 1:].shape), np.float32)
+    moving, margin = np.zeros(ratio.shape, bool), np.full(len(states), EDGE_MARGIN)
+    if not ratio.size:
+        return moving
+    test = DriftTest(steps.period, np.zeros(states.shape[2]))
+    if len(start := np.flatnonzero(steps.linked)[: int(4 * MEMORY / steps.period) + 50]):
+        test(states[start], states[start + 1], dt[start])  # to learn the noise level
+    for stretch in steps.stretches:
+        test.restart()
+        margin[stretch][(edge := round(EDGE / steps.period) + 1) : -edge] = MISMATCH_MARGIN
+        for rows in _blocks(slice(stretch.start, stretch.stop - 1)):
+            later = slice(rows.start + 1, rows.stop + 1)
+            ratio[later], means = test(states[rows], states[later], dt[rows])
+            mismatch[later] = np.abs(means[:, 0]) / means[:, 2]
+            moving[later] = means[:, 2] > 1.2 * test.floors[: ratio.shape[1]]
+    if ratio.shape[1] == 2:
+        ratio[:, 1] -= 2 * _velocity_noise(steps) / DRIFT_FLOORS[1]
+    usual = np.where(moving.any(axis=(0, 2)), 0.0, 1.0)[:, None]
+    for order, joint in np.argwhere(moving.any(axis=0)):
+        usual[order] = max(usual[order, 0], np.median(mismatch[moving[:, order, joint], order, joint]))
+    shares = np.minimum(STRICTEST + margin[:, None, None] * usual, 1)
+    often = ((ratio > LASTING_SHARE) & moving).sum(axis=0)
+    lasting = (often > moving.sum(axis=0) / 2) & (often * steps.period > 2 * MEMORY)
+    wrong = ratio > np.where(lasting, np.minimum(shares, LASTING_SHARE), shares)
+    # A sensor may glitch for a row or two. A plan may not.
+    return wrong & (binary_opening(wrong, np.ones((3, 1, 1))) | (ratio > 1) | (shares < 2 * STRICTEST))
+
+
+def _velocity_noise(steps: Steps) -> np.ndarray:
+    """(joints,): how far a velocity strays from the positions, if it is much the rougher of the two."""
+    q, qd = steps.states[:, 0], steps.states[:, 1]
+    logged, derived = ((qd[1:] + qd[:-1]) / 2)[steps.linked], np.diff(q, axis=0)[steps.linked] / steps.period
+    roughness = [np.linalg.norm(np.diff(speed, 2, axis=0), axis=0) for speed in (logged, derived)]
+    return np.abs(logged - derived).max(axis=0) * (roughness[0] > 3 * roughness[1])
+
+
+def _mismatch(steps: Steps, wrong: np.ndarray, rows: np.ndarray, order: int) -> Flaw:
+    log, joints, (value, rate) = steps.log, wrong[rows].any(axis=0), ("q", "qd", "qdd")[order : order + 2]
+    text = f"from row {log.source_rows[rows[0]]}, {rate} is not the derivative of {value}"
+    text += f" for {_names(log, joints)}"
+    before, after = steps.states[rows - 1][..., joints], steps.states[rows][..., joints]
+    change = (after - before)[:, order]
+    expected = (after + before)[:, order + 1] / 2 * steps.dt[rows - 1, None]
+    product, size = np.vdot(change, expected), np.linalg.norm(expected)
+    if abs(product) > 0.9 * np.linalg.norm(change) * size and abs((factor := product / size**2) - 1) > 0.1:
+        text += f": {value} changes {factor:.3g} times as fast as {rate} says"
+        for ratio, cause in LIKELY_CAUSES.items() if order == 0 else ():
+            text += f", so {cause}" * bool(abs(factor / ratio - 1) < 0.1)
+    return flaw_at(log, rows, text)
+
+
+def _runs(steps: Steps, flags: np.ndarray) -> list[np.ndarray]:
+    """The rows in which any joint is flagged, split at the longest gaps between them."""
+    rows = np.flatnonzero(flags.any(axis=1))
+    gaps = np.diff(rows)
+    cuts = [cut + 1 for cut in np.argsort(-gaps)[: MOST_FLAWS - 1] if gaps[cut] > 1 + 2 / steps.period]
+    return np.split(rows, sorted(cuts)) if len(rows) else []
+
+
+def _blocks(rows: slice) -> list[slice]:
+    return [slice(row, min(row + BLOCK_ROWS, rows.stop)) for row in range(rows.start, rows.stop, BLOCK_ROWS)]
+
+
+def _names(log: Log, mask: np.ndarray) -> str:
+    return ", ".join(np.array(log.joint_names)[mask])
