@@ -42,10 +42,13 @@ class RowTable:
         names = [
             f"{quantity}_{joint}" for quantity in self.per_joint for joint in self.description["joint_names"]
         ]
-        csv.writer(stream, lineterminator="\n").writerow([*self.per_row, *names])
-        exact = {"row": "%d", "episode": "%d", "t": "%.6f"}
-        formats = [exact.get(name, "%.7g") for name in self.per_row] + ["%.7g"] * len(names)
-        np.savetxt(stream, np.column_stack([*self.per_row.values(), *self.per_joint.values()]), formats, ",")
+        columns = self.per_row | dict(zip(names, np.hstack([*self.per_joint.values()]).T, strict=True))
+        # Programs that count columns were written before there was a source row.
+        header = sorted(columns, key=lambda name: name == "source_row")
+        csv.writer(stream, lineterminator="\n").writerow(header)
+        exact = {"row": "%d", "episode": "%d", "source_row": "%d", "t": "%.6f"}
+        formats = [exact.get(name, "%.7g") for name in header]
+        np.savetxt(stream, np.column_stack([columns[name] for name in header]), formats, ",")
 
     def save(self, path: PathArg) -> None:
         suffix = Path(path).suffix.lower()
@@ -98,5 +101,6 @@ def _joint_attributes(log: Log) -> dict:
 
 
 def _row_columns(log: Log, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """`row` is each sample's index in the log as it was read; preparation may have left some out."""
-    return {"row": rows, "episode": log.episode} | ({} if log.t is None else {"t": log.t})
+    """`row` counts the rows that were read, and `source_row` those of the file, damaged ones too."""
+    clock = {} if log.t is None else {"t": log.t}
+    return {"row": rows, "episode": log.episode, **clock, "source_row": log.source_rows}

@@ -83,3 +83,18 @@ def test_an_earlier_output_or_an_empty_file_is_replaced(name):
 def test_the_demo_keeps_a_file_that_has_the_name_of_one_of_its_own(tmp_path):
     (tmp_path / "wam-model.h5").write_bytes(Path("run.h5").read_bytes())
     assert "is not a robodyn model" in run(["demo", "-o", str(tmp_path)]).stderr
+
+
+@pytest.mark.parametrize("command", ["predict", "check"])
+def test_each_result_names_its_row_in_a_damaged_source(command, arm):
+    signals = arm(300)
+    table = np.column_stack([signals[name] for name in ("t", "q", "qd", "tau")])
+    table[[100, 101, 200], 1] = np.nan
+    header = "t,q_shoulder,q_elbow,qd_shoulder,qd_elbow,tau_shoulder,tau_elbow"
+    np.savetxt("damaged.csv", table, delimiter=",", header=header, comments="")
+    run("convert damaged.csv -o damaged.h5")
+    for source in ("damaged.csv", "damaged.h5"):
+        run(f"{command} model.h5 {source} -o traced.csv")
+        rows = np.genfromtxt("traced.csv", delimiter=",", names=True)
+        assert rows["source_row"][-1] == rows["row"][-1] + 3
+        np.testing.assert_allclose(table[rows["source_row"].astype(int), 0], rows["t"], atol=1e-6)
