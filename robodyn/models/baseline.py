@@ -22,12 +22,14 @@ class Baseline:
         period: seconds between the rows of the fitted log.
         correlation: of each joint's standardised error with itself, at each of `lags`. None if unknown.
         lags: in rows.
+        position_ranges: each joint's logged ends, in rad or m. Those of an angle that wraps may enclose ±π.
     """
 
     novelty_threshold: float = 5.0
     period: float = 0.01
     correlation: tuple[tuple[float, ...], ...] | None = None
     lags: tuple[int, ...] = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
+    position_ranges: tuple[tuple[float, float], ...] | None = None
 
     def period_of(self, log: Log) -> float:
         """A log without a clock is taken to be sampled like the fitted one."""

@@ -1,5 +1,6 @@
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,13 +10,14 @@ import robodyn
 from robodyn import InputError, RobodynWarning
 from robodyn.models.rows import Rows
 from robodyn.motion.excitation import search as excitation_search
-from robodyn.motion.excitation.constraints import position_ranges
+from robodyn.motion.excitation.constraints import ranges_and_start
 from robodyn.motion.excitation.design import set_up
 from robodyn.motion.excitation.information import Information
 from robodyn.motion.excitation.spline import Bounds, sample, variations
 from robodyn.sim.robot import SimulatedRobot
 
 RANGES, START = np.array([[-2.5, 2.0], [-1.0, 2.5]]), [1.0, 0.5]
+NO_STOPS = np.tile([-np.inf, np.inf], (2, 1))
 EFFORTS, SPEEDS = [14.0, 8.0], [2.0, 1.5]
 SETTINGS = {"seconds": 6, "positions": RANGES, "speeds": SPEEDS, "start": START}
 
@@ -119,8 +121,28 @@ def test_limits_by_name_hold_a_joint_still_and_bound_an_acceleration(model, seco
 
 def test_ranges_come_from_a_urdf_by_name(model):
     joints = replace(model.joints, names=("elbow", "base_yaw"))
-    ranges = position_ranges(SimulatedRobot("wam").urdf, joints, model.core.scales)
+    ranges, _ = ranges_and_start(SimulatedRobot("wam").urdf, None, NO_STOPS, joints, model.core)
     assert ranges.tolist() == [[-0.9, 3.14159], [-2.6, 2.6]]
+
+
+def test_an_angle_that_wraps_keeps_to_the_arc_that_was_logged(arm, quick, tmp_path):
+    signals = arm(rows=200, reach=0.2)
+    low, high = np.sort(signals["q"][:, 1])[[0, -1]] + np.pi
+    signals["q"][:, 1] = signals["q"][:, 1] % (2 * np.pi) - np.pi
+    robodyn.fit(robodyn.Log(**signals), physics=False).save(tmp_path / "model.h5")
+    for start, turns in ((None, 0), ([0, -3.1], -1)):
+        q = robodyn.excite(robodyn.load(tmp_path / "model.h5"), 500, seconds=3, start=start).log.q[:, 1]
+        assert low - 1e-5 <= q.min() - 2 * np.pi * turns < q.max() - 2 * np.pi * turns <= high + 1e-5
+    model, stops = robodyn.load(tmp_path / "model.h5"), np.array([[-9, 9], [-6.0, 0]])
+    ranges, _ = ranges_and_start(None, None, stops, model.joints, model.core)
+    assert ranges[1] + 2 * np.pi == pytest.approx([low, high], abs=1e-5)
+
+
+def test_a_released_model_warns_that_it_lacks_the_range_of_a_continuous_joint():
+    model = robodyn.load(Path(__file__).parents[1] / "released" / "a65d598" / "model-v2-cartpole.h5")
+    with pytest.warns(RobodynWarning, match="logged range of pole"):
+        ranges, _ = ranges_and_start(None, None, NO_STOPS, model.joints, model.core)
+    assert np.ptp(ranges[1]) == pytest.approx(2 * np.pi)
 
 
 def test_a_model_without_a_chain_is_led_by_its_network(arm, quick):

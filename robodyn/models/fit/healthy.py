@@ -14,6 +14,7 @@ from robodyn.models.term_sum import TermSum
 from robodyn.models.terms.robot_residual import SWITCH_OFF_RATIO
 
 FAMILIAR_SHARE = 0.98  # of the rows in held-out blocks of time
+TURN, UNVISITED_ARC = 2 * np.pi, 0.3  # rad; a smaller gap between logged angles is one between samples
 
 
 def measure_baseline(model: Model, stretch: Log, familiar: Sequence[tuple[TermSum, Rows]]) -> Baseline:
@@ -28,6 +29,22 @@ def measure_baseline(model: Model, stretch: Log, familiar: Sequence[tuple[TermSu
     errors = model.standardiser()(stretch.tau - predicted.mean, predicted.std, predicted.epistemic_std, qd)
     correlation = autocorrelation(errors.score, stretch.episode, Baseline.lags)
     return Baseline(threshold, Baseline().period_of(stretch), correlation)
+
+
+def position_ranges(rows: Rows, continuous: Sequence[bool]) -> tuple[tuple[float, float], ...]:
+    """Each joint's lowest and highest position or, for an angle that wraps, the arc that it was logged on."""
+    assert rows.episode is not None
+    ranges, unbroken = [], np.diff(np.asarray(rows.episode.cpu())) == 0
+    for q, turns in zip(rows.q.T.cpu().double().numpy(), continuous, strict=True):
+        low, high = q.min(), q.max()
+        if turns and (high - low > TURN - UNVISITED_ARC or (np.abs(np.diff(q))[unbroken] > TURN / 2).any()):
+            angles = np.sort(low + (q - low) % TURN)
+            gaps = np.diff(angles, prepend=angles[-1] - TURN)
+            if gaps.max() > UNVISITED_ARC:
+                low = angles[gaps.argmax()]
+                high = low + TURN - gaps.max()
+        ranges.append((float(low), float(high)))
+    return tuple(ranges)
 
 
 def autocorrelation(

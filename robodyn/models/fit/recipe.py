@@ -18,7 +18,7 @@ from robodyn.models.baseline import Baseline
 from robodyn.models.fit.all_rows import ROWS_PER_STEP, absorb_all_rows
 from robodyn.models.fit.calibrate import calibrate
 from robodyn.models.fit.chain_search import ChainSearch
-from robodyn.models.fit.healthy import measure_baseline
+from robodyn.models.fit.healthy import measure_baseline, position_ranges
 from robodyn.models.fit.kinematics import SEARCH_STEPS, fit_kinematics, known_chain
 from robodyn.models.fit.linear import fit_linear_terms
 from robodyn.models.fit.processes import Processes
@@ -142,7 +142,8 @@ def fit_recipe(
         # 6. The baseline of the risk checks.
         core = Model(whole, calibration, Baseline())
         familiar = [(refit, rows.take(region.familiar)) for refit, region in pairs.values()]
-        core.baseline = measure_baseline(core, sample.stretch, familiar)
+        ranges = position_ranges(rows, spec.topology.continuous)
+        core.baseline = replace(measure_baseline(core, sample.stretch, familiar), position_ranges=ranges)
 
     _warn(doubts := poor_coverage(held_out))
     if not all(tensor.isfinite().all() for tensor in core.state_dict().values()):

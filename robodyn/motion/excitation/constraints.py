@@ -1,6 +1,7 @@
 """The limits of a designed motion: as users give them, checked, and completed from the fitted log."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,32 +10,56 @@ from numpy.typing import ArrayLike
 
 from robodyn.bayes.arrays import as_tensor
 from robodyn.checks.joint_limits import Limits, Ranges, effort_limits, is_urdf, position_limits
-from robodyn.errors import InputError
+from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.joints import Joints
+from robodyn.models.model import Model
 from robodyn.models.rows import LARGEST_SIGNAL
-from robodyn.models.scales import Scales
 
 
-def position_ranges(given: Ranges | None, joints: Joints, scales: Scales) -> np.ndarray:
-    """(joints, 2). A joint without a range keeps to its logged one, or to one turn if it turns freely."""
-    centre, *ends = (
-        values.cpu().double().numpy() for values in (scales.centre, scales.lowest, scales.highest)
+def _logged_ranges(model: Model, start: np.ndarray | None, stops: np.ndarray) -> np.ndarray:
+    """(joints, 2). The range of an angle that wraps is moved by whole turns to where the motion starts."""
+    if model.baseline.position_ranges is None:  # an older model, which has none for a continuous joint
+        centre, *ends = (
+            x.cpu().double().numpy() for x in (model.scales.centre, model.scales.lowest, model.scales.highest)
+        )
+        one_turn = np.add.outer(centre, [-math.pi, math.pi])
+        return np.where(np.c_[list(model.topology.continuous)], one_turn, np.stack(ends, 1))
+    ranges = np.array(model.baseline.position_ranges)
+    start = ranges.mean(1).clip(*stops.T) if start is None else start
+    outside = (start != start.clip(*ranges.T)) & model.topology.continuous
+    return ranges + np.c_[outside * math.tau * np.round((start - ranges.mean(1)) / math.tau)]
+
+
+def ranges_and_start(
+    positions: Ranges | None, start: ArrayLike | None, stops: np.ndarray, joints: Joints, model: Model
+) -> tuple[np.ndarray, np.ndarray]:
+    """(joints, 2) and (joints,). By default it starts in the log's mean pose, or the nearest one in range.
+
+    Default ranges keep within the `stops` (joints, 2) of a URDF, or `check` would refuse the motion.
+    """
+    pose = None if start is None else _numbers("start", start, (len(joints),))
+    logged = _logged_ranges(model, pose, stops)
+    ranges = (
+        logged.clip(*stops.T[..., None]) if positions is None else position_limits(positions, joints, logged)
     )
-    logged = np.stack(ends, 1)
-    logged = np.where(np.abs(logged) < LARGEST_SIGNAL, logged, np.add.outer(centre, [-math.pi, math.pi]))
-    ranges = logged if given is None else position_limits(given, joints, logged)
-    return _numbers("positions", ranges, (len(joints), 2))
-
-
-def start_pose(given: ArrayLike | None, ranges: np.ndarray, joints: Joints, scales: Scales) -> np.ndarray:
-    """(joints,). By default the log's mean pose, where the model is surest, or the nearest one in range."""
-    if given is None:
-        return scales.centre.cpu().double().numpy().clip(*ranges.T)
-    pose = _numbers("start", given, (len(joints),))
+    ranges = _numbers("positions", ranges, (len(joints), 2))
+    guessed = (ranges == logged).any(1) & model.topology.continuous
+    if model.baseline.position_ranges is None and guessed.any():
+        names = ", ".join(np.array(joints.names)[guessed])
+        message = (
+            f"this older model does not know the logged range of {names}, "
+            "so the motion may use a whole turn: pass --positions, or fit the model again"
+        )
+        warnings.warn(message, RobodynWarning, stacklevel=5)
+    if pose is None:
+        mean = model.scales.centre.cpu().double().numpy()
+        # The mean of an angle that wraps can lie opposite to all that was logged.
+        outside = (mean != mean.clip(*logged.T)) & model.topology.continuous
+        pose = np.where(outside, logged.mean(1), mean).clip(*ranges.T)
     for name, position, (low, high) in zip(joints.names, pose, ranges, strict=True):
         if not low <= position <= high:
             raise InputError(f"{name} would start at {position:g}, outside its range of {low:g} to {high:g}")
-    return pose
+    return ranges, pose
 
 
 def magnitudes(name: str, given: Limits | None, joints: Joints, default: np.ndarray | float) -> np.ndarray:

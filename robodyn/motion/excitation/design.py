@@ -16,7 +16,7 @@ from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.log import Log, build_log
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.motion.excitation.constraints import magnitudes, position_ranges, start_pose
+from robodyn.motion.excitation.constraints import magnitudes, ranges_and_start
 from robodyn.motion.excitation.information import Information
 from robodyn.motion.excitation.search import SAMPLES, Search
 from robodyn.motion.excitation.spline import DEGREE, Bounds, sample
@@ -110,10 +110,10 @@ def set_up(
     if (unlimited := np.isinf(efforts)).any():
         name = joints.names[unlimited.argmax()]
         raise InputError(f"the motion will use all the effort that it may, so {name} needs a limit too")
-    ranges, t = position_ranges(positions, joints, scales), np.arange(round(seconds * rate) + 1) / rate
+    ranges, pose = ranges_and_start(positions, start, allowed.positions, joints, model.core)
+    t = np.arange(round(seconds * rate) + 1) / rate
     fastest = magnitudes("speeds", speeds, joints, PEAK_SPEED * scales.speed.cpu().double().numpy())
     # What was not asked for keeps within a URDF's limits, or `check` would refuse the motion.
-    ranges = ranges.clip(*allowed.positions.T[..., None]) if positions is None else ranges
     fastest = np.minimum(fastest, allowed.speeds) if speeds is None else fastest
     hardest = magnitudes("accelerations", accelerations, joints, math.inf)
     # The hardest acceleration is a reversal at full speed from one knot to the next. So the knots are spread
@@ -121,5 +121,4 @@ def set_up(
     intervals = max(int(t[-1] / max(SPACING, (2 * fastest / hardest).max()) + 1e-9), DEGREE + 1)
     spacing = t[-1] / intervals
     bounds = Bounds(ranges[:, 0], ranges[:, 1], spacing * np.minimum(fastest, hardest * spacing / 2))
-    pose = start_pose(start, ranges, joints, scales)
     return Search(model, pose, bounds, efforts, probability("max_risk", max_risk), intervals, t)
