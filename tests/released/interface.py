@@ -75,8 +75,8 @@ COMMANDS = [
 
 def run_commands(folder):
     """In the working folder. Returns each command's JSON fields."""
-    model = shutil.copy(folder / "model-v2-arm.h5", "arm.h5")
-    given = questions.stored(folder / "model-v2-arm.h5", "inputs")
+    model = shutil.copy(next(folder.glob("model-v*-arm.h5")), "arm.h5")
+    given = questions.stored(next(folder.glob("model-v*-arm.h5")), "inputs")
     questions.log_of(robodyn.load(model), given, given["episode"] == 1).save("log.h5")
     results = {command: CliRunner().invoke(main, f"{command} --json") for command in COMMANDS}
     fields = {command: json.loads(result.stdout or "null") for command, result in results.items()}
@@ -97,12 +97,12 @@ def _keys(data, prefix=""):
 
 def examples(folder):
     """An object of each class that users get to hold, by the name that the docs give it."""
-    control, path = robodyn.control, folder / "model-v2-arm.h5"
+    control, path = robodyn.control, next(folder.glob("model-v*-arm.h5"))
     model, (env, episodes, arguments) = robodyn.load(path), questions.RUNS["settings"]
     log = questions.log_of(model, questions.stored(path, "inputs"))
     result, monitor, metrics = robodyn.check(model, log), robodyn.Monitor(model, 0.04), model.evaluate(log)
     with tempfile.TemporaryDirectory() as scratch:
-        checkpoint = shutil.copy(folder / "checkpoint-v1-settings.h5", scratch)
+        checkpoint = shutil.copy(next(folder.glob("checkpoint-v*-settings.h5")), scratch)
         agent = control.learn(env(), episodes, checkpoint=checkpoint, **arguments)
     problem = control.AccelerationProblem(
         model, arguments["cost"], dt=0.05, max_acceleration=5, effort_limits=50
@@ -125,7 +125,7 @@ def examples(folder):
         "realtime": robodyn.realtime(model),
         "design": robodyn.excite(model, 50, seconds=2),
         "forward_model": robodyn.forward_model(model, 0.02),
-        "load_forward": robodyn.load_forward(folder / "dynamics-v1-cartpole.h5"),
+        "load_forward": robodyn.load_forward(next(folder.glob("dynamics-v*-cartpole.h5"))),
         "agent": agent,
         "agent.episodes": agent.episodes[0],
         "AccelerationProblem": problem,

@@ -6,6 +6,7 @@ that is there already is kept as it is. Never run it on an old folder with newer
 
 # ruff: noqa: E402
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -13,7 +14,9 @@ HERE = Path(__file__).resolve().parent
 checkout, folder = Path(sys.argv[1]).resolve(), HERE / sys.argv[2]
 sys.path[:1] = [str(checkout), str(HERE.parents[1])]
 
+import h5py
 import numpy as np
+from msgspec import structs
 
 import robodyn
 from tests.released import interface, questions, simulated
@@ -53,10 +56,14 @@ def noisy_log(robot, seed, rows=700, spin=0.0, noise=0.05, accelerations=True, *
 
 
 def narrow():
-    """Small networks keep a file small. This alone reaches inside the release."""
-    from robodyn.models.structure import Structure
+    """Small networks keep a file small. This alone reaches inside the release, so it follows today's code."""
+    from robodyn.models.fit import recipe
 
-    return mock.patch.dict(Structure.__init__.__kwdefaults__, joint_hidden=(8, 6), robot_hidden=(16, 12))
+    terms = recipe.DEFAULT_RECIPE.terms
+    terms = tuple(
+        structs.replace(term, hidden=(12, 8)) if hasattr(term, "hidden") else term for term in terms
+    )
+    return mock.patch.object(recipe, "DEFAULT_RECIPE", replace(recipe.DEFAULT_RECIPE, terms=terms))
 
 
 def write_arm(path, **options):
@@ -114,16 +121,16 @@ def write_layout(path):
     path.write_text(LAYOUT)
 
 
-WRITERS = {
-    "model-v2-arm.h5": write_arm,
-    "model-v2-no-physics.h5": write_arm_without_physics,
-    "model-v2-cartpole.h5": write_cartpole,
-    "model-v2-tree.h5": write_tree,
-    "dynamics-v1-cartpole.h5": write_dynamics,
-    "checkpoint-v1-defaults.h5": write_checkpoint,
-    "checkpoint-v1-settings.h5": write_checkpoint,
-    "log-v1-cartpole.h5": write_log,
-    "layout-v1-cartpole.toml": write_layout,
+WRITERS = {  # the star becomes the format's version
+    "model-v*-arm.h5": write_arm,
+    "model-v*-no-physics.h5": write_arm_without_physics,
+    "model-v*-cartpole.h5": write_cartpole,
+    "model-v*-tree.h5": write_tree,
+    "dynamics-v*-cartpole.h5": write_dynamics,
+    "checkpoint-v*-defaults.h5": write_checkpoint,
+    "checkpoint-v*-settings.h5": write_checkpoint,
+    "log-v*-cartpole.h5": write_log,
+    "layout-v*-cartpole.toml": write_layout,
 }
 
 
@@ -163,8 +170,12 @@ def dynamics_inputs(path, rng):
 assert Path(robodyn.__file__).is_relative_to(checkout)
 (folder / "answers").mkdir(parents=True, exist_ok=True)
 for name, write in WRITERS.items():
-    if not (folder / name).exists():
-        write(folder / name)
+    if not any(folder.glob(name)):
+        write(path := folder / name.replace("*", "1"))
+        if path.suffix == ".h5":
+            with h5py.File(path) as file:
+                version = file.attrs["version"]
+            path.rename(folder / name.replace("*", str(version)))
 asked = questions.questions_for(folder)
 for path in dict(asked):
     if not (archive := folder / "answers" / f"{path.stem}.npz").exists():
