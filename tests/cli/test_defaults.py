@@ -19,6 +19,7 @@ CALLED = {
 @pytest.mark.parametrize(("command", "function"), [(c, f) for c in CALLED for f in CALLED[c]])
 def test_a_command_has_the_defaults_of_the_functions_that_it_calls(command, function):
     given = main.commands[command].make_context(command, [], resilient_parsing=True).params
+    given = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
     parameters = inspect.signature(function).parameters
     expected = {
         name: p.default for name, p in parameters.items() if name in given and p.default is not p.empty
