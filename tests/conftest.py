@@ -85,3 +85,16 @@ def linkage(tmp_path_factory):
     path = tmp_path_factory.mktemp("linkage") / "linkage.urdf"
     path.write_text(f'<robot name="linkage"><link name="0"/>{parts}</robot>')
     return path
+
+
+@pytest.fixture(scope="session")
+def described(tmp_path_factory):
+    """Of the MuJoCo arm, fitted with an MJCF whose links are a fifth too light, saved and loaded."""
+    from tests import mujoco_arm
+
+    path = tmp_path_factory.mktemp("described") / "arm.xml"
+    path.write_text(mujoco_arm.TEXT.replace('contype="0"', 'contype="0" density="800"'))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(recipe, "DEFAULT_RECIPE", QUICK)
+        robodyn.fit(mujoco_arm.record(mujoco_arm.arm()), urdf=path).save(path.with_suffix(".h5"))
+    return robodyn.load(path.with_suffix(".h5"))

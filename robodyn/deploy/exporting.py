@@ -4,16 +4,20 @@ from pathlib import Path
 
 from robodyn.deploy.c_export import write_c
 from robodyn.deploy.casadi_export import write_casadi
+from robodyn.deploy.description_export import write_description
 from robodyn.deploy.onnx_export import write_onnx
 from robodyn.errors import InputError
 from robodyn.models.inverse import InverseDynamics
 from robodyn.storage.atomic import PathArg
 
 WRITERS = {".c": write_c, ".onnx": write_onnx, ".casadi": write_casadi}
+WRITERS |= {".urdf": write_description, ".xml": write_description}
 
 
 def export(model: InverseDynamics, path: PathArg) -> list[Path]:
     """Write the model as C (with a header beside it), ONNX or a CasADi function, as the suffix says.
+
+    With .urdf, or .xml for MuJoCo, it writes the model's `mechanism` as a robot description.
 
     Returns the files written.
     """

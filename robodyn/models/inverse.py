@@ -21,8 +21,10 @@ from robodyn.models.adapt.update import updated, written_over
 from robodyn.models.compiled_prediction import runner
 from robodyn.models.compiled_prediction.source import packed_weights
 from robodyn.models.model import Model
+from robodyn.models.physical.mechanism import Mechanism
 from robodyn.models.rows import LARGEST_SIGNAL, Rows
 from robodyn.models.summary import FitSummary
+from robodyn.rigid.description import Description
 from robodyn.storage.atomic import PathArg
 
 CPU_ROWS, DEVICE_ROWS = 4096, 131_072  # predicted at once: within the cache, and within memory
@@ -36,14 +38,35 @@ class InverseDynamics(nn.Module):
         summary: how the fit did on held-out regions of its log.
     """
 
-    def __init__(self, joints: Joints, preparation: Preparation, summary: FitSummary, core: Model) -> None:
+    def __init__(
+        self,
+        joints: Joints,
+        preparation: Preparation,
+        summary: FitSummary,
+        core: Model,
+        description: Description | None = None,
+    ) -> None:
         super().__init__()
-        self.joints, self.summary = joints, summary
+        self.joints, self.summary = joints, summary.followed_by(self._parameter_table)
         self.preparation, self.core = preparation, core  # for robodyn's other folders; no public API
+        self.description = description  # likewise
+        self._mechanism: tuple[Model, Mechanism] | None = None  # with the core that it was made from
         self._packed = -1, np.empty(0)  # the core's revision, and its weights for the compiled code
 
     def __repr__(self) -> str:
         return f"<InverseDynamics of {', '.join(self.joints.names)}, from {self.summary.rows:,} rows>"
+
+    @property
+    def mechanism(self) -> Mechanism:
+        """Physically consistent links, friction and rotor inertia. The first use estimates them."""
+        core, known = self.core, self._mechanism
+        if known is None or known[0] is not core:
+            with torch.inference_mode(False):  # or it could never give gradients
+                known = self._mechanism = core, Mechanism(core, self.joints, self.description)
+        return known[1]
+
+    def _parameter_table(self) -> str:
+        return "" if self.core.mechanics().chain is None else f"\n\n{self.mechanism}"
 
     def forward(self, q: Array, qd: Array, qdd: Array) -> Prediction:
         """The distribution of each joint's effort, in the log's units.
@@ -126,7 +149,7 @@ class InverseDynamics(nn.Module):
 
     def save(self, path: PathArg) -> None:
         """Write a model file. An existing file is replaced only by a complete one."""
-        model_file.write_model(path, self.joints, self.preparation, self.summary, self.core)
+        model_file.write_model(path, self.joints, self.preparation, self.summary, self.core, self.description)
 
 
 def _moments(prediction: Prediction) -> list[Tensor]:

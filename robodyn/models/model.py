@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from robodyn.bayes.linalg import identity, whiten
 from robodyn.bayes.prediction import Prediction
-from robodyn.bayes.shared_regression import per_joint
+from robodyn.bayes.shared_regression import per_joint, squared_error
 from robodyn.models.baseline import Baseline, Standardiser
-from robodyn.models.calibration import WEIGHTS, Calibration
+from robodyn.models.calibration import WEIGHTS, Calibration, Means
 from robodyn.models.predictor import Predictor
 from robodyn.models.rows import Rows
 from robodyn.models.scales import Scales
@@ -90,6 +90,24 @@ class Model(nn.Module):
         for term in self.term_sum.linear:
             found = found._replace(**term.mechanics(self.term_sum.weights_of(term), self.scales))
         return found
+
+    def fitted_rmse(self) -> Tensor:
+        """(joints,) on the fitted rows, from their moments. Each residual is trusted as in a typical row."""
+        terms, posterior = self.term_sum, self.term_sum.posterior
+
+        def placed(weights: Tensor, start: int) -> Tensor:
+            return nn.functional.pad(
+                weights, (start, posterior.moments.shape[1] - 1 - start - weights.shape[1])
+            ).T
+
+        means = Means(placed(posterior.weights, 0), {}, {})  # blending is linear, so it works on weights too
+        for term in terms.residuals:
+            means.residuals[term.name] = (
+                placed(term.mean_weights(), terms.places[term.name].start) * posterior.noise.sqrt()
+            )
+            means.ratios[term.name] = torch.ones_like(means.linear)
+        weights = self.calibration.mean(means).T.to(posterior.moments)
+        return (squared_error(posterior.moments, weights) / posterior.rows).sqrt()
 
     def standardiser(self) -> Standardiser:
         mechanics = self.mechanics()

@@ -1,5 +1,6 @@
 """Model files. See docs/model-format.md."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Any, Generic
@@ -17,6 +18,7 @@ from robodyn.models.model import Model
 from robodyn.models.spec import AnyTerm, ModelSpec
 from robodyn.models.summary import FitSummary
 from robodyn.models.terms.base import TERM_CLASSES
+from robodyn.rigid.description import Description
 from robodyn.storage.atomic import PathArg
 from robodyn.storage.versioned import FileFormat
 
@@ -29,20 +31,35 @@ class Header(Struct, Generic[AnyTerm]):
     baseline: Baseline
     rows: float
     dof: tuple[float, ...]
+    description: Description | None = None
 
 
 def write_model(
-    path: PathArg, joints: Joints, preparation: Preparation, summary: FitSummary, model: Model
+    path: PathArg,
+    joints: Joints,
+    preparation: Preparation,
+    summary: FitSummary,
+    model: Model,
+    description: Description | None,
 ) -> None:
     if model.anchor.element_size() < 4:
         raise InputError("a model cast to half precision has lost too much to be saved")
     posterior = model.term_sum.posterior
-    header = Header(joints, preparation, summary, model.spec, model.baseline, posterior.rows, model.dof)
+    header = Header(
+        joints,
+        preparation,
+        replace(summary),
+        model.spec,
+        model.baseline,
+        posterior.rows,
+        model.dof,
+        description,
+    )
     arrays = module_arrays(model.term_sum) | module_arrays(model.calibration, "calibration.")
     _format().write(path, header, arrays | {"moments": posterior.moments.numpy()})
 
 
-def read_model(path: PathArg) -> tuple[Joints, Preparation, FitSummary, Model]:
+def read_model(path: PathArg) -> tuple[Joints, Preparation, FitSummary, Model, Description | None]:
     with _format().read(path) as (header, arrays):
         model = Model.blank(header.spec)
         posterior = model.term_sum.posterior
@@ -51,7 +68,7 @@ def read_model(path: PathArg) -> tuple[Joints, Preparation, FitSummary, Model]:
         load_module_arrays(model.calibration, arrays, "calibration.")
         of_terms = {name: arrays[name] for name in arrays if not name.startswith(("calibration.", "moments"))}
         load_module_arrays(model.term_sum, of_terms)
-    return header.joints, header.preparation, header.summary, model
+    return header.joints, header.preparation, header.summary, model, header.description
 
 
 def _format() -> FileFormat[Header]:

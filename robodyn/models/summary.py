@@ -1,6 +1,7 @@
 """What a fit says about itself."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from robodyn.evaluation.metrics import Metrics, aligned
 
@@ -9,7 +10,7 @@ POOR_COVERAGE = 0.6  # of a 95% interval; one region has few independent errors,
 
 @dataclass(frozen=True)
 class FitSummary:
-    """`print` shows a table.
+    """`print` shows a table, and below it the mechanism's parameters.
 
     Attributes:
         rows: how many were fitted on.
@@ -22,7 +23,13 @@ class FitSummary:
     warnings: tuple[str, ...]
 
     def __str__(self) -> str:
-        return aligned(self.table())
+        return aligned(self.table()) + vars(self).get("_more", str)()
+
+    def followed_by(self, more: Callable[[], str]) -> "FitSummary":
+        """An equal summary whose text goes on with one that is made only when it is shown."""
+        summary = replace(self)
+        vars(summary)["_more"] = more
+        return summary
 
     def table(self) -> list[list[str]]:
         table = [["held-out region", "rows", "RMSE", "log-lik.", "in the 95% interval", "worst joint"]]

@@ -8,6 +8,7 @@ from robodyn.checks.result import CheckResult
 from robodyn.evaluation.metrics import LEVELS, Metrics
 from robodyn.logs.log import Log
 from robodyn.models.inverse import InverseDynamics
+from robodyn.models.physical.mechanism import HOW_TO_READ
 from robodyn.report.charts import calibration_figure, composition_figure
 from robodyn.report.composition import UNEXPLAINED, variance_shares
 from robodyn.report.page import Section, picture_of, write_page
@@ -37,9 +38,11 @@ def write_fit_report(path: PathArg, model: InverseDynamics, log: Log, subject: s
         f"The model was fitted on these rows, so it does better here than on new ones. {PEAKS}",
         picture,
     )
-    write_page(
-        path, verdict, subject, findings, [efforts, _held_out_calibration(model), _composition(model, log)]
-    )
+    sections = [efforts, _held_out_calibration(model), _composition(model, log)]
+    if model.core.mechanics().chain is not None:
+        remark = " ".join([HOW_TO_READ, *model.mechanism.notes])
+        sections.append(Section("Physical parameters", remark, table=model.mechanism.table()))
+    write_page(path, verdict, subject, findings, sections)
 
 
 def write_evaluation_report(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from robodyn.rigid.chain import Chain
+from robodyn.rigid.inertia import PSEUDO_INERTIAS
 
 
 class Bodies(nn.Module):
@@ -38,7 +39,8 @@ class Bodies(nn.Module):
             else:
                 twist[joint, 0, 1], twist[joint, 1, 0] = -1, 1
         constants = {"placement": placement, "twist": twist, "lift": lift, "moves": moves}
-        constants |= {"pseudo_inertia": _pseudo_inertia(inertial), "slides": twist[:, 2, 3] > 0}
+        pseudo_inertia = torch.tensordot(inertial, inertial.new_tensor(PSEUDO_INERTIAS), 1)
+        constants |= {"pseudo_inertia": pseudo_inertia, "slides": twist[:, 2, 3] > 0}
         for name, value in constants.items():
             self.register_buffer(name, value.clone())
 
@@ -53,6 +55,15 @@ class Bodies(nn.Module):
             if (parent := self.parents[joint]) >= 0:
                 poses[joint] = poses[parent] @ poses[joint]
         return torch.stack(poses, -3)
+
+    def jacobian(self, q: Tensor, link: int, pose: Tensor) -> Tensor:
+        """(..., 6, joints): the linear and then the angular velocity, along the base's axes, of a frame with
+        this pose (4, 4) on a link."""
+        poses = self.poses(q)
+        axes, levers = poses[..., :3, 2], (poses[..., link, None, :, :] @ pose - poses)[..., :3, 3]
+        slides = self.slides[:, None]
+        columns = torch.cat([torch.where(slides, axes, torch.linalg.cross(axes, levers)), axes * ~slides], -1)
+        return self.chain.joint_efforts(columns.mT * self.moves[link])
 
     def mass_matrix(self, q: Tensor) -> Tensor:
         """M, (..., joints, joints)."""
@@ -85,13 +96,6 @@ def point_mass(mass: float, position: Tensor) -> Tensor:
     x, y, z = position.tolist()
     moments = [1, x, y, z, y * y + z * z, x * x + z * z, x * x + y * y, -x * y, -x * z, -y * z]
     return mass * position.new_tensor(moments)
-
-
-def _pseudo_inertia(inertial: Tensor) -> Tensor:
-    mass, x, y, z, xx, yy, zz, xy, xz, yz = inertial.unbind(-1)
-    half = (xx + yy + zz) / 2
-    rows = [[half - xx, -xy, -xz, x], [-xy, half - yy, -yz, y], [-xz, -yz, half - zz, z], [x, y, z, mass]]
-    return torch.stack([torch.stack(row, -1) for row in rows], -2)
 
 
 def _inverse(poses: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -14,11 +14,20 @@ from torch import Tensor
 
 from robodyn.errors import InputError
 from robodyn.joint_names import spelled_like
-from robodyn.rigid.chain import DOWNWARD, Chain, Mimic
+from robodyn.rigid.chain import Chain, Mimic
+from robodyn.rigid.description import Description, read_description
+from robodyn.rigid.inertia import MassProperties, parameters_of
 from robodyn.storage.atomic import PathArg
 
 MOVING = ("revolute", "continuous", "prismatic")
-LARGEST_FILE = 20_000_000  # bytes
+
+
+class Frame(NamedTuple):
+    """One of the file's links."""
+
+    carrier: int  # the chain's link that it is part of, or -1 for the base
+    pose: np.ndarray  # (4, 4), in the frame of that link's joint
+    body: MassProperties | None  # in its own frame
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,8 @@ class Mechanism:
     """
 
     names: tuple[str, ...]
+    link_joints: tuple[str, ...]  # `names`, and then the mimic joints
+    frames: dict[str, Frame]  # from base to tip
     chain: Chain
     inertial: Tensor  # (joints, 10), as in `robodyn.rigid.spatial`
     position_limits: np.ndarray  # (joints, 2), infinite where the file has none
@@ -37,30 +48,21 @@ class Mechanism:
 
 
 def read_urdf(
-    path: PathArg,
-    names: Sequence[str] | None = None,
-    gravity: Sequence[float] = DOWNWARD,
+    source: PathArg | Description, names: Sequence[str] | None = None, gravity: Sequence[float] | None = None
 ) -> Mechanism:
-    """Read the named joints, by default all moving ones from base to tip. Others are held at zero,
-    unless they mimic one of those.
+    """Read the named joints of a URDF or MJCF, by default all moving ones from base to tip. Others are held
+    at zero, unless they mimic one of those.
 
-    `gravity` is in the frame of the root link, in m/s².
+    `gravity` is that of `read_description`.
     """
-    if np.shape(gravity) != (3,) or not np.isfinite(gravity).all():
-        raise InputError(f"gravity must be three finite numbers, such as (0, 0, -9.81), not {gravity}")
+    description = source if isinstance(source, Description) else read_description(source, gravity)
     try:
-        if Path(path).stat().st_size > LARGEST_FILE:
-            raise InputError(f"it is larger than {LARGEST_FILE // 10**6} MB")
-        return _mechanism(ElementTree.parse(path).getroot(), names, gravity)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        return _mechanism(ElementTree.fromstring(description.urdf), names, description.gravity)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InputError(f"cannot use {path} as a URDF: {error}") from error
+        raise InputError(f"cannot use {source} as a robot's description: {error}") from error
 
 
 def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[float]) -> Mechanism:
-    if any("xacro" in element.tag for element in robot.iter()):
-        raise InputError("it holds xacro macros; expand them with xacro first")
     joints = _base_to_tip(robot.findall("joint"))
     moving = {joint.get("name", ""): joint for joint in joints if joint.get("type") in MOVING}
     names = tuple(moving if wanted is None else spelled_like(wanted, moving))
@@ -86,25 +88,21 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
             carrier, pose = number, onto_axis.T
         carried[_link(joint, "child")] = carrier, pose
 
+    inertials = {link.get("name"): link.find("inertial") for link in robot.findall("link")}
+    bodies = {name: _mass_properties(each) for name, each in inertials.items() if each is not None}
+    frames = {name: Frame(*place, bodies.get(name)) for name, place in carried.items()}
     inertial = np.zeros((len(links), 10))
-    for link in robot.findall("link"):
-        carrier, pose = carried.get(link.get("name", ""), (-1, np.eye(4)))
-        if carrier >= 0 and (body := link.find("inertial")) is not None:
-            inertial[carrier] += _inertial_parameters(body, pose @ _origin(body))
+    for carrier, pose, body in frames.values():
+        if carrier >= 0 and body is not None:
+            inertial[carrier] += parameters_of(pose @ body.pseudo_inertia() @ pose.T)
 
     prismatic = [moving[name].get("type") == "prismatic" for name in links]
-    frames = torch.from_numpy(placements)
-    chain = Chain(
-        frames[:, :3, :3].contiguous(),
-        frames[:, :3, 3].contiguous(),
-        prismatic,
-        parents,
-        gravity,
-        mimics,
-        len(names),
-    )
+    rotation, translation = torch.tensor(placements[:, :3, :3]), torch.tensor(placements[:, :3, 3])
+    chain = Chain(rotation, translation, prismatic, parents, gravity, mimics, len(names))
     limits = np.array([_limits(moving[name]) for name in names])
-    return Mechanism(names, chain, torch.from_numpy(inertial), limits[:, :2], limits[:, 2], limits[:, 3])
+    return Mechanism(
+        names, links, frames, chain, torch.from_numpy(inertial), limits[:, :2], limits[:, 2], limits[:, 3]
+    )
 
 
 def _leader(name: str, moving: dict[str, Element], names: Sequence[str]) -> tuple[str, float, float]:
@@ -171,16 +169,12 @@ def _z_onto_axis(joint: Element) -> np.ndarray:
     return turn
 
 
-def _inertial_parameters(body: Element, pose: np.ndarray) -> np.ndarray:
-    """The ten parameters of a body whose centre of mass has this pose."""
-    (mass,), rotation, centre = _numbers(body, "mass", "value", (0,)), pose[:3, :3], pose[:3, 3]
+def _mass_properties(inertial: Element) -> MassProperties:
+    (mass,), pose = _numbers(inertial, "mass", "value", (0,)), _origin(inertial)
     entries = [
-        [_numbers(body, "inertia", "i" + "".join(sorted(a + b)), (0,))[0] for b in "xyz"] for a in "xyz"
+        [_numbers(inertial, "inertia", "i" + "".join(sorted(a + b)), (0,))[0] for b in "xyz"] for a in "xyz"
     ]
-    inertia = rotation @ entries @ rotation.T + mass * (
-        centre @ centre * np.eye(3) - np.outer(centre, centre)
-    )
-    return np.r_[mass, mass * centre, inertia[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]]
+    return MassProperties(mass, pose[:3, 3], pose[:3, :3] @ entries @ pose[:3, :3].T)
 
 
 def _limits(joint: Element) -> np.ndarray:

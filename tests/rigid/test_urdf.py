@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from robodyn import InputError
-from robodyn.rigid import urdf
+from robodyn.rigid import description
 from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.dynamics import regressor, torques
 from robodyn.rigid.urdf import read_urdf
@@ -61,7 +61,7 @@ def test_unknown_joints_and_missing_or_huge_files_are_refused(tmp_path, monkeypa
         read_urdf(WAM, ["elbow", "wrist"])
     with pytest.raises(InputError, match="No such file"):
         read_urdf(tmp_path / "absent.urdf")
-    monkeypatch.setattr(urdf, "LARGEST_FILE", 100)
+    monkeypatch.setattr(description, "LARGEST_FILE", 100)
     with pytest.raises(InputError, match="larger than"):
         read_urdf(WAM)
 

@@ -14,9 +14,9 @@ from robodyn.models.fit.workers import Workers
 from robodyn.models.rows import Rows
 from robodyn.models.term_sum import TermSum
 from robodyn.models.terms.rigid_body import anchors
-from robodyn.rigid.chain import STANDARD_GRAVITY, Chain
+from robodyn.rigid.chain import Chain
+from robodyn.rigid.description import Description
 from robodyn.rigid.urdf import read_urdf
-from robodyn.storage.atomic import PathArg
 
 GENERATION_STEPS = 300  # of the progress bar: a generation takes about as long as this many training steps
 SEARCH_STEPS = (GENERATIONS + 1) * GENERATION_STEPS
@@ -51,14 +51,13 @@ def fit_kinematics(
 
 
 def known_chain(
-    urdf: PathArg | None, gravity: Sequence[float] | None, joints: Joints
+    urdf: Description | None, gravity: Sequence[float] | None, joints: Joints
 ) -> tuple[Chain | None, Joints]:
     """The URDF's chain, if there is one, and the joints with its names if they had none."""
     if urdf is None:
         if gravity is not None:
             raise InputError("gravity is given in a URDF's frame; without a URDF its direction is learned")
         return None, joints
-    gravity = (0.0, 0.0, -STANDARD_GRAVITY) if gravity is None else gravity
     names = read_urdf(urdf).names
     if not joints.named and not set(spelled_like(joints.names, names)) <= set(names):
         if len(names) != len(joints):
@@ -67,7 +66,7 @@ def known_chain(
                 f"({', '.join(names)}): say which they are with joint_names"
             )
         joints = replace(joints, names=names)
-    chain = read_urdf(urdf, joints.names, gravity).chain
+    chain = read_urdf(urdf, joints.names).chain
     for name, kind, slides in zip(joints.names, joints.types, chain.prismatic, strict=False):
         if slides != (kind == "prismatic"):
             raise InputError(f"{name} is {kind} in the log, and not in {urdf}: pass --joint-types")

@@ -34,6 +34,7 @@ from robodyn.models.summary import FitSummary, poor_coverage
 from robodyn.models.term_sum import TermSum
 from robodyn.models.terms import DEFAULT_TERMS
 from robodyn.rigid.chain import Chain
+from robodyn.rigid.description import read_description
 from robodyn.storage.atomic import PathArg
 
 
@@ -70,7 +71,8 @@ def fit(
         log: with efforts. Without a URDF, its joints must be in order from base to tip. Several logs, in a
             list or from `stream_logs`, are read twice, and only one of them is in memory at a time.
         seed: the same seed gives the same model on the same machine.
-        urdf: a file to take the geometry from. Joints are matched by name, and others are held at zero.
+        urdf: a URDF or MJCF file to take the geometry from. Joints are matched by name, and others are held
+            at zero. The model keeps its text.
         gravity: free fall in the frame of the URDF's root link, in m/s²; (0, 0, -9.81) by default.
             Without a URDF its direction is learned.
         physics: False leaves the rigid-body chain out, for a robot that is no chain.
@@ -100,7 +102,8 @@ def fit_recipe(
 
     # 1. An even sample of the logs, and the size of its signals.
     sample = draw_sample(logs, processes)
-    known, joints = known_chain(urdf, gravity, sample.joints)
+    description = None if urdf is None else read_description(urdf, gravity)
+    known, joints = known_chain(description, gravity, sample.joints)
     rows, measured = as_rows(sample.table, device)
     spec = ModelSpec(_topology(joints, rows, known), recipe.terms, recipe.calibration)
     scales = Scales(spec.topology).to(device).measure(rows)
@@ -150,7 +153,7 @@ def fit_recipe(
         raise FitError("the fit broke down numerically: look for extreme values in the log")
     processes.total(torch.ones(1))  # no process returns a model unless all have one
     summary = FitSummary(sample.rows, held_out, (*sample.notes, *doubts))
-    return InverseDynamics(joints, sample.preparation, summary, core)
+    return InverseDynamics(joints, sample.preparation, summary, core, description)
 
 
 def _topology(joints: Joints, rows: Rows, known: Chain | None) -> Topology:

@@ -5,7 +5,7 @@ A new term is one file with a `TermSpec` and a subclass of `LinearTerm` or `Resi
 traced to C, so it must not branch on values.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -76,6 +76,11 @@ class LinearTerm(Term):
 
     def mechanics(self, weights: Tensor, scales: Scales) -> dict[str, Any]:
         """The fields of `model.Mechanics` that this term knows."""
+        return {}
+
+    def physical_columns(self, scales: Scales) -> dict[str, tuple[Sequence[int], Tensor]]:
+        """For each of the mechanism's `DRIVE_PARAMETERS` that this term has: the columns whose weights add up
+        to it, with its ideal shape first, and its size (joints,) for a weight of 1, in the log's effort."""
         return {}
 
     def refresh(self, weights: Tensor, scales: Scales) -> None:

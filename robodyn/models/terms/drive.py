@@ -1,5 +1,6 @@
 """What each joint's own drive adds: offset, friction, rotor inertia and ripple."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -89,6 +90,14 @@ class Drive(LinearTerm, spec=DriveSpec):
             "rotor_inertia": weights[:, ROTOR] * scales.sign * scales.effort / scales.acceleration,
             "static_friction": scales.sign * self.static_friction,
             "rest_speed": self.spec.rest_speed * scales.speed,
+        }
+
+    def physical_columns(self, scales: Scales) -> dict[str, tuple[Sequence[int], Tensor]]:
+        unit = scales.sign * scales.effort
+        return {
+            "viscous_friction": ([VISCOUS], unit / scales.speed),
+            "coulomb_friction": (range(self.dry.start, self.dry.stop), unit),
+            "rotor_inertia": ([ROTOR], unit / scales.acceleration),
         }
 
     def refresh(self, weights: Tensor, scales: Scales) -> None:

@@ -78,6 +78,10 @@ class ResidualTerm(Term):
         spread = self.layer.spread.double()
         self.typical_leverage.copy_(((sums[0] @ spread) * spread).sum((-2, -1)) / rows)
 
+    def mean_weights(self) -> Tensor:
+        """(joints, size), for `columns`."""
+        return self._with_passive_joints(self.layer.mean.mT.reshape(-1, self.size))
+
     def refresh_predictor(self) -> None:
         layer, network = self.layer, self.layer.network
         for dense, weight, bias in zip(self.predictor.dense, network.weights, network.biases, strict=False):

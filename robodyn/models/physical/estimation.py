@@ -1,0 +1,170 @@
+"""Physically consistent links and drives, from the sums of squares that a model keeps of its log.
+
+The unknowns are each link's log-Cholesky coordinates, and each joint's viscous friction, Coulomb friction,
+rotor inertia and log gain. That is all that a URDF or MJCF can say, so the model's other columns stay out of
+the fit. They come back in the covariance, as the bias that leaving them out causes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.linalg import block_diag
+from scipy.optimize import least_squares
+
+from robodyn.models.model import Model
+from robodyn.rigid.inertia import deformed, upper_root
+from robodyn.rigid.spatial import LINK_PARAMETERS
+
+DRIVE_PARAMETERS = ("viscous_friction", "coulomb_friction", "rotor_inertia")
+UNKNOWN_GAIN, KNOWN_GAIN = 3.0, 1e-9  # prior standard deviations of a gain's logarithm
+PRIOR_DOF = 4.0  # of a link's Student-t prior: a link may carry a gripper that its description lacks
+# Each round raises the log's weight, which leads the solver along the narrow valley of good fits.
+NOISE_FLOORS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 0, 0)  # relative to the effort's variance
+
+
+class Estimate(NamedTuple):
+    """In SI units: ten parameters for each link, in its joint's frame, and then three for each joint."""
+
+    values: np.ndarray
+    covariance: np.ndarray
+    from_prior: np.ndarray  # the part of the covariance that is due to the prior, and not to the log's noise
+    gain: np.ndarray  # (joints,), the log's effort per N m or N
+    rmse: dict[str, np.ndarray]  # (joints,) on the fitted rows: "model", "mechanism", "without rotor inertia"
+
+
+def estimate(
+    model: Model, prior: np.ndarray, width: np.ndarray, gain: np.ndarray, known: np.ndarray
+) -> Estimate:
+    """The most probable parameters, with Laplace's approximation around them.
+
+    Args:
+        prior: (links, 4, 4), the pseudo-inertias that the links are expected to have.
+        width: (links,), the standard deviation of their log-Cholesky coordinates.
+        gain, known: (joints,), each gain and whether it is certain.
+    """
+    problem = _Problem(model, prior, gain)
+    links, joints = len(prior), len(gain)
+    widths = np.r_[
+        np.repeat(width, LINK_PARAMETERS), np.ones(3 * joints), np.where(known, KNOWN_GAIN, UNKNOWN_GAIN)
+    ]
+    x, least = np.zeros(len(widths)), np.full(len(widths), -np.inf)
+    x[problem.drives], least[problem.drives] = 0.01, 0
+    noise = problem.variance
+    for floor in NOISE_FLOORS:
+        weight = np.sqrt(problem.worth / np.maximum(noise, floor * problem.variance))
+        x, jacobian = problem.solve(x, weight, widths, least)
+        noise = problem.squared_error(x) + problem.least_noise
+        determined = 1 - np.linalg.inv(jacobian.T @ jacobian).diagonal()
+        sizes, counts = (each[: problem.shared].reshape(links, -1).sum(1) for each in (x**2, determined))
+        solved_with, widths = widths, widths.copy()
+        own = np.sqrt((PRIOR_DOF * width**2 + sizes) / (PRIOR_DOF + counts))  # MacKay's update
+        widths[: problem.shared] = np.repeat(np.maximum(own, width), LINK_PARAMETERS)
+
+    values, slopes = problem.parameters(x)
+    inverse = np.linalg.inv(jacobian.T @ jacobian)
+    spread = slopes * solved_with @ inverse
+    bias = problem.bias(x, weight, jacobian, solved_with)
+    covariance = spread @ (slopes * solved_with).T + np.outer(bias, bias)
+    covariance[: problem.shared, : problem.shared] += problem.added_covariance
+    without_rotors = x.copy()
+    without_rotors[problem.drives][DRIVE_PARAMETERS.index("rotor_inertia") :: 3] = 0
+    rmse = {
+        "model": _array(model.fitted_rmse()),
+        "mechanism": np.sqrt(problem.squared_error(x)),
+        "without rotor inertia": np.sqrt(problem.squared_error(without_rotors)),
+    }
+    return Estimate(values, covariance, spread @ spread.T, problem.gain(x), rmse)
+
+
+class _Problem:
+    """Least squares on a square root of each joint's moments, which stands for all rows of the log."""
+
+    def __init__(self, model: Model, prior: np.ndarray, gain: np.ndarray) -> None:
+        terms, posterior, rigid = model.term_sum, model.term_sum.posterior, model.term_sum.rigid_body
+        assert rigid is not None
+        self.roots, self.first_gain, self.shared, joints = upper_root(prior), gain, rigid.size, len(gain)
+        self.drives = slice(self.shared, -joints)
+        self.variance, self.least_noise = _array(model.scales.effort) ** 2, _array(model.scales.least_noise)
+        self.worth = _array(posterior.row_weight) * posterior.rows  # how many independent rows the log is
+        sizes, axes = np.linalg.eigh(_array(posterior.linear_moments()) / posterior.rows)
+        root = (axes * np.sqrt(sizes.clip(0))[:, None]).swapaxes(1, 2)
+        place, scale = terms.places[rigid.name], _array(rigid.inertial_scale)
+        self.links, self.target = root[..., place] / scale / _array(rigid.gain)[:, None, None], root[..., -1]
+        self.added_covariance = _array(posterior.added_covariance[place, place]) * np.outer(scale, scale)
+
+        # The first column of each drive parameter is fitted. Any others only change the shape of its effort.
+        own, self.units = np.zeros((*self.target.shape, 3)), np.zeros((joints, 3))
+        others = {column: root[..., column] for column in range(posterior.shared, posterior.size)}
+        for term in terms.linear:
+            for name, (columns, unit) in term.physical_columns(model.scales).items():
+                first, *more = (terms.places[term.name].start + column for column in columns)
+                own[..., DRIVE_PARAMETERS.index(name)] = others.pop(first)
+                self.units[:, DRIVE_PARAMETERS.index(name)] = _array(unit)
+                others |= {column: root[..., column] - root[..., first] for column in more}
+        self.own, self.others = own, np.zeros((*self.target.shape, len(others)))
+        for number, values in enumerate(others.values()):
+            self.others[..., number] = values
+        precision = _array(posterior.precision[posterior.shared :]).reshape(joints, -1)
+        self.others /= np.sqrt(precision[:, None, [column - posterior.shared for column in others]])
+
+    def gain(self, x: np.ndarray) -> np.ndarray:
+        return self.first_gain * np.exp(x[self.drives.stop :])
+
+    def parameters(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of an `Estimate`, and their derivatives by x."""
+        inertial, slopes = deformed(self.roots, x[: self.shared].reshape(-1, LINK_PARAMETERS))
+        units = self.units / self.gain(x)[:, None]
+        drives = units * x[self.drives].reshape(-1, 3)
+        by_gain = np.pad(-block_diag(*drives[..., None]), ((self.shared, 0), (0, 0)))
+        return np.r_[inertial.ravel(), drives.ravel()], np.c_[block_diag(*slopes, *units.ravel()), by_gain]
+
+    def errors(self, x: np.ndarray) -> np.ndarray:
+        """(joints, columns of the root): each joint's squares add up to its mean squared error."""
+        inertial, _ = deformed(self.roots, x[: self.shared].reshape(-1, LINK_PARAMETERS))
+        drives = (self.own @ x[self.drives].reshape(-1, 3, 1))[..., 0]
+        return self.gain(x)[:, None] * (self.links @ inertial.ravel()) + drives - self.target
+
+    def squared_error(self, x: np.ndarray) -> np.ndarray:
+        return (self.errors(x) ** 2).sum(1)
+
+    def solve(
+        self, start: np.ndarray, weight: np.ndarray, widths: np.ndarray, least: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The best x, and the Jacobian of the weighted errors and the prior by x / widths."""
+
+        def residuals(z: np.ndarray) -> np.ndarray:
+            return np.r_[(weight[:, None] * self.errors(z * widths)).ravel(), z]
+
+        def jacobian(z: np.ndarray) -> np.ndarray:
+            x = z * widths
+            inertial, slopes = deformed(self.roots, x[: self.shared].reshape(-1, LINK_PARAMETERS))
+            links = (weight * self.gain(x))[:, None, None] * self.links
+            blocks = (
+                links.reshape(-1, self.shared) @ block_diag(*slopes),
+                block_diag(*(weight[:, None, None] * self.own)),
+                block_diag(*(links @ inertial.reshape(-1, 1))),
+            )
+            return np.r_[np.hstack(blocks) * widths, np.eye(len(z))]
+
+        with np.errstate(over="ignore", invalid="ignore"):  # the solver takes back a step that is too long
+            found = least_squares(
+                residuals, start / widths, jacobian, (least, np.inf), ftol=1e-5, max_nfev=40
+            )
+        return found.x * widths, found.jac
+
+    def bias(self, x: np.ndarray, weight: np.ndarray, jacobian: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        """How far the parameters would move with the other columns, less the share that chance explains."""
+        count = len(x)
+        others = np.pad(block_diag(*(weight[:, None, None] * self.others)), ((0, count), (0, 0)))
+        residuals = np.r_[(weight[:, None] * self.errors(x)).ravel(), x / widths]
+        absorbed = np.linalg.lstsq(jacobian, others, rcond=None)[0]
+        distinct = others - jacobian @ absorbed
+        inverse, pull = np.linalg.inv(distinct.T @ distinct + np.eye(others.shape[1])), distinct.T @ residuals
+        chance, found = (1 - inverse.diagonal()).sum(), pull @ inverse @ pull
+        share = 1 - chance / found if found > chance else 0.0
+        return np.sqrt(share) * self.parameters(x)[1] @ (widths * (absorbed @ inverse @ pull))
+
+
+def _array(values: torch.Tensor) -> np.ndarray:
+    return values.numpy(force=True).astype(float)

@@ -1,0 +1,71 @@
+"""The frames of a model's description: where they are, and how they move."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robodyn.bayes.arrays import as_tensor
+from robodyn.errors import InputError
+from robodyn.logs.joints import Joints
+from robodyn.models.rows import LARGEST_SIGNAL
+from robodyn.rigid.bodies import Bodies
+from robodyn.rigid.description import Description
+from robodyn.rigid.urdf import Frame, read_urdf
+
+
+class Geometry:
+    """It is in float64 on the host, and needs no estimate."""
+
+    def __init__(self, description: Description | None, joints: Joints, needed_for: str) -> None:
+        if description is None:
+            raise InputError(
+                f"{needed_for} needs the robot's description, because efforts alone fix neither lengths nor "
+                "frames. This model holds none: fit it with a URDF or MJCF (urdf=, or --urdf)"
+            )
+        self.robot, self._joints = read_urdf(description, joints.names), len(joints)
+
+    @cached_property
+    def link_names(self) -> tuple[str, ...]:
+        """For each of the chain's links, the description's first one with inertia, or else its first."""
+        frames = sorted(self.robot.frames.items(), key=lambda pair: pair[1].body is None)
+        links = range(len(self.robot.chain))
+        return tuple(next(name for name, frame in frames if frame.carrier == link) for link in links)
+
+    def frame(self, name: str) -> Frame:
+        if not isinstance(name, str) or name not in self.robot.frames:
+            raise InputError(f"the robot has no frame {name!r}; it has {', '.join(self.robot.frames)}")
+        return self.robot.frames[name]
+
+    def moving_frame(self, name: str) -> Frame:
+        if (frame := self.frame(name)).carrier < 0:
+            raise InputError(f"no joint of the model moves {name}, so its efforts show no force there")
+        return frame
+
+    def pose(self, q: Any, name: str) -> Tensor:
+        (carrier, pose, _), q = self.frame(name), joint_values("q", q, self._joints)
+        if carrier < 0:
+            return torch.tensor(pose).expand(*q.shape[:-1], 4, 4).clone()
+        return self._bodies.poses(q)[..., carrier, :, :] @ torch.tensor(pose)
+
+    def jacobian(self, q: Any, name: str) -> Tensor:
+        (carrier, pose, _), q = self.frame(name), joint_values("q", q, self._joints)
+        return self._bodies.jacobian(q, carrier, torch.tensor(pose)) * (carrier >= 0)
+
+    @cached_property
+    def _bodies(self) -> Bodies:
+        return Bodies(self.robot.chain, self.robot.inertial)
+
+
+def joint_values(name: str, values: Any, joints: int) -> Tensor:
+    tensor = as_tensor(name, values, torch.zeros(0, dtype=torch.float64), LARGEST_SIGNAL)
+    if tensor.shape[-1:] != (joints,):
+        raise InputError(f"{name} must have the shape (..., {joints} joints), and has {tuple(tensor.shape)}")
+    return tensor
+
+
+def torque_signs(gain: Tensor) -> np.ndarray:
+    """A log of torques is taken at its word: the fit's gains only say which have the opposite sign."""
+    return np.sign(gain.numpy(force=True)).astype(float)

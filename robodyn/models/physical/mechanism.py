@@ -1,0 +1,185 @@
+"""`model.mechanism`: the robot as links and drives that could exist."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.linalg import block_diag
+from torch import Tensor
+
+from robodyn.bayes.prediction import Array
+from robodyn.errors import InputError
+from robodyn.evaluation.metrics import aligned
+from robodyn.logs.joints import Joints
+from robodyn.models.model import Model
+from robodyn.models.physical.estimation import DRIVE_PARAMETERS, estimate
+from robodyn.models.physical.geometry import Geometry, joint_values, torque_signs
+from robodyn.models.physical.links import GUESSED_WIDTH, described_links, guessed_links
+from robodyn.rigid.bodies import Bodies
+from robodyn.rigid.description import Description
+from robodyn.rigid.inertia import PARAMETER_NAMES, MassProperties, change_of_frame, pseudo_inertia
+
+IDENTIFIED = 0.25  # the largest share of a parameter's variance that may be due to the prior
+LINK_UNITS = ("kg", *3 * ["kg m"], *6 * ["kg m²"])
+DRIVE_UNITS = {"revolute": ("N m s/rad", "N m", "kg m²"), "prismatic": ("N s/m", "N", "kg")}
+HOW_TO_READ = (
+    "Each value has its standard deviation. One with a * rests on the prior: the log does not identify it."
+)
+LEARNED_GEOMETRY = "The geometry was learned from efforts, and is one of many that give the same ones."
+UNKNOWN_SCALE = "The log's effort is no torque, so masses and frictions share an unknown factor."
+
+
+class Mechanism:
+    """Physically consistent links, friction and rotor inertia. `print` shows them.
+
+    The effort is `gain * (mass_matrix(q) @ qdd + coriolis(q, qd) + gravity(q) + friction(qd))`. States are
+    (..., joints) in rad or m and seconds, and results in SI units. Tensors give differentiable tensors.
+
+    Attributes:
+        parameters: a pandas table by joint and parameter, with `value`, `std`, `unit` and `identified`.
+            Each joint has its link's mass, first moments and inertia about the link's origin, in that link's
+            frame, and then its friction and rotor inertia. What is not identified rests on the prior.
+        covariance: of those values, in that order. Combinations can be certain whose parts are not.
+        links: by name, each moving link's `mass`, `center` and `inertia` about it, with all fixed to it.
+        gain: (joints,), the log's effort per N m or N. It is ±1 for a log of torques.
+        rmse: (joints,) on the fitted rows, of the "model", the "mechanism" and that "without rotor inertia".
+        notes: what to keep in mind about these figures.
+    """
+
+    def __init__(self, model: Model, joints: Joints, description: Description | None) -> None:
+        mechanics, self._joints = model.mechanics(), joints
+        if mechanics.chain is None:
+            raise InputError("this model was fitted without the rigid-body chain, so it has no mechanism")
+        self._geometry = None if description is None else Geometry(description, joints, "")
+        self.chain = chain = deepcopy(mechanics.chain).to("cpu", torch.float64)  # no public API
+        torques, driven = joints.effort == "torque", np.array(joints.actuated)
+        gain = torque_signs(mechanics.gain) if torques else mechanics.gain.numpy(force=True).astype(float)
+        if self._geometry is None:
+            names, owners, poses = (
+                [f"{name}_link" for name in joints.names],
+                joints.names,
+                [np.eye(4)] * len(chain),
+            )
+            found = estimate(
+                model, guessed_links(model), np.full(len(chain), GUESSED_WIDTH), gain, known=driven
+            )
+        else:
+            names, owners = (
+                list(self._geometry.link_names),
+                (*joints.names, *self._geometry.robot.link_joints[len(joints) :]),
+            )
+            poses = [self._geometry.frame(name).pose for name in names]
+            prior, widths = described_links(model, self._geometry)
+            found = estimate(model, prior, widths, gain, known=driven & torques)
+        self.gain = np.where(driven, found.gain, 1.0)
+        self.rmse = {name: values * driven for name, values in found.rmse.items()}
+        inertial, drives = np.split(found.values, [len(PARAMETER_NAMES) * len(chain)])
+        self.inertial, self.drives = (
+            inertial.reshape(len(chain), -1),
+            drives.reshape(len(joints), -1),
+        )  # likewise
+        self._bodies = Bodies(chain, torch.tensor(self.inertial))
+
+        to_links = block_diag(*(change_of_frame(np.linalg.inv(pose)) for pose in poses), np.eye(len(drives)))
+        values, self.covariance = to_links @ found.values, to_links @ found.covariance @ to_links.T
+        variance, from_prior = self.covariance.diagonal(), (to_links @ found.from_prior * to_links).sum(1)
+        labels = [(owner, name) for owner in owners for name in PARAMETER_NAMES]
+        labels += [(joint, name) for joint in joints.names for name in DRIVE_PARAMETERS]
+        units = [*LINK_UNITS * len(chain), *(unit for kind in joints.types for unit in DRIVE_UNITS[kind])]
+        self.parameters = pd.DataFrame(
+            {
+                "value": values,
+                "std": np.sqrt(variance),
+                "unit": units,
+                "identified": from_prior < IDENTIFIED * variance,
+            },
+            pd.MultiIndex.from_tuples(labels, names=["joint", "parameter"]),
+        )
+        bodies = pseudo_inertia(values[: len(inertial)].reshape(len(chain), -1))
+        self.links = dict(zip(names, map(MassProperties.of, bodies), strict=True))
+        remarks = {
+            LEARNED_GEOMETRY: description is None,
+            UNKNOWN_SCALE: not torques and description is None,
+            "The log's effort is no torque, so the scale of all masses is the description's.": not torques
+            and description is not None,
+            "The log's efforts leave gravity out, so only motion showed the masses.": not chain.gravity.any(),
+        }
+        self.notes = tuple(note for note, holds in remarks.items() if holds)
+
+    def mass_matrix(self, q: Array) -> Array:
+        """(..., joints, joints), with the rotors' inertia."""
+        return _like(
+            self._bodies.mass_matrix(self._state("q", q)) + torch.tensor(self.drives[:, 2]).diag(), q
+        )
+
+    def gravity(self, q: Array) -> Array:
+        """The efforts that hold the robot's weight. They are zero if the log's efforts left it out."""
+        state = self._state("q", q)
+        return _like(self._bodies(state, torch.zeros_like(state))[1], q)
+
+    def coriolis(self, q: Array, qd: Array) -> Array:
+        """The Coriolis and centrifugal efforts C(q, q̇) q̇, (..., joints)."""
+        position, speed = self._state("q", q), self._state("qd", qd)
+        if position.shape != speed.shape:
+            raise InputError(
+                f"q and qd must have one shape, and have {(*position.shape,)} and {(*speed.shape,)}"
+            )
+        return _like(self._bodies(position, speed)[1] - self.gravity(position), q, qd)
+
+    def friction(self, qd: Array) -> Array:
+        """The efforts that overcome viscous and Coulomb friction."""
+        speed, (viscous, coulomb, _) = self._state("qd", qd), torch.tensor(self.drives).T
+        return _like(viscous * speed + coulomb * speed.sign(), qd)
+
+    @property
+    def frames(self) -> tuple[str, ...]:
+        """The names of the description's links, or of its bodies and sites."""
+        return () if self._geometry is None else tuple(self._geometry.robot.frames)
+
+    def pose(self, q: Array, frame: str) -> Array:
+        """(..., 4, 4): the frame in that of the description's root."""
+        return _like(self._described().pose(q, frame), q)
+
+    def jacobian(self, q: Array, frame: str) -> Array:
+        """(..., 6, joints): the frame's linear and then its angular velocity, along the root's axes."""
+        return _like(self._described().jacobian(q, frame), q)
+
+    def table(self) -> list[list[str]]:
+        """A column per joint. A star marks what the log did not identify."""
+        cells = {
+            label: _rounded(value, std) + "*" * (not identified)
+            for label, value, std, _, identified in self.parameters.itertuples()
+        }
+        owners = list(dict.fromkeys(self.parameters.index.get_level_values("joint")))
+        table = [["parameter", *owners]]
+        for name in (*PARAMETER_NAMES, *DRIVE_PARAMETERS):
+            units = " or ".join(dict.fromkeys(self.parameters.xs(name, level="parameter")["unit"]))
+            table.append([f"{name.replace('_', ' ')}, {units}", *(cells.get((o, name), "") for o in owners)])
+        return table
+
+    def __str__(self) -> str:
+        return "\n".join([aligned(self.table()), HOW_TO_READ, *self.notes])
+
+    def __repr__(self) -> str:
+        return f"<Mechanism of {', '.join(self.links)}>"
+
+    def _state(self, name: str, values: Array) -> Tensor:
+        return joint_values(name, values, len(self._joints))
+
+    def _described(self) -> Geometry:
+        return self._geometry or Geometry(None, self._joints, "a frame")
+
+
+def _rounded(value: float, std: float) -> str:
+    """Both to the second digit of the standard deviation."""
+    digits = int(np.clip(1 - np.floor(np.log10(std + 1e-30)), 0, 7))
+    return f"{round(value, digits) + 0.0:.{digits}f} ± {std:.{digits}f}"
+
+
+def _like(result: Tensor, *given: Any) -> Array:
+    tensors = [values for values in given if isinstance(values, Tensor)]
+    if not tensors:
+        return result.numpy()
+    return result.to(tensors[0] if tensors[0].is_floating_point() else tensors[0].device)

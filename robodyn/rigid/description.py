@@ -1,0 +1,64 @@
+"""A robot's description, from a URDF or an MJCF file, as text that a model can carry."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.dom import minidom
+from xml.parsers.expat import ExpatError
+
+import numpy as np
+
+from robodyn.errors import InputError
+from robodyn.rigid.chain import DOWNWARD
+from robodyn.rigid.mjcf import read_mjcf
+from robodyn.storage.atomic import PathArg
+
+LARGEST_FILE = 20_000_000  # bytes
+
+
+@dataclass(frozen=True)
+class Description:
+    """It needs neither its file nor MuJoCo any more.
+
+    Attributes:
+        path: where it was read from. Meshes are looked for from there.
+        sha256: of that file, to know it again under another name.
+        urdf: the file's text, or for an MJCF file the same robot as a URDF.
+        mjcf: the text of an MJCF file, with the files that it includes.
+        gravity: free fall in the frame of the root link, in m/s².
+    """
+
+    path: str
+    sha256: str
+    urdf: str
+    mjcf: str | None
+    gravity: tuple[float, ...]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+def read_description(path: PathArg, gravity: Sequence[float] | None = None) -> Description:
+    """`gravity` is by default an MJCF file's own, or (0, 0, -9.81)."""
+    if gravity is not None and (np.shape(gravity) != (3,) or not np.isfinite(gravity).all()):
+        raise InputError(f"gravity must be three finite numbers, such as (0, 0, -9.81), not {gravity}")
+    try:
+        if Path(path).stat().st_size > LARGEST_FILE:
+            raise InputError(f"it is larger than {LARGEST_FILE // 10**6} MB")
+        contents, place = Path(path).read_bytes(), Path(path).absolute()
+        document = minidom.parseString(contents)
+        tags = [element.tagName for element in document.getElementsByTagName("*")]
+        if any(tag.startswith("xacro:") for tag in tags) or place.suffix == ".xacro":
+            raise InputError(f"it holds xacro macros. Expand them first: xacro {path} > expanded.urdf")
+        if tags[0] not in ("robot", "mujoco"):
+            raise InputError(f"it starts with <{tags[0]}>, and not with <robot> or <mujoco>")
+        urdf, mjcf, own = (
+            read_mjcf(place, document) if tags[0] == "mujoco" else (document.toxml(), None, None)
+        )
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except (ExpatError, ValueError, LookupError, RecursionError) as error:
+        raise InputError(f"cannot use {path} as a URDF or MJCF: {error}") from error
+    downward = tuple(map(float, (own or DOWNWARD) if gravity is None else gravity))
+    return Description(str(place), hashlib.sha256(contents).hexdigest(), urdf, mjcf, downward)

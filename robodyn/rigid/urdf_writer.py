@@ -1,0 +1,72 @@
+"""A new URDF, element by element."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from robodyn.rigid.chain import Chain
+from robodyn.rigid.inertia import PARAMETER_NAMES, TENSOR_ENTRIES, MassProperties
+
+NO_LIMITS = {"lower": -math.inf, "upper": math.inf, "effort": math.inf, "velocity": math.inf}
+
+
+def attribute_text(value: Any) -> str:
+    return value if isinstance(value, str) else " ".join(f"{number + 0.0:.12g}" for number in np.ravel(value))
+
+
+def add(parent: Element, tag: str, /, **attributes: Any) -> Element:
+    return SubElement(parent, tag, {name: attribute_text(value) for name, value in attributes.items()})
+
+
+def add_origin(parent: Element, pose: np.ndarray) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # at a right angle of pitch, any of the equivalent angles will do
+        add(parent, "origin", xyz=pose[:3, 3], rpy=Rotation.from_matrix(pose[:3, :3]).as_euler("xyz"))
+
+
+def add_joint(robot: Element, name: str, kind: str, parent: str, child: str, pose: np.ndarray) -> Element:
+    joint = add(robot, "joint", name=name, type=kind)
+    add(joint, "parent", link=parent)
+    add(joint, "child", link=child)
+    add_origin(joint, pose)
+    return joint
+
+
+def inertial_fields(body: MassProperties) -> dict[str, dict[str, Any]]:
+    """The elements of an <inertial>, with their attributes."""
+    return {
+        "origin": {"xyz": body.center, "rpy": np.zeros(3)},
+        "mass": {"value": body.mass},
+        "inertia": dict(zip(PARAMETER_NAMES[4:], body.inertia[TENSOR_ENTRIES], strict=True)),
+    }
+
+
+def pose_of(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
+    return np.r_[np.c_[rotation, translation], [[0, 0, 0, 1]]]
+
+
+def text_of(robot: Element) -> str:
+    ElementTree.indent(robot)
+    return ElementTree.tostring(robot, "unicode")
+
+
+def chain_as_urdf(chain: Chain, names: Sequence[str]) -> str:
+    """The geometry alone, with a link for each named joint."""
+    robot, links = Element("robot", name="robot"), [*(f"{name}_link" for name in names), "base"]
+    add(robot, "link", name=links[-1])
+    for link in chain.order:
+        pose = pose_of(*(each[link].numpy(force=True) for each in (chain.rotation, chain.translation)))
+        kind = "prismatic" if chain.prismatic[link] else "revolute"
+        joint = add_joint(robot, names[link], kind, links[chain.parents[link]], links[link], pose)
+        add(joint, "axis", xyz=(0, 0, 1))
+        add(joint, "limit", **NO_LIMITS)
+        for mimic in (mimic for mimic in chain.mimics if mimic.link == link):
+            add(joint, "mimic", joint=names[mimic.leader], multiplier=mimic.multiplier, offset=mimic.offset)
+        add(robot, "link", name=links[link])
+    return text_of(robot)
