@@ -21,6 +21,7 @@ from tasks import wam
 from torch import Tensor, nn
 
 import robodyn
+from robodyn.models.predictor import Predictor
 
 ROWS, ROUNDS = 4096, 15
 GP_ROWS = 3000
@@ -92,7 +93,7 @@ def latency(name: str, call: Callable[[int], object]) -> None:
 
 def arithmetic(model: robodyn.InverseDynamics, device: str) -> Callable[[], object]:
     """One large matrix product with as many multiplications as the model's predictors have for ROWS rows."""
-    predictors = model.core.predictors
+    predictors = [module for module in model.modules() if isinstance(module, Predictor)]
     side = round(sum(int(dense.weight.count_nonzero()) for each in predictors for dense in each.dense) ** 0.5)
     left, right, out = (torch.randn(rows, side, device=device) for rows in (ROWS, side, ROWS))
     return lambda: torch.mm(left, right, out=out)

@@ -232,7 +232,7 @@ def test_predictions_in_another_thread_never_see_half_an_update(device):
         started.set()
         assert updated.wait(60)
 
-    next(iter(model.core.predictors)).register_forward_hook(pause)
+    model.core.term_sum.predictors[0].register_forward_hook(pause)
     with ThreadPoolExecutor(1) as pool:
         during = pool.submit(model.predict, *state)
         assert started.wait(60)

@@ -176,8 +176,8 @@ class Monitor:
     def _judge(
         self, delay: float, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray, tau: np.ndarray
     ) -> tuple[list[str], Judged]:
-        mean, std, epistemic_std, _, novelties = self._predict.everything(q, qd, qdd)
-        error, novelty, risk, found = tau - mean, float(novelties[0]), np.zeros(self._joints), []
+        (mean, std, epistemic_std, _), novelty = self._predict.everything(q, qd, qdd)
+        error, risk, found = tau - mean, np.zeros(self._joints), []
         if novelty > 1 and not np.count_nonzero(np.abs((qd, qdd)) > self._rest_bounds):
             novelty = min(novelty, self._novelty_of_rest(q))
         if self._novelty.add(novelty) >= ENOUGH_EVIDENCE:
@@ -196,7 +196,7 @@ class Monitor:
     def _novelty_of_rest(self, q: np.ndarray) -> float:
         if np.count_nonzero(np.abs(q - self._parked[0]) > self._known.resolution):
             scores = self._known.novelty(
-                q[None], lambda *rows: self._predict.everything(*np.vstack(rows))[4, :1]
+                q[None], lambda *rows: np.array([self._predict.everything(*np.vstack(rows))[1]])
             )
             self._parked = q.copy(), float(scores[0])
         return self._parked[1]

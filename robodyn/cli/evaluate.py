@@ -6,9 +6,11 @@ from pathlib import Path
 
 import click
 
+from robodyn.cli.forward_options import dt_option, open_model
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import device_option, json_option, logs_argument, model_argument, report_subject
 from robodyn.cli.outputs import check_output, report_option
+from robodyn.errors import InputError
 
 PLOTTED_ROWS = 2000
 
@@ -20,6 +22,7 @@ PLOTTED_ROWS = 2000
     "--plot", type=click.Path(dir_okay=False), help=f"Draw the first {PLOTTED_ROWS} rows: .png, .pdf or .svg."
 )
 @report_option
+@dt_option
 @device_option
 @json_option
 @log_options
@@ -28,16 +31,28 @@ def evaluate(
     logs: tuple[str, ...],
     plot: str | None,
     report: str | None,
+    dt: float | None,
     device: str,
     as_json: bool,
     read: Reader,
 ) -> None:
-    """Score MODEL on LOGS, per joint. Use logs that it was not fitted on."""
-    import robodyn
+    """Score MODEL on LOGS, per joint. Use logs that it was not fitted on.
+
+    With --dt, it scores forecasts of the motion from the logged efforts, against the horizon. So it does for
+    the file of a forward model, whose LOGS are .npz files with `states`, `actions` and `next_states`.
+    """
+    from robodyn.forward.dynamics import ForwardDynamics
+    from robodyn.forward.transitions import read_transitions
 
     for written in (plot, report):
         check_output(written, [model_file, *logs])
-    model = robodyn.load(model_file, device=device)
+    model = open_model(model_file, dt, device)
+    if isinstance(model, ForwardDynamics):
+        if plot or report:
+            raise InputError("--plot and --report show efforts, which a forward model does not predict")
+        forecasts = model.evaluate(*read_transitions(*logs)) if dt is None else model.evaluate(read(*logs))
+        click.echo(json.dumps(asdict(forecasts)) if as_json else forecasts)
+        return
     log = model.prepare(read(*logs))
     metrics = model.evaluate(log)
     if plot is not None:

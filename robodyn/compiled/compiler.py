@@ -6,6 +6,8 @@ import os
 import platform
 import shlex
 import subprocess
+from collections.abc import Callable
+from pathlib import Path
 
 import platformdirs
 import torch
@@ -19,25 +21,36 @@ _TARGETS = {
     "AVX512": (["-mavx512f", "-mavx512dq", "-mfma", "-mprefer-vector-width=512"], 16),
     "AVX2": (["-mavx2", "-mfma"], 8),
 }
-_NO_TRAPS = ["-fno-math-errno", "-fno-trapping-math"]  # or loops with a root or a choice stay scalar
+# With traps, loops with a root or a choice stay scalar.
+_OPTIMISE = ["-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math"]
 _FLAGS, LANES = _TARGETS.get(torch.backends.cpu.get_cpu_capability(), ([], 4))
 
 
 def load_library(source: str) -> ctypes.CDLL:
     """Raises an InputError that says what is missing, if the source cannot be compiled here."""
     compiler = os.environ.get("CC") or "cc"
-    command = [*shlex.split(compiler), "-O2", *_NO_TRAPS, "-shared", "-fPIC", *_FLAGS, "-x", "c", "-"]
-    digest = hashlib.sha256(repr((command, platform.machine(), source)).encode()).hexdigest()
+    command = [*shlex.split(compiler), *_OPTIMISE, "-shared", "-fPIC", *_FLAGS, "-x", "c", "-"]
+
+    def build(path: Path) -> None:
+        subprocess.run(
+            [*command, "-o", str(path), "-lm"], input=source, text=True, capture_output=True, check=True
+        )
+
     try:
-        path = platformdirs.user_cache_path("robodyn", ensure_exists=True) / f"{digest[:32]}.so"
-        if not path.exists():
-            with atomic_path(path) as scratch:
-                arguments = [*command, "-o", str(scratch), "-lm"]
-                subprocess.run(arguments, input=source, text=True, capture_output=True, check=True)
-        return ctypes.CDLL(str(path))
+        return ctypes.CDLL(str(cached((command, platform.machine(), source), ".so", build)))
     except (OSError, InputError, subprocess.CalledProcessError) as error:
         reason = (getattr(error, "stderr", None) or str(error.__cause__ or error)).strip()[:300]
         raise InputError(
             f"compiling the model with {compiler!r} failed ({reason}). It needs GCC or Clang, as `cc` or "
             "named by the variable CC (on Debian and Ubuntu: apt install gcc), and a writable cache folder"
         ) from error
+
+
+def cached(recipe: tuple, suffix: str, build: Callable[[Path], object]) -> Path:
+    """The file in the user's cache that `build` writes, or wrote earlier for the same recipe."""
+    name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]
+    path = platformdirs.user_cache_path("robodyn", ensure_exists=True) / f"{name}{suffix}"
+    if not path.exists():
+        with atomic_path(path) as scratch:
+            build(scratch)
+    return path

@@ -1,48 +1,36 @@
-"""Running torch code on CasADi's symbols, so that every back end shares one statement of the model.
+"""Running torch code on symbols, so that every back end shares one statement of a model.
 
-A traced tensor holds the numbers of its entries' expressions. Whatever only moves entries around is left to
-torch, views and in-place operations included, so only arithmetic needs a rule here. A call that no rule takes
-exactly as it is written raises NotImplementedError, because a guess would give wrong C.
+A traced tensor holds the numbers of its entries' nodes in a graph: as floats, or as integers if the entries
+are truth values. Whatever only moves entries around is left to torch, views included, so only arithmetic
+needs a rule. A call that no rule takes exactly as it is written raises NotImplementedError: a guess would
+give wrong C.
 """
 
 import inspect
-import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import Any
 
-import casadi
 import numpy as np
 import torch
-from casadi import SX
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# Each rule's parameters are the arguments that it understands, under torch's names.
-_ELEMENTWISE: dict[str, Callable] = {
-    **{
-        name: partial(lambda function, a, /: function(a), getattr(casadi, name))
-        for name in ("sin", "cos", "tanh", "exp", "log", "sqrt", "sign")
-    },
-    "add": lambda a, b, /: a + b,
-    "sub": lambda a, b, /: a - b,
-    "mul": lambda a, b, /: a * b,
-    "div": lambda a, b, /: a / b,
-    "pow": lambda a, b, /: a**b,
-    "rdiv": lambda a, b, /: b / a,
-    "rsub": lambda a, b, /: b - a,
-    "neg": lambda a, /: -a,
-    "square": lambda a, /: a * a,
-    "reciprocal": lambda a, /: 1 / a,
-    "addcmul": lambda a, b, c, /: a + b * c,
-    "clamp": lambda a, /, min, max: casadi.fmin(casadi.fmax(a, min), max),
-}
-# Number 0 is the constant zero, so padding with zeros and `zeros_like` are moves too.
+from robodyn.compiled.graph import OPERATIONS, Graph
+from robodyn.compiled.rules import RULES
+
+# Node 0 is the constant zero, so whatever fills in zeros is a move too.
 _MOVES = {
-    *("get", "getitem", "len", "dim", "permute", "transpose", "contiguous", "clone", "detach"),
-    *("view", "reshape", "flatten", "unflatten", "unsqueeze", "expand", "expand_as"),
-    *("cat", "stack", "unbind", "split", "select", "pad", "zeros_like"),
+    *("get", "len", "dim", "size", "numel", "getitem", "select", "narrow", "index_select", "gather"),
+    *("permute", "transpose", "movedim", "flip", "roll", "contiguous", "clone", "diagonal"),
+    *("view", "view_as", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"),
+    *("expand", "expand_as", "repeat", "repeat_interleave", "cat", "stack", "unbind", "split", "chunk"),
+    *("pad", "zeros_like", "new_zeros", "diag", "diag_embed", "triu", "tril"),
 }
+_COMPARISONS = {"lt", "le", "eq"}
+_OPERANDS = {"where": 3} | dict.fromkeys(["add", "sub", "mul", "div", "atan2", "minimum", "maximum"], 2)
+_OPERANDS |= dict.fromkeys(_COMPARISONS, 2)
+_signature = cache(inspect.signature)
 
 
 class _Traced(Tensor):
@@ -50,109 +38,124 @@ class _Traced(Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Every move ends up here, and so does whatever is called outside `with tracer:`."""
         name, kwargs = func.__name__.strip("_"), kwargs or {}
-        options = [*args[1 + (name == "expand_as") :], *kwargs.values()]
-        if name not in _MOVES or "out" in kwargs or kwargs.get("value") or not all(map(_is_fixed, options)):
+        options = [*args[1 + name.endswith("_as") :], *kwargs.values()]
+        fills = kwargs.get("value") or (name == "pad" and any(args[3:]))
+        if name not in _MOVES or "out" in kwargs or fills or _holds(options, _Traced | torch.dtype):
             raise _refusal(func)
         return super().__torch_function__(func, types, args, kwargs)
 
 
-def _is_fixed(option: Any) -> bool:
-    """Whether a move's index or size is known while tracing, and leaves the type alone."""
-    if isinstance(option, slice):
-        option = option.start, option.stop, option.step
-    if isinstance(option, list | tuple):
-        return all(map(_is_fixed, option))
-    return not isinstance(option, _Traced | torch.dtype)
-
-
-def _refusal(func: Callable) -> NotImplementedError:
-    return NotImplementedError(f"no rule traces {func.__name__} with these arguments")
-
-
 class Tracer(TorchFunctionMode):
-    """Make `symbols`, compute with them inside `with tracer:`, and ask for the results' `expression`."""
+    """Make `symbols`, compute with them inside `with tracer:`, and ask for the results' `nodes`."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._columns, self._starts = [SX.zeros(1)], [0, 1]  # the number of each column's first expression
+        self.graph = Graph()
 
-    def symbols(self, name: str, *shape: int) -> Tensor:
-        return self._traced(SX.sym(name, math.prod(shape)), shape)
+    def symbols(self, kind: str, *shape: int) -> Tensor:
+        """Of the kind "weight" or "input"."""
+        return _traced(self.graph.symbols(kind, int(np.prod(shape))).reshape(shape))
 
-    def expression(self, *tensors: Tensor | float) -> SX:
-        """All their entries as one column, in row-major order."""
-        numbers = np.concatenate([np.ravel(self._numbers(values).tolist()) for values in tensors]).astype(int)
-        used, place = np.unique(np.searchsorted(self._starts, numbers, "right") - 1, return_inverse=True)
-        starts = np.array(self._starts)
-        shifts = starts[used + 1] - np.cumsum(starts[used + 1] - starts[used])
-        return casadi.vertcat(*(self._columns[i] for i in used))[(numbers - shifts[place]).tolist(), 0]
+    def nodes(self, values: Tensor | float) -> np.ndarray:
+        """The number of each entry's node."""
+        if isinstance(values, _Traced):
+            return values.as_subclass(Tensor).numpy().astype(np.int64)
+        constants = values.detach().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
+        numbers = [self.graph.constant(value) for value in constants.ravel().tolist()]
+        return np.array(numbers, np.int64).reshape(constants.shape)
+
+    def traced(self, values: Tensor | float) -> Tensor:
+        """Constants as a traced tensor."""
+        return values if isinstance(values, _Traced) else _traced(self.nodes(values), _is_truth(values))
 
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        name, kwargs = func.__name__.strip("_"), kwargs or {}
-        if _Traced not in types:
+        name, kwargs = func.__name__.strip("_"), dict(kwargs or {})
+        if not _holds([*args, *kwargs.values()], _Traced):
             return func(*args, **kwargs)
-        if name in _MOVES and args:
-            first = args[0]
-            first = (
-                list(map(self._numbered, first)) if isinstance(first, list | tuple) else self._numbered(first)
-            )
-            return func(first, *args[1:], **kwargs)
-        others: dict[str, Callable] = {"matmul": self._product, "sum": self._sum, "mean": self._mean}
-        try:
-            rule = _ELEMENTWISE.get(name) or others[name]
-            operands = inspect.signature(rule).bind(*args, **kwargs).args
-        except (KeyError, TypeError):
-            raise _refusal(func) from None
-        in_place = func.__name__ == f"{name}_"
-        if any(operand is None for operand in operands) or (in_place and not isinstance(args[0], _Traced)):
+        if not args:
             raise _refusal(func)
-        result = rule(*operands) if name in others else self._elementwise(rule, *operands)
-        if in_place:
-            self._numbers(args[0]).copy_(self._numbers(result))
-        return args[0] if in_place else result
+        first = args[0]
+        if name in _MOVES:
+            first = list(map(self.traced, first)) if isinstance(first, list | tuple) else self.traced(first)
+            return func(first, *args[1:], **kwargs)
+        if name in ("to", "type_as") and len(args) == 2 and not kwargs and _is_real(args[1]):
+            return first if _is_real(first) else _traced(self.nodes(first))
+        if name == "setitem":
+            return self._write(func, first, args[1], args[2])
+        in_place = kwargs.pop("inplace", False) or func.__name__ == f"{name}_"
+        result = self._computed(func, name, args, kwargs)
+        return self._write(func, first, ..., result) if in_place else result
 
-    def _elementwise(self, function: Callable, *operands: Tensor | float) -> Tensor:
-        spread = torch.broadcast_tensors(*map(self._numbers, operands))
-        columns = (self.expression(numbers.as_subclass(_Traced)) for numbers in spread)
-        return self._traced(function(*columns), spread[0].shape)
+    def _computed(self, func: Callable, name: str, args: tuple, kwargs: dict) -> Any:
+        if name in RULES:
+            kwargs = {key: value for key, value in kwargs.items() if (key, value is None) != ("out", True)}
+            try:
+                _signature(RULES[name]).bind(*args, **kwargs)
+            except TypeError:
+                raise _refusal(func) from None
+            with self:
+                return RULES[name](*args, **kwargs)
+        if name == "matmul" and not kwargs:
+            return _traced(self._product(*map(self.nodes, args)))
+        is_logic = name == "add" and all(map(_is_truth, args))
+        if name not in OPERATIONS or kwargs or len(args) != _OPERANDS.get(name, 1) or is_logic:
+            raise _refusal(func)
+        if func.__qualname__.endswith(("TensorBase.where", "Tensor.where")):  # a.where(condition, b)
+            args = args[1], args[0], args[2]
+        operands = np.broadcast_arrays(*map(self.nodes, args))
+        entries = zip(*(operand.ravel().tolist() for operand in operands), strict=True)
+        numbers = np.reshape([self.graph.apply(name, *each) for each in entries], operands[0].shape)
+        return _traced(numbers, name in _COMPARISONS or all(map(_is_truth, args[name == "where" :])))
 
-    def _product(self, left: Tensor, right: Tensor, /) -> Tensor:
-        left, right = self._numbered(left), self._numbered(right)
-        if min(left.ndim, right.ndim) < 2 or left.shape[-1] != right.shape[-2]:
-            raise _refusal(torch.matmul)
-        batch, inner = np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-1]
-        pairs = zip(
-            *(m.expand(*batch, -1, -1).reshape(-1, *m.shape[-2:]) for m in (left, right)), strict=True
-        )
-        # CasADi's matrices are column-major, so each of these is the transpose.
-        products = [
-            casadi.vec(self.expression(b).reshape((-1, inner)) @ self.expression(a).reshape((inner, -1)))
-            for a, b in pairs
-        ]
-        return self._traced(casadi.vertcat(*products), (*batch, left.shape[-2], right.shape[-1]))
+    def _write(self, func: Callable, target: Tensor, index: Any, values: Tensor | float) -> Tensor:
+        if not isinstance(target, _Traced) or _holds(index, _Traced) or _is_truth(target) > _is_truth(values):
+            raise _refusal(func)
+        numbers = target.as_subclass(Tensor)
+        numbers[index] = torch.from_numpy(self.nodes(values)).to(numbers)
+        return target
 
-    def _sum(self, values: Tensor, /, dim: int, keepdim: bool = False) -> Tensor:
-        if not isinstance(dim, int):
-            raise _refusal(torch.sum)
-        total = self._elementwise(lambda *terms: sum(terms), *values.unbind(dim))
-        return total.unsqueeze(dim) if keepdim else total
+    def _product(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        if right.ndim == 1:
+            return self._product(left, right[:, None])[..., 0]
+        if left.ndim == 1:
+            return self._product(left[None], right)[..., 0, :]
+        if left.shape[-1] != right.shape[-2]:
+            raise RuntimeError(f"cannot multiply matrices of the shapes {left.shape} and {right.shape}")
+        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        result = np.zeros((*batch, left.shape[-2], right.shape[-1]), np.int64)
+        left, right = (np.broadcast_to(m, (*batch, *m.shape[-2:])) for m in (left, right))
+        for index in np.ndindex(batch):
+            matrix, vectors, columns = left[index], right[index].T, result[index].T
+            if any(map(self.graph.varies.__getitem__, matrix.ravel().tolist())):  # then the right may not
+                matrix, vectors, columns = vectors, matrix, columns.T
+            for vector, column in zip(vectors, columns, strict=True):
+                column[:] = self.graph.product(matrix, vector)
+        return result
 
-    def _mean(self, values: Tensor, /, dim: int, keepdim: bool = False) -> Tensor:
-        return self._elementwise(_ELEMENTWISE["div"], self._sum(values, dim, keepdim), values.shape[dim])
 
-    def _numbers(self, values: Tensor | float) -> Tensor:
-        return self._numbered(values).as_subclass(Tensor)
+def _traced(numbers: np.ndarray, truth: bool = False) -> Tensor:
+    return torch.from_numpy(np.array(numbers, np.int64 if truth else np.float64)).as_subclass(_Traced)
 
-    def _numbered(self, values: Tensor | float) -> Tensor:
-        if isinstance(values, _Traced):
-            return values
-        constants = torch.as_tensor(values, dtype=torch.float64)
-        return self._traced(SX(casadi.DM(constants.flatten().tolist())), constants.shape)
 
-    def _traced(self, column: SX, shape: tuple[int, ...]) -> Tensor:
-        self._columns.append(casadi.densify(column))
-        self._starts.append(self._starts[-1] + column.numel())
-        numbers = torch.arange(self._starts[-2], self._starts[-1], dtype=torch.float64)
-        return numbers.view(shape).as_subclass(_Traced)
+def _is_truth(values: Any) -> bool:
+    if isinstance(values, Tensor):
+        return values.dtype == (torch.int64 if isinstance(values, _Traced) else torch.bool)
+    return isinstance(values, bool)
+
+
+def _is_real(values: Any) -> bool:
+    return isinstance(values, _Traced) and not _is_truth(values)
+
+
+def _holds(value: Any, kind: Any) -> bool:
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
+    if isinstance(value, list | tuple):
+        return any(_holds(each, kind) for each in value)
+    return isinstance(value, kind)
+
+
+def _refusal(func: Callable) -> NotImplementedError:
+    return NotImplementedError(f"no rule traces {func.__name__} with these arguments")

@@ -7,7 +7,9 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.prediction import Array
 from robodyn.control.acceleration import per_joint, require_actuated
 from robodyn.errors import InputError
+from robodyn.models.compiled_prediction import compiled_row, compiled_rows
 from robodyn.models.inverse import InverseDynamics
+from robodyn.models.rows import Rows
 
 
 class ComputedTorque(nn.Module):
@@ -59,17 +61,22 @@ class ComputedTorque(nn.Module):
         the device: if the feed-forward or the feedback comes out as NaN or infinite, it is left out.
         """
         given = {"q": q, "qd": qd, "q_ref": q_ref, "qd_ref": qd_ref, "qdd_ref": qdd_ref}
-        q, qd, q_ref, qd_ref, qdd_ref = signals = [as_tensor(*pair, self.kp) for pair in given.items()]
-        if q.shape[-1:] != self.kp.shape or any(signal.shape != q.shape for signal in signals):
+        kp = self.kp
+        if (row := compiled_row(self, ComputedTorque._command, kp, [*given.values()])) is not None:
+            return row
+        signals = [as_tensor(*pair, kp) for pair in given.items()]
+        if signals[0].shape[-1:] != kp.shape or any(signal.shape != signals[0].shape for signal in signals):
             shapes = ", ".join(str(tuple(signal.shape)) for signal in signals)
             raise InputError(f"all five must have one shape, (..., {len(self.kp)} joints), and have {shapes}")
-        ahead = q_ref + self.lead * qd_ref + self.lead**2 / 2 * qdd_ref, qd_ref + self.lead * qdd_ref
-        effort = self.model.predict(*ahead, qdd_ref)
-        gain = (
-            (1 + effort.std / (self.tolerance * self.kp)).nan_to_num(self.max_gain).clamp_max(self.max_gain)
-        )
-        feedback = gain * self.kp * (q_ref - q) + gain.sqrt() * self.kd * (qd_ref - qd)
-        command = effort.mean.nan_to_num(0, 0, 0) + feedback.nan_to_num(0, 0, 0)
-        command = command.clamp(-self.effort_limits, self.effort_limits)
+        (command,) = compiled_rows(self, ComputedTorque._command, signals) or self._command(*signals)
         tensors = any(isinstance(values, Tensor) for values in given.values())
-        return command if tensors else command.cpu().double().numpy()
+        return command if tensors else command.numpy(force=True).astype(float)
+
+    def _command(self, q: Tensor, qd: Tensor, q_ref: Tensor, qd_ref: Tensor, qdd_ref: Tensor) -> list[Tensor]:
+        ahead = q_ref + self.lead * qd_ref + self.lead**2 / 2 * qdd_ref, qd_ref + self.lead * qdd_ref
+        effort = self.model.core(Rows(*(signal.reshape(-1, len(self.kp)) for signal in (*ahead, qdd_ref))))
+        mean, std = effort.mean.reshape(q.shape), effort.std.reshape(q.shape)
+        gain = (1 + std / (self.tolerance * self.kp)).nan_to_num(self.max_gain).clamp_max(self.max_gain)
+        feedback = gain * self.kp * (q_ref - q) + gain.sqrt() * self.kd * (qd_ref - qd)
+        command = mean.nan_to_num(0, 0, 0) + feedback.nan_to_num(0, 0, 0)
+        return [command.clamp(-self.effort_limits, self.effort_limits)]

@@ -1,11 +1,15 @@
-"""The model as one C99 file and its header."""
+"""A model as one C99 file and its header."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from robodyn.compiled.c_source import Trace, c_program
+from robodyn.compiled.modules import trace
+from robodyn.deploy.forward_step import traced_step
 from robodyn.errors import InputError
-from robodyn.models.compiled_prediction.source import c_source, packed_weights
+from robodyn.forward.dynamics import ForwardDynamics
+from robodyn.models.compiled_prediction import MOMENTS, moments_and_ratio, row_function
 from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.storage.atomic import atomic_path
 
@@ -20,7 +24,40 @@ HEADER = """{first_line}
 extern "C" {{
 #endif
 
-#define {NAME}_JOINTS {joints}
+{interface}
+#ifdef __cplusplus
+}}
+#endif
+#endif
+"""
+
+SOURCE = """{first_line}
+#include "{header}"
+
+{program}
+static const float weights[] = {{
+{weights}
+}};
+
+static void copy(float *to, const float *from, int count)
+{{
+    for (int i = 0; i < count; i++) to[i] = from[i];
+}}
+
+/* By their bits, because -ffast-math would drop isfinite. */
+static int any_not_finite(const float *values, int count)
+{{
+    int found = 0;
+    for (int i = 0; i < count; i++) {{
+        const float_bits each = {{values[i]}};
+        found |= (each.bits & 0x7f800000) == 0x7f800000;
+    }}
+    return found;
+}}
+
+{definitions}"""
+
+INVERSE_INTERFACE = """#define {NAME}_JOINTS {joints}
 
 /* Each joint's effort is a Student-t with this mean and std, and {name}_dof degrees of freedom. */
 typedef struct {{
@@ -38,63 +75,79 @@ extern const float {name}_dof[{NAME}_JOINTS];
 /* q, qd and qdd hold {NAME}_JOINTS numbers each, in rad or m and seconds. Returns 0, or 1 if the
    prediction is not finite. It allocates nothing and keeps no state, so any thread may call it. */
 int {name}_predict(const float *q, const float *qd, const float *qdd, {name}_prediction *prediction);
-
-#ifdef __cplusplus
-}}
-#endif
-#endif
 """
 
-SOURCE = """{first_line}
-#include "{header}"
-
-{prediction}
-static const float weights[] = {{
-{weights}
-}};
-
-const char *const {name}_joint_names[] = {{{joint_names}}};
+INVERSE_DEFINITIONS = """const char *const {name}_joint_names[] = {{{joint_names}}};
 const char *const {name}_effort_units[] = {{{units}}};
 const float {name}_dof[] = {{{dof}}};
 
 int {name}_predict(const float *q, const float *qd, const float *qdd, {name}_prediction *prediction)
 {{
-    float moments[RESULTS * JOINTS];
-    const int failures = predict_rows(weights, 1, q, qd, qdd, moments, JOINTS);
-    for (int j = 0; j < JOINTS; j++) {{
-        prediction->mean[j] = moments[j];
-        prediction->std[j] = moments[JOINTS + j];
-        prediction->epistemic_std[j] = moments[2 * JOINTS + j];
-        prediction->aleatoric_std[j] = moments[3 * JOINTS + j];
-    }}
-    prediction->novelty = moments[4 * JOINTS];
-    return failures > 0;
+{body}
+    prediction->novelty = v[7 * {NAME}_JOINTS] / {novelty_threshold};
+    return failed;
+}}
+"""
+
+FORWARD_INTERFACE = """#define {NAME}_STATES {states}
+#define {NAME}_ACTIONS {actions}
+{period}
+/* The distribution of the next state. */
+typedef struct {{
+    float mean[{NAME}_STATES];
+    float std[{NAME}_STATES];
+    float epistemic_std[{NAME}_STATES];
+    float aleatoric_std[{NAME}_STATES];
+}} {name}_prediction;
+
+/* One step. `state` may be prediction->mean. Returns 0, or 1 if the prediction is not finite.
+   It allocates nothing and keeps no state, so any thread may call it. */
+int {name}_step(const float *state, const float *action, {name}_prediction *prediction);
+"""
+
+FORWARD_DEFINITIONS = """\
+int {name}_step(const float *state, const float *action, {name}_prediction *prediction)
+{{
+{body}
+    return failed;
 }}
 """
 
 
-def write_c(model: InverseDynamics, path: Path) -> list[Path]:
-    """The file's name, such as arm.c, gives the functions theirs: `arm_predict`."""
+def write_c(model: InverseDynamics | ForwardDynamics, path: Path) -> list[Path]:
+    """The file's name, such as arm.c, gives the functions theirs: `arm_predict`, or `arm_step`."""
     if not re.fullmatch(r"[A-Za-z][\w.-]*", path.stem, re.ASCII):
         raise InputError(
             f"{path.name} also names the C function: start it with a letter, "
             "and use only A-Z, 0-9, '_', '-' and '.'"
         )
     header, name = path.with_suffix(".h"), re.sub(r"\W", "_", path.stem)
-    core, joints = core_of(model), model.joints
-    weights = packed_weights(core, lanes=1)
-    fields = {
-        "first_line": FIRST_LINE,
-        "name": name,
-        "NAME": name.upper(),
-        "header": header.name,
-        "joints": len(joints),
-        "prediction": c_source(core.spec, lanes=1, linkage="static"),
-        "weights": "\n".join(f"    {_floats(weights[at : at + 6])}," for at in range(0, len(weights), 6)),
-        "joint_names": ", ".join(map(_literal, joints.names)),
-        "units": ", ".join(map(_literal, joints.effort_units)),
-        "dof": _floats(core.dof),
-    }
+    if isinstance(model, ForwardDynamics):
+        traced, templates = traced_step(model), (FORWARD_INTERFACE, FORWARD_DEFINITIONS)
+        dt = getattr(model, "dt", None)
+        fields = {
+            "states": model.state_size,
+            "actions": model.action_size,
+            "period": "" if dt is None else f"#define {name.upper()}_DT {dt!r} /* seconds per step */\n",
+            "body": _body(traced, ["state", "action"]),
+        }
+    else:
+        core, joints, templates = core_of(model), model.joints, (INVERSE_INTERFACE, INVERSE_DEFINITIONS)
+        traced = trace(core, row_function(moments_and_ratio, len(joints)), frozen=True)
+        fields = {
+            "joints": len(joints),
+            "joint_names": ", ".join(map(_literal, joints.names)),
+            "units": ", ".join(map(_literal, joints.effort_units)),
+            "dof": _floats(core.dof),
+            "novelty_threshold": _floats([core.baseline.novelty_threshold]),
+            "body": _body(traced, ["q", "qd", "qdd"]),
+        }
+    program = c_program(traced, lanes=1)
+    weights = program.constants[program.table_index]
+    fields |= {"first_line": FIRST_LINE, "name": name, "NAME": name.upper(), "header": header.name}
+    fields["interface"], fields["definitions"] = (template.format(**fields) for template in templates)
+    fields["program"] = program.source
+    fields["weights"] = "\n".join(f"    {_floats(weights[at : at + 6])}," for at in range(0, len(weights), 6))
     with atomic_path(path) as source_scratch, atomic_path(header) as header_scratch:
         for target, scratch, text in ((path, source_scratch, SOURCE), (header, header_scratch, HEADER)):
             if target.exists() and not target.read_bytes().startswith(MARK.encode()):
@@ -105,8 +158,20 @@ def write_c(model: InverseDynamics, path: Path) -> list[Path]:
     return [path, header]
 
 
+def _body(traced: Trace, arguments: list[str]) -> str:
+    """Copy the arguments in, compute, and copy the MOMENTS out."""
+    lines, place, size = ["float v[PLACES];"], 0, traced.outputs[0].size
+    for argument, nodes in zip(arguments, traced.inputs, strict=True):
+        lines.append(f"copy(v + {place}, {argument}, {nodes.size});")
+        place += nodes.size
+    lines += ["step(weights, v);", f"const int failed = any_not_finite(v + {place}, {2 * size});"]
+    lines += [f"copy(prediction->{name}, v + {place + i * size}, {size});" for i, name in enumerate(MOMENTS)]
+    return "\n".join(f"    {line}" for line in lines)
+
+
 def _floats(values: Iterable[float]) -> str:
-    return ", ".join(f"{value:.8e}f" for value in values)
+    texts = ", ".join(f"{value:.8e}f" for value in values)
+    return texts.replace("inff", "INFINITY").replace("nanf", "NAN")
 
 
 def _literal(text: str) -> str:

@@ -1,26 +1,36 @@
 """`robodyn.export`: a model for programs that have no torch."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from robodyn.deploy.c_export import write_c
 from robodyn.deploy.casadi_export import write_casadi
 from robodyn.deploy.description_export import write_description
 from robodyn.deploy.onnx_export import write_onnx
 from robodyn.errors import InputError
+from robodyn.forward.dynamics import ForwardDynamics
 from robodyn.models.inverse import InverseDynamics
 from robodyn.storage.atomic import PathArg
 
-WRITERS = {".c": write_c, ".onnx": write_onnx, ".casadi": write_casadi}
+WRITERS: dict[str, Callable[[Any, Path], list[Path]]] = {
+    ".c": write_c,
+    ".onnx": write_onnx,
+    ".casadi": write_casadi,
+}
 WRITERS |= {".urdf": write_description, ".xml": write_description}
 
 
-def export(model: InverseDynamics, path: PathArg) -> list[Path]:
+def export(model: InverseDynamics | ForwardDynamics, path: PathArg) -> list[Path]:
     """Write the model as C (with a header beside it), ONNX or a CasADi function, as the suffix says.
 
-    With .urdf, or .xml for MuJoCo, it writes the model's `mechanism` as a robot description.
+    With .urdf, or .xml for MuJoCo, it writes the model's `mechanism` as a robot description. A forward
+    model can be C or CasADi.
 
     Returns the files written.
     """
     if (suffix := Path(path).suffix.lower()) not in WRITERS:
         raise InputError(f"an export's name must end in {', '.join(WRITERS)}, and {path} does not")
+    if isinstance(model, ForwardDynamics) and suffix not in (".c", ".casadi"):
+        raise InputError(f"a forward model can be exported as .c or .casadi, but not as {suffix}")
     return WRITERS[suffix](model, Path(path))

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from robodyn.errors import InputError
-from robodyn.models.compiled_prediction.trace import MOMENTS
+from robodyn.models.compiled_prediction import MOMENTS, moments
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.models.rows import Rows
 from robodyn.storage.atomic import atomic_path
 
 OPSET = 18
@@ -24,8 +23,7 @@ class _Moments(nn.Module):
         self.core = deepcopy(core_of(model))
 
     def forward(self, q: Tensor, qd: Tensor, qdd: Tensor) -> tuple[Tensor, ...]:
-        prediction = self.core(Rows(q, qd, qdd))
-        return tuple(getattr(prediction, name) for name in MOMENTS)
+        return tuple(moments(self.core, q, qd, qdd))
 
 
 def write_onnx(model: InverseDynamics, path: Path) -> list[Path]:

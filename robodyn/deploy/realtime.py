@@ -1,50 +1,45 @@
 """`robodyn.realtime`: one sample in, mean and standard deviation out, in microseconds."""
 
-import ctypes
+import math
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
+from robodyn.compiled.kernel import CpuKernel
+from robodyn.compiled.modules import compiled
 from robodyn.errors import InputError
-from robodyn.models.compiled_prediction import runner
-from robodyn.models.compiled_prediction.source import packed_weights
-from robodyn.models.compiled_prediction.trace import RESULTS
+from robodyn.models.compiled_prediction import moments_and_ratio, row_function
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.models.spec import ModelSpec
 
 
 class RealtimeStep:
-    """`mean, std = step(q, qd, qdd)`, all (joints,). It has buffers of its own, so make one per thread."""
+    """`mean, std = step(q, qd, qdd)`, all (joints,). Any thread may call it."""
 
-    def __init__(self, spec: ModelSpec, weights: np.ndarray) -> None:
-        self._spec, self._weights, joints = spec, weights, spec.topology.joints
-        self._shape, self._function = (joints,), runner.compiled(spec, lanes=1)
-        self._q, self._qd, self._qdd = state = np.zeros((3, joints), np.float32)
-        self._results = np.zeros((RESULTS, joints), np.float32)
-        addresses = (ctypes.c_void_p(array.ctypes.data) for array in (*state, self._results))
-        self._arguments = ctypes.c_void_p(self._weights.ctypes.data), 1, *addresses, joints
-
-    def __reduce__(self) -> tuple:
-        """A copy needs addresses of its own."""
-        return type(self), (self._spec, self._weights)
+    def __init__(self, kernel: CpuKernel, table: Tensor, novelty_threshold: float) -> None:
+        self._kernel, self._table, self._threshold = kernel, table, novelty_threshold
+        self._joints = kernel.input_sizes[0]
 
     def __call__(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        results = self.everything(q, qd, qdd)
-        return results[0], results[1]
+        outputs, joints = self._outputs(q, qd, qdd), self._joints
+        return outputs[:joints], outputs[joints : 2 * joints]
 
-    def everything(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> np.ndarray:
-        """(RESULTS, joints), for the monitor."""
+    def everything(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> tuple[np.ndarray, float]:
+        """The MOMENTS (4, joints) and the novelty, for the monitor."""
+        outputs = self._outputs(q, qd, qdd)
+        return outputs[:-1].reshape(-1, self._joints), float(outputs[-1]) / self._threshold
+
+    def _outputs(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> np.ndarray:
         try:
-            if not np.shape(q) == np.shape(qd) == np.shape(qdd) == self._shape:
-                raise ValueError(f"they have the shapes {np.shape(q)}, {np.shape(qd)} and {np.shape(qdd)}")
-            self._q[:], self._qd[:], self._qdd[:] = q, qd, qdd
+            if (state := np.array((q, qd, qdd), np.float64)).shape != (3, self._joints):
+                raise ValueError(f"they have the shape {state.shape[1:]}")
         except (TypeError, ValueError) as error:
-            raise InputError(f"q, qd and qdd must each hold {self._shape[0]} numbers: {error}") from error
-        if self._function(*self._arguments):
-            raise InputError(
-                f"there is no finite prediction for q, qd, qdd = {self._q}, {self._qd}, {self._qdd}"
-            )
-        return self._results.astype(np.float64)
+            raise InputError(f"q, qd and qdd must each hold {self._joints} numbers: {error}") from error
+        outputs = self._kernel.row(self._table, state)
+        if not math.isfinite(sum(outputs.tolist())):
+            raise InputError(f"there is no finite prediction for q, qd, qdd = {', '.join(map(str, state))}")
+        return outputs
 
 
 def realtime(model: InverseDynamics) -> RealtimeStep:
@@ -53,4 +48,8 @@ def realtime(model: InverseDynamics) -> RealtimeStep:
     This needs a C compiler. It takes seconds for the first model of a robot, and milliseconds after that.
     """
     core = core_of(model)
-    return RealtimeStep(core.spec, packed_weights(core, lanes=1))
+    kernel, table = compiled(
+        core, row_function(moments_and_ratio, len(model.joints)), torch.device("cpu"), lanes=1
+    )
+    assert isinstance(kernel, CpuKernel)
+    return RealtimeStep(kernel, table, core.baseline.novelty_threshold)

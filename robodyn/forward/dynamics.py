@@ -1,17 +1,37 @@
-"""What every forward model offers."""
+"""What every forward model offers.
+
+A subclass states its step once, in `_step`, as plain torch. Rollouts, feedback and derivatives follow from
+that, and are compiled where no gradient is asked for. For that, `_step` must be traceable:
+
+- It does not branch on a tensor's values, or index by them. Use `torch.where`, `maximum` and `clamp`. Python
+  loops, such as an integrator's substeps, are unrolled.
+- It calls what compiled/tracing.py and compiled/rules.py know: arithmetic, comparisons, the usual functions,
+  `@`, sums, Cholesky factors and triangular solves, and whatever only moves entries. Anything else is refused
+  with a warning that names it, and torch runs the step.
+- Numbers that change with learning are floating-point buffers or parameters, of any submodule. They are read
+  at every call, so they never cause a new compilation. All other attributes are structure: see
+  compiled/modules.py.
+- Whatever depends on those weights alone is computed once a call. A large product of weights with a varying
+  vector, such as a network's layer, becomes a fast loop by itself.
+- Whatever is drawn once per particle comes from `_posterior_sample`, which may use any torch function.
+"""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import zip_longest
 from numbers import Integral
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from robodyn.bayes.arrays import as_tensor, seeded
 from robodyn.bayes.prediction import Array, Prediction, on_host
 from robodyn.errors import InputError
-
-LARGEST = 1e12  # squares of anything smaller fit float32
+from robodyn.evaluation.forecast import HORIZONS, ForecastMetrics, score_forecasts
+from robodyn.forward.stepping import LARGEST, Feedback, linearised_step, run_steps
+from robodyn.forward.transitions import checked_transitions
 
 
 class Step(Protocol):
@@ -43,7 +63,8 @@ class ForwardDynamics(nn.Module):
     def forward(self, state: Array, action: Array) -> Array:
         """The mean next state."""
         states, actions, shape = self._rows(state, action)
-        return as_given(self._mean(states, actions).reshape(shape), state, action)
+        (following,) = run_steps(self, states[None, :, None], actions[None, :, None])
+        return as_given(following.reshape(shape), state, action)
 
     def predict(self, state: Array, action: Array) -> Prediction:
         """The distribution of the next state."""
@@ -63,50 +84,192 @@ class ForwardDynamics(nn.Module):
         would. With `noise`, every step also adds aleatoric noise. A particle that diverges becomes NaN.
         """
         require_counts(particles=particles)
-        plans = as_tensor("actions", actions, self.anchor, LARGEST)
-        if plans.ndim < 2 or plans.shape[-2] == 0:
-            raise InputError(f"actions must be (..., horizon, {self.action_size}), not {tuple(plans.shape)}")
-        start, _, shape = self._rows(state, plans[..., 0, :])
-        plans = plans.expand(*shape[:-1], -1, -1).reshape(len(start), *plans.shape[-2:])
-        generator, horizon = seeded(seed), plans.shape[1]
-        step = self.sample(torch.randn(particles, self.draw_size, generator=generator).to(start))
-        shocks = (
-            torch.randn(horizon, particles, *start.shape, generator=generator).to(start) if noise else None
+        start, plans, _, batch = self._plans(state, actions)
+        generator, (rows, horizon) = seeded(seed), plans.shape[1:3]
+        draws, shocks = torch.randn(particles, self.draw_size, generator=generator).to(start), None
+        if noise:
+            shocks = torch.randn(horizon, particles, rows, self.state_size, generator=generator).to(start)
+            shocks = shocks.permute(1, 2, 0, 3)
+        (states,) = run_steps(self, start, plans, self._posterior_sample(draws), shocks)
+        return as_given(states.reshape(particles, *batch, horizon, self.state_size), state, actions)
+
+    def simulate(
+        self,
+        state: Array,
+        actions: Array,
+        *,
+        draws: Array | None = None,
+        reference: Array | None = None,
+        gains: Array | None = None,
+        low: Array | None = None,
+        high: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """The next states and the applied actions, (..., horizon, size), without aleatoric noise.
+
+        The applied action is clip(actions + gains @ (state − reference), low, high). All leading axes
+        broadcast, so a line search is one call.
+
+        Args:
+            state, actions: (..., state_size) and (..., horizon, action_size).
+            draws: standard normal, (particles, draw_size). With them, both results have the particles in
+                front, each under its own posterior sample. Without them, the mean model runs.
+            reference: (..., horizon, state_size), the planned state *before* each action.
+            gains: (..., horizon, action_size, state_size).
+            low, high: (action_size,).
+        """
+        if (reference is None) != (gains is None):
+            raise InputError("feedback needs both a reference and gains")
+        law = {} if gains is None else {"reference": reference, "gains": gains}
+        start, plans, tracked, batch = self._plans(state, actions, **law)
+        sample = None if draws is None else self._posterior_sample(self._draws(draws))
+        feedback = None
+        if law or low is not None or high is not None:
+            n, m = self.state_size, self.action_size
+            targets, matrices = tracked or [start.new_zeros(1, 1, 1, size) for size in (n, m * n)]
+            bounds = self._bound("low", low, -torch.inf), self._bound("high", high, torch.inf)
+            feedback = Feedback(targets, matrices, *bounds)
+        states, *applied = run_steps(self, start, plans, sample, None, feedback)
+        shape = *([] if sample is None else [len(sample)]), *batch, plans.shape[2]
+        states, taken = (
+            as_given(values.reshape(*shape, values.shape[3]), state, actions)
+            for values in (states, *(applied or [plans.expand(len(states), -1, -1, -1).clone()]))
         )
-        states = unroll(step, start.expand(particles, -1, -1), plans, shocks)
-        diverged = (~(states.abs() < LARGEST)).any(-1, keepdim=True).cumsum(-2) > 0
-        states = states.masked_fill(diverged, torch.nan).reshape(particles, *shape[:-1], horizon, shape[-1])
-        return as_given(states, state, actions)
+        return states, taken
+
+    def linearise(self, state: Array, action: Array) -> tuple[Array, Array, Array]:
+        """The mean next state, and its derivatives A and B by the state and by the action.
+
+        They are (..., state_size), (..., state_size, state_size) and (..., state_size, action_size).
+        """
+        states, actions, shape = self._rows(state, action)
+        following, slopes = linearised_step(self, states, actions)
+        slopes = as_given(slopes.reshape(*shape, slopes.shape[2]), state, action)
+        by_state, by_action = slopes[..., : self.state_size], slopes[..., self.state_size :]
+        return as_given(following.reshape(shape), state, action), by_state, by_action
+
+    def evaluate(
+        self, *transitions: Any, horizons: Sequence[int] = HORIZONS, seed: int = 0
+    ) -> ForecastMetrics:
+        """The error and coverage of rollouts that replay recorded actions, so many steps ahead.
+
+        Give states, actions and next states (rows, size) in the order of time, which the model was not fitted
+        on. A model from `forward_model` also takes a log. Horizons longer than every run are left out.
+        """
+        arrays = [values.numpy() for values in self._transitions(*transitions)]
+        return score_forecasts(self.rollout, arrays, self.state_names, horizons, seeded(seed).initial_seed())
+
+    @property
+    def state_names(self) -> list[str]:
+        return [f"state[{entry}]" for entry in range(self.state_size)]
 
     def sample(self, draws: Tensor) -> Step:
         """The posterior samples that belong to standard normal draws (particles, draw_size)."""
+        sample = self._posterior_sample(self._draws(draws))
+
+        def step(state: Tensor, action: Tensor, noise: Tensor | None = None) -> Tensor:
+            given = {"state": state, "action": action} | ({} if noise is None else {"noise": noise})
+            tails = [(self.state_size,), (self.action_size,), (self.state_size,)]
+            batch = self._broadcast_shape(given, *tails[: len(given)])
+            if any(values.ndim != 3 for values in given.values()) or batch[0] not in (1, len(sample)):
+                raise InputError(f"{' and '.join(given)} must be ({len(sample)} particles, rows, size)")
+            shocks = None if noise is None else noise[:, :, None]
+            return run_steps(self, state[:, :, None], action[:, :, None], sample, shocks)[0][:, :, 0]
+
+        return step
+
+    def _step(
+        self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
+    ) -> Tensor:
+        """The next state, for a state and an action (particles, rows, size).
+
+        Args:
+            sample: (particles, size), from `_posterior_sample`. Without it, the step is the mean one.
+            noise: standard normal and shaped like the state, for the aleatoric spread. It only comes with a
+                sample.
+        """
         raise NotImplementedError
+
+    def _posterior_sample(self, draws: Tensor) -> Tensor:
+        """What `_step` needs of each particle, (particles, size), from draws (particles, draw_size)."""
+        return draws
 
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:
         """For checked tensors (rows, size)."""
         raise NotImplementedError
 
-    def _mean(self, state: Tensor, action: Tensor) -> Tensor:
-        return self._predict(state, action).mean
+    def _transitions(self, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """States, actions and next states of this model's sizes, in float64 on the host."""
+        if len(given) != 3:
+            raise InputError("give the transitions as three arrays: states, actions and next_states")
+        states, actions, next_states = checked_transitions(*given)
+        if (states.shape[1], actions.shape[1]) != (self.state_size, self.action_size):
+            raise InputError(
+                f"the model has states of {self.state_size} and actions of {self.action_size} entries, "
+                f"not {states.shape[1]} and {actions.shape[1]}"
+            )
+        return states, actions, next_states
 
     def _rows(self, state: Array, action: Array) -> tuple[Tensor, Tensor, Sequence[int]]:
         """Both as (rows, size), and the shape of the result."""
-        state, action = (
-            as_tensor(name, values, self.anchor, LARGEST)
-            for name, values in (("state", state), ("action", action))
-        )
-        leading = list(zip(state.shape[-2::-1], action.shape[-2::-1], strict=False))
-        sizes = state.shape[-1:], action.shape[-1:]
-        if sizes != ((self.state_size,), (self.action_size,)) or any(
-            a != b and 1 not in (a, b) for a, b in leading
-        ):
-            raise InputError(
-                f"state and action must be (..., {self.state_size}) and (..., {self.action_size}) with "
-                f"leading axes that broadcast, not {tuple(state.shape)} and {tuple(action.shape)}"
-            )
-        batch = torch.broadcast_shapes(state.shape[:-1], action.shape[:-1])
-        state, action = (a.expand(*batch, -1).reshape(-1, a.shape[-1]) for a in (state, action))
+        given = self._tensors(state=state, action=action)
+        batch = self._broadcast_shape(given, (self.state_size,), (self.action_size,))
+        state, action = (_as_rows(values, batch, 1) for values in given.values())
         return state, action, (*batch, self.state_size)
+
+    def _plans(
+        self, state: Array, actions: Array, **law: Array
+    ) -> tuple[Tensor, Tensor, list[Tensor], Sequence[int]]:
+        """The state, the actions and the law as (1, rows, horizon or 1, size), and their leading axes."""
+        given, n, m = self._tensors(state=state, actions=actions, **law), self.state_size, self.action_size
+        if given["actions"].ndim < 2 or (horizon := given["actions"].shape[-2]) == 0:
+            raise InputError(f"actions must be (..., horizon, {m}), not {tuple(given['actions'].shape)}")
+        tails = [(n,), (horizon, m), (horizon, n), (horizon, m, n)][: len(given)]
+        batch = self._broadcast_shape(given, *tails)
+        start, *timed = (
+            _as_rows(values, batch, len(tail)) for values, tail in zip(given.values(), tails, strict=True)
+        )
+        plans, *tracked = (values.flatten(2)[None] for values in timed)
+        return start[None, :, None], plans, tracked, batch
+
+    def _draws(self, draws: Array) -> Tensor:
+        draws = as_tensor("draws", draws, self.anchor)
+        if draws.shape[1:] != (self.draw_size,):
+            raise InputError(f"draws must be (particles, {self.draw_size}), not {tuple(draws.shape)}")
+        return draws
+
+    def _bound(self, name: str, values: Array | None, default: float) -> Tensor:
+        if values is None:
+            return self.anchor.new_full((1, 1, 1, self.action_size), default)
+        if not isinstance(values, Tensor):  # a bound may be infinite
+            with suppress(TypeError, ValueError):  # `as_tensor` says what is wrong
+                values = np.clip(values, -LARGEST, LARGEST)
+        if (bound := as_tensor(name, values, self.anchor)).shape != (self.action_size,):
+            raise InputError(f"{name} must be ({self.action_size},), not {tuple(bound.shape)}")
+        return bound[None, None, None]
+
+    def _tensors(self, **given: Array) -> dict[str, Tensor]:
+        anchor = self.anchor
+        return {name: as_tensor(name, values, anchor, LARGEST) for name, values in given.items()}
+
+    @staticmethod
+    def _broadcast_shape(given: dict[str, Tensor], *tails: tuple[int, ...]) -> tuple[int, ...]:
+        """Of the axes before each tensor's last ones, which must have these sizes."""
+        pairs = [(values.shape, tail) for values, tail in zip(given.values(), tails, strict=True)]
+        leading = zip_longest(*(shape[: -len(tail)][::-1] for shape, tail in pairs), fillvalue=1)
+        sizes = [set(axis) - {1} or {1} for axis in leading]
+        if any(shape[-len(tail) :] != tail for shape, tail in pairs) or any(len(axis) > 1 for axis in sizes):
+            wanted = " and ".join(f"(..., {', '.join(map(str, tail))})" for tail in tails)
+            found = " and ".join(str(tuple(shape)) for shape, _ in pairs)
+            raise InputError(
+                f"{' and '.join(given)} must be {wanted} with leading axes that broadcast, not {found}"
+            )
+        return tuple(axis.pop() for axis in reversed(sizes))
+
+
+def _as_rows(values: Tensor, batch: Sequence[int], kept: int) -> Tensor:
+    """(rows, ...), with the last so many axes kept."""
+    tail = values.shape[-kept:]
+    return values.expand(*batch, *tail).reshape(-1, *tail)
 
 
 def unroll(step: Callable[..., Tensor], state: Tensor, plans: Tensor, shocks: Tensor | None = None) -> Tensor:

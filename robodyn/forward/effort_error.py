@@ -5,7 +5,8 @@ import torch
 from scipy import stats
 from torch import Tensor, nn
 
-from robodyn.models.model import ErrorSources, Model
+from robodyn.models.model import Model
+from robodyn.models.rows import Rows
 
 QUANTILES = 512  # of the tail's scale
 
@@ -22,15 +23,19 @@ class EffortError(nn.Module):
         variances = 1 / stats.chi2.ppf((np.arange(QUANTILES)[:, None] + 0.5) / QUANTILES, dof)
         self.register_buffer("tail", torch.tensor(variances / variances.mean(0)).sqrt().to(model.anchor))
 
-    def forward(self, sources: ErrorSources, draws: Tensor, noise: Tensor | None) -> Tensor:
-        """The error (particles, rows, joints), for draws (particles, draw_size) and noise of its own shape.
-
-        The sources' rows are those of the first particle, then those of the second, and so on.
-        """
+    def posterior_sample(self, model: Model, draws: Tensor) -> Tensor:
+        """(particles, size), from draws (particles, draw_size)."""
         level, shared, own = draws.split([1, self.shared, self.draw_size - 1 - self.shared], 1)
-        by_particle = ErrorSources(*(source.unflatten(0, (len(draws), -1)) for source in sources))
-        error = (by_particle.shared * shared[:, None, None]).sum(-1)
-        error = error + (by_particle.own * own.unflatten(1, (1, -1, self.own))).sum(-1)
-        if noise is not None:
-            error = error + by_particle.noise * noise
-        return error * self.tail[(torch.special.ndtr(level) * QUANTILES).long().clamp(0, QUANTILES - 1)]
+        tail = self.tail[(torch.special.ndtr(level[:, 0]) * QUANTILES).long().clamp(0, QUANTILES - 1)]
+        shared, own = model.sampled_weights(shared, own.unflatten(1, (tail.shape[1], self.own)))
+        return torch.cat([tail, shared, own.flatten(1)], 1)
+
+    def forward(self, model: Model, rows: Rows, sample: Tensor, noise: Tensor | None) -> Tensor:
+        """The error (particles, rows, joints), for posterior samples and standard normal noise of that shape.
+
+        The rows are those of the first particle, then those of the second, and so on.
+        """
+        joints = self.tail.shape[1]
+        tail, shared, own = sample.split([joints, self.shared, joints * self.own], 1)
+        error, aleatoric_std = model.sampled_error(rows, shared, own.unflatten(1, (joints, self.own)))
+        return (error if noise is None else error + aleatoric_std * noise) * tail[:, None]

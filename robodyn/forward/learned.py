@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from robodyn.bayes.arrays import as_tensor, module_arrays, seeded, usable_device
+from robodyn.bayes.arrays import module_arrays, seeded, usable_device
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
-from robodyn.forward.dynamics import LARGEST, ForwardDynamics, Step
+from robodyn.forward.dynamics import ForwardDynamics
 from robodyn.forward.regression import DEFAULT_SPEC, Regression, RegressionSpec
+from robodyn.forward.transitions import checked_transitions as checked_transitions
 from robodyn.storage.atomic import PathArg
 from robodyn.storage.versioned import Arrays, FileFormat
 
@@ -69,29 +70,21 @@ class LearnedDynamics(ForwardDynamics):
         """Write a dynamics file. An existing file is replaced only by a complete one."""
         DYNAMICS_FILE.write(path, self.spec, module_arrays(self))
 
-    def sample(self, draws: Tensor) -> Step:
-        change, spread = self.change.sample(draws), self.change.noise()
+    def _step(
+        self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
+    ) -> Tensor:
+        state = state + self.change(torch.cat([state, action], -1), sample)
+        return state if noise is None else state + self.change.noise() * noise
 
-        def step(state: Tensor, action: Tensor, noise: Tensor | None = None) -> Tensor:
-            state = state + change(torch.cat([state, action], -1))
-            return state if noise is None else state + spread * noise
-
-        return step
-
-    def _mean(self, state: Tensor, action: Tensor) -> Tensor:
-        return state + self.change(torch.cat([state, action], -1))
+    def _posterior_sample(self, draws: Tensor) -> Tensor:
+        return self.change.sampled_weights(draws)
 
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:
         change = self.change.predict(torch.cat([state, action], -1))
         return Prediction(state + change.mean, change.epistemic_std, change.aleatoric_std, change.dof)
 
     def _examples(self, *transitions: Array) -> tuple[Tensor, Tensor]:
-        states, actions, next_states = checked_transitions(*transitions)
-        if (states.shape[1], actions.shape[1]) != (self.state_size, self.action_size):
-            raise InputError(
-                f"the model has states of {self.state_size} and actions of {self.action_size} entries, "
-                f"not {states.shape[1]} and {actions.shape[1]}"
-            )
+        states, actions, next_states = self._transitions(*transitions)
         return torch.cat([states, actions], 1).to(self.anchor), (next_states - states).to(self.anchor)
 
 
@@ -100,22 +93,3 @@ def load_forward(path: PathArg, *, device: str | torch.device = "cpu") -> Learne
     with DYNAMICS_FILE.read(path) as (spec, arrays):
         dynamics = LearnedDynamics.restored(spec, arrays)
     return dynamics.to(usable_device(device))
-
-
-def checked_transitions(*transitions: Array) -> tuple[Tensor, Tensor, Tensor]:
-    """States, actions and next states as finite float64 tensors (rows, size) on the host."""
-    like = torch.zeros((), dtype=torch.float64)
-    states, actions, next_states = (
-        as_tensor(
-            name, values.detach().cpu().numpy() if isinstance(values, Tensor) else values, like, LARGEST
-        )
-        for name, values in zip(("states", "actions", "next_states"), transitions, strict=True)
-    )
-    flat = states.ndim == actions.ndim == 2 and 0 not in (states.shape[1], actions.shape[1])
-    if not flat or states.shape != next_states.shape or len(states) != len(actions):
-        shapes = ", ".join(str(tuple(values.shape)) for values in (states, actions, next_states))
-        raise InputError(
-            "states and next_states must be (rows, state size), and actions continuous and "
-            f"(rows, action size), not {shapes}"
-        )
-    return states, actions, next_states

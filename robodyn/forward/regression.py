@@ -1,6 +1,5 @@
 """An LDGBLL that keeps learning: its last layer takes rows at once, and its features are refitted later."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -75,19 +74,22 @@ class Regression(nn.Module):
         moments = self.moments.double()
         self.to(kind).moments = moments
 
-    def forward(self, x: Tensor) -> Tensor:
-        """The mean (..., rows, outputs) at x (..., rows, inputs)."""
-        return self._features(x) @ self._weights()
+    def forward(self, x: Tensor, sample: Tensor | None = None) -> Tensor:
+        """(..., rows, outputs) at x (..., rows, inputs): the mean, or under each of `sampled_weights`."""
+        return self._features(x) @ (
+            self._weights() if sample is None else sample.unflatten(1, self.trend.shape)
+        )
 
     def predict(self, x: Tensor) -> Prediction:
         features, noise = self._features(x), self.noise()
         mean, leverage = features @ self._weights(), (features @ self.layer.spread).norm(dim=-1, keepdim=True)
         return Prediction(mean, noise * leverage, noise.expand_as(mean), (torch.inf,) * len(noise))
 
-    def sample(self, draws: Tensor) -> Callable[[Tensor], Tensor]:
-        """For draws (particles, draw_size), a function of x (particles, rows, inputs)."""
-        weights = self._weights() + self.layer.spread @ draws.unflatten(1, self.trend.shape) * self.noise()
-        return lambda x: self._features(x) @ weights
+    def sampled_weights(self, draws: Tensor) -> Tensor:
+        """Of the last layer, (particles, draw_size), for standard normal draws of the same shape."""
+        return (
+            self._weights() + self.layer.spread @ draws.unflatten(1, self.trend.shape) * self.noise()
+        ).flatten(1)
 
     def noise(self) -> Tensor:
         """The aleatoric standard deviation, (outputs,)."""

@@ -3,7 +3,7 @@
 import warnings
 from copy import deepcopy
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,14 +12,18 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.linalg import identity
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.forward.dynamics import ForwardDynamics, Step, as_given
+from robodyn.forward.dynamics import ForwardDynamics, as_given
 from robodyn.forward.effort_error import EffortError
+from robodyn.forward.transitions import logged_transitions
+from robodyn.logs.log import Log
+from robodyn.logs.prepare import prepare
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.rows import Rows
 from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.definite import missing_diagonal, solve_definite
 
 CORRECTIONS = 6
+PARTICLE_REUSE = 3  # a particle evaluates the whole model in one of so many corrections
 LEAST_INERTIA = 0.01  # of a joint's own, in the middle of the logged poses
 VISCOUS_SPEED = 0.03  # relative to the typical speed: below it, friction counts as viscous
 
@@ -27,6 +31,7 @@ VISCOUS_SPEED = 0.03  # relative to the typical speed: below it, friction counts
 class _Solution(NamedTuple):
     motion: Rows  # the q, q̇ and q̈ at which the model gives the effort
     slope: Tensor  # of the effort by q̈, in N m or N, (rows, joints, joints); positive definite
+    evaluated: Rows  # where the whole model was last evaluated
 
 
 class SolvedDynamics(ForwardDynamics):
@@ -41,12 +46,15 @@ class SolvedDynamics(ForwardDynamics):
     rotor_inertia: Tensor
     static_friction: Tensor
     least_inertia: Tensor
+    constant_tables = ("driven",)
+    untraced = ("_joints", "_preparation", "_dof")
 
     def __init__(self, model: InverseDynamics, dt: float) -> None:
         core = deepcopy(model.core)
         error, joints = EffortError(core), len(model.joints)
         super().__init__(2 * joints, sum(model.joints.actuated), error.draw_size)
         self.dt, self._model, self._error = dt, core, error
+        self._joints, self._preparation, self._dof = model.joints, model.preparation, 2 * core.dof
         mechanics, scales, self.anchor = core.mechanics(), core.scales, self.anchor.to(core.anchor)
         chain, inertial = mechanics.chain, mechanics.inertial
         self._bodies = None if chain is None or inertial is None else Bodies(chain, inertial)
@@ -69,22 +77,33 @@ class SolvedDynamics(ForwardDynamics):
         mass = self._learned_mass(positions)
         return as_given(mass + torch.diag_embed(missing_diagonal(mass, self.least_inertia)), q)
 
-    def sample(self, draws: Tensor) -> Step:
-        def step(state: Tensor, action: Tensor, noise: Tensor | None = None) -> Tensor:
-            rows, joints = state.flatten(0, 1), len(self.rotor_inertia)
-            motion, slope = self._solve(rows, action.flatten(0, 1))
-            sources = self._model.error_sources(motion)
-            error = self._error(sources, draws, None if noise is None else noise[..., :joints]).flatten(0, 1)
-            shift = solve_definite(slope, (error / self.gain)[..., None])[..., 0]
-            return self._advance(rows, motion.qdd - shift).view_as(state)
+    @property
+    def state_names(self) -> list[str]:
+        return [f"{signal} {name}" for signal in ("q", "qd") for name in self._joints.names]
 
-        return step
+    def _step(
+        self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
+    ) -> Tensor:
+        rows, efforts = state.flatten(0, 1), action.flatten(0, 1)
+        # Without a chain, the whole robot's residual is the dynamics, and must follow every correction.
+        solution = self._solve(rows, efforts, 1 if sample is None or self._bodies is None else PARTICLE_REUSE)
+        qdd = solution.motion.qdd
+        if sample is not None:
+            shocks = None if noise is None else noise[..., : len(self.gain)]
+            error = self._error(self._model, solution.evaluated, sample, shocks).flatten(0, 1)
+            qdd = qdd - solve_definite(solution.slope, (error / self.gain)[..., None])[..., 0]
+        return self._advance(rows, qdd).view_as(state)
 
-    def _mean(self, state: Tensor, action: Tensor) -> Tensor:
-        return self._advance(state, self._solve(state, action).motion.qdd)
+    def _posterior_sample(self, draws: Tensor) -> Tensor:
+        return self._error.posterior_sample(self._model, draws)
+
+    def _transitions(self, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
+        if len(given) == 1 and isinstance(given[0], Log):
+            given = tuple(logged_transitions(prepare(given[0], self._preparation, self._joints).log, self.dt))
+        return super()._transitions(*given)
 
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:
-        motion, slope = self._solve(state, action)
+        motion, slope, _ = self._solve(state, action)
         shared, own, noise = self._model.error_sources(motion)
         response = solve_definite(slope, self.gain.reciprocal().diag().expand_as(slope))
         epistemic = (response @ shared).square().sum(-1) + (response.square() @ own.square()).sum(-1)
@@ -92,9 +111,10 @@ class SolvedDynamics(ForwardDynamics):
         epistemic, aleatoric = (
             self._advance(torch.zeros_like(state), v.sqrt()) for v in (epistemic, aleatoric)
         )
-        return Prediction(self._advance(state, motion.qdd), epistemic, aleatoric, 2 * self._model.dof)
+        return Prediction(self._advance(state, motion.qdd), epistemic, aleatoric, self._dof)
 
-    def _solve(self, state: Tensor, action: Tensor) -> _Solution:
+    def _solve(self, state: Tensor, action: Tensor, reuse: int = 1) -> _Solution:
+        """One in `reuse` corrections evaluates the whole model, the others a cheaper mean near there."""
         scales = self._model.scales
         (q, qd), effort = state.chunk(2, -1), action @ self.driven
         q = q + self.dt / 2 * qd
@@ -111,9 +131,11 @@ class SolvedDynamics(ForwardDynamics):
         stopping = self.dt * damping(qd) / mass.diagonal(dim1=-2, dim2=-1)
         when = self.dt * (1 + stopping) / (2 + stopping)
         qdd = step = before = torch.zeros_like(q)
-        for _ in range(CORRECTIONS):
-            velocity = qd + when * qdd
-            lacking = (effort - self._model.mean(Rows(q, velocity, qdd))) / self.gain - added * qdd
+        for correction in range(CORRECTIONS):
+            motion = Rows(q, velocity := qd + when * qdd, qdd)
+            if correction % reuse == 0:
+                evaluated, mean = motion, self._model.mean_near(motion)
+            lacking = (effort - mean(motion)) / self.gain - added * qdd
             # The networks and the reversal terms may be steeper still, which the last step has shown.
             surprise = before - lacking - (mass @ step[..., None])[..., 0]
             steepness = (surprise * step / (step.square() + 1e-4 * scales.acceleration.square())).relu()
@@ -121,7 +143,7 @@ class SolvedDynamics(ForwardDynamics):
             step, before = solve_definite(slope, lacking[..., None])[..., 0], lacking
             qdd = qdd + step
         velocity = qd + when * qdd
-        return _Solution(Rows(q, velocity, qdd), mass + torch.diag_embed(when * damping(velocity)))
+        return _Solution(Rows(q, velocity, qdd), mass + torch.diag_embed(when * damping(velocity)), evaluated)
 
     def _learned_mass(self, q: Tensor) -> Tensor:
         rotors = torch.diag_embed(self.rotor_inertia.expand_as(q))

@@ -63,6 +63,8 @@ class Calibration(nn.Module):
         dof: of each joint's Student-t. It is on the host, where quantiles are computed.
     """
 
+    untraced = ("dof",)
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec, classes = spec.calibration, {term: TERM_CLASSES[type(term)] for term in spec.terms}

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from robodyn.bayes.arrays import as_tensor, usable_device
 from robodyn.bayes.prediction import Array, Prediction
-from robodyn.compiled.compiler import LANES
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.evaluation.metrics import Metrics, score
 from robodyn.logs.joints import Joints
@@ -18,8 +17,7 @@ from robodyn.logs.prepare import Prepared, prepare
 from robodyn.logs.settings import Preparation
 from robodyn.models import model_file
 from robodyn.models.adapt.update import updated, written_over
-from robodyn.models.compiled_prediction import runner
-from robodyn.models.compiled_prediction.source import packed_weights
+from robodyn.models.compiled_prediction import compiled_row, compiled_rows, moments_and_ratio
 from robodyn.models.model import Model
 from robodyn.models.physical.mechanism import Mechanism
 from robodyn.models.rows import LARGEST_SIGNAL, Rows
@@ -38,6 +36,8 @@ class InverseDynamics(nn.Module):
         summary: how the fit did on held-out regions of its log.
     """
 
+    untraced = ("joints", "preparation", "summary", "description", "_mechanism")
+
     def __init__(
         self,
         joints: Joints,
@@ -51,7 +51,6 @@ class InverseDynamics(nn.Module):
         self.preparation, self.core = preparation, core  # for robodyn's other folders; no public API
         self.description = description  # likewise
         self._mechanism: tuple[Model, Mechanism] | None = None  # with the core that it was made from
-        self._packed = -1, np.empty(0)  # the core's revision, and its weights for the compiled code
 
     def __repr__(self) -> str:
         return f"<InverseDynamics of {', '.join(self.joints.names)}, from {self.summary.rows:,} rows>"
@@ -88,31 +87,30 @@ class InverseDynamics(nn.Module):
     def _results(self, given: tuple[Array, Array, Array], mean_only: bool) -> list[Array]:
         """The mean, epistemic std and aleatoric std, in the shape and kind of the given arrays."""
         core = self.core  # another thread's update may replace it
+        anchor = core.anchor
+        if (row := compiled_row(core, moments_and_ratio, anchor, given)) is not None:
+            mean, _, epistemic, aleatoric = row[:-1].reshape(4, -1)
+            return [mean, epistemic, aleatoric]
         named = zip(("q", "qd", "qdd"), given, strict=True)
-        state = [as_tensor(name, values, core.anchor, LARGEST_SIGNAL) for name, values in named]
+        state = [as_tensor(name, values, anchor, LARGEST_SIGNAL) for name, values in named]
         shape, count = state[0].shape, len(self.joints)
         if shape[-1:] != (count,) or any(signal.shape != shape for signal in state):
             shapes = ", ".join(str(tuple(signal.shape)) for signal in state)
             raise InputError(f"q, qd and qdd must have one shape, (..., {count} joints), and have {shapes}")
-        state = [signal.reshape(-1, count) for signal in state]
-        if runner.can_predict(core.spec, state):
-            results = self._compiled(core, *state)
+        if found := compiled_rows(core, _mean_and_spreads, state):
+            results = found
         else:
-            chunks = Rows(*state).chunks(CPU_ROWS if core.anchor.is_cpu else DEVICE_ROWS)
-            parts = [[core.mean(rows)] if mean_only else _moments(core(rows)) for rows in chunks]
-            results = [torch.cat(pieces).contiguous() for pieces in zip(*parts, strict=True)]
+            rows = Rows(*(signal.reshape(-1, count) for signal in state))
+            chunks = rows.chunks(CPU_ROWS if anchor.is_cpu else DEVICE_ROWS)
+            parts = [
+                [core.mean(each)] if mean_only else _mean_and_spreads(core, *each[:3]) for each in chunks
+            ]
+            results = [torch.cat(pieces).contiguous().view(shape) for pieces in zip(*parts, strict=True)]
             if self.core is not core:  # that update may have written over it halfway
                 return self._results(given, mean_only)
         if any(isinstance(values, Tensor) for values in given):
-            return [result.view(shape) for result in results]
-        return [result.view(shape).detach().cpu().double().numpy() for result in results]
-
-    def _compiled(self, core: Model, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
-        revision, weights = self._packed
-        if revision != core.revision:
-            self._packed = revision, weights = core.revision, packed_weights(core, LANES)
-        mean, _, epistemic, aleatoric = runner.predict_rows(core.spec, weights, q, qd, qdd)
-        return [mean, epistemic, aleatoric]
+            return results
+        return [result.numpy(force=True).astype(np.float64) for result in results]
 
     def prepare(self, log: Log) -> Log:
         """The log with the model's joint order, and missing derivatives computed as they were for the fit."""
@@ -152,7 +150,8 @@ class InverseDynamics(nn.Module):
         model_file.write_model(path, self.joints, self.preparation, self.summary, self.core, self.description)
 
 
-def _moments(prediction: Prediction) -> list[Tensor]:
+def _mean_and_spreads(core: Model, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
+    prediction = core(Rows(q, qd, qdd))
     return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
 
 

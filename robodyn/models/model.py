@@ -1,6 +1,6 @@
 """All that other folders may ask of a model. States are `Rows` of tensors like the model's `anchor`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from robodyn.bayes.prediction import Prediction
 from robodyn.bayes.shared_regression import per_joint, squared_error
 from robodyn.models.baseline import Baseline, Standardiser
 from robodyn.models.calibration import WEIGHTS, Calibration, Means
-from robodyn.models.predictor import Predictor
 from robodyn.models.rows import Rows
 from robodyn.models.scales import Scales
 from robodyn.models.spec import ModelSpec
@@ -41,6 +40,8 @@ class ErrorSources(NamedTuple):
 
 class Model(nn.Module):
     """Terms, their posterior and a calibration. `term_sum` and `calibration` are for this folder alone."""
+
+    untraced = ("baseline",)
 
     def __init__(self, term_sum: TermSum, calibration: Calibration, baseline: Baseline) -> None:
         super().__init__()
@@ -72,9 +73,23 @@ class Model(nn.Module):
     def mean(self, rows: Rows) -> Tensor:
         return self.calibration.mean(self.term_sum.means(rows))
 
-    def novelty(self, rows: Rows, predictor_outputs: Sequence[Tensor] = ()) -> Tensor:
+    def mean_near(self, rows: Rows) -> Callable[[Rows], Tensor]:
+        """A cheaper `mean` for states near these, row by row, and exact at them.
+
+        It keeps what is costly and changes slowly as it is here: the residuals that see the whole robot, and
+            how
+        far each residual is trusted.
+        """
+        terms, here = self.term_sum, self.term_sum.means(rows)
+        return lambda near: self.calibration.mean(here if near is rows else terms.means_near(here, near))
+
+    def variance_ratio(self, rows: Rows) -> Tensor:
+        """(rows,): the epistemic variance over its mean on the fitted log."""
+        return self.term_sum.variance_ratio(rows)
+
+    def novelty(self, rows: Rows) -> Tensor:
         """(rows,). Above 1, a state is unlike the fitted log."""
-        return self.term_sum.variance_ratio(rows, predictor_outputs) / self.baseline.novelty_threshold
+        return self.variance_ratio(rows) / self.baseline.novelty_threshold
 
     def effort_parts(self, rows: Rows) -> dict[str, Tensor]:
         """Gravity, friction and so on, each (rows, joints). They add up to the mean."""
@@ -119,24 +134,56 @@ class Model(nn.Module):
     @property
     def error_draws(self) -> tuple[int, int]:
         """How many draws `error_sources` has for all joints together, and for each alone."""
-        posterior, epistemic = (
-            self.term_sum.posterior,
-            sum(p.epistemic for p in self.calibration.variance_parts),
-        )
+        posterior = self.term_sum.posterior
+        epistemic = sum(part.epistemic for part in self.calibration.variance_parts)
         return posterior.shared, posterior.size - posterior.shared + epistemic - 1
 
     def error_sources(self, rows: Rows) -> ErrorSources:
-        """The calibrated variance, split so that a posterior sample can keep its draws from row to row."""
-        posterior, parts = self.term_sum.posterior, self.calibration.variance_parts
-        variances = self.calibration.variances(self.term_sum(rows))[1]
-        others = torch.stack([variances[p.name] for p in parts if p.epistemic and p != WEIGHTS], -1)
-        noise = torch.stack([variances[part.name] for part in parts if not part.epistemic]).sum(0)
+        """The calibrated variance, split by the independent draws that it is due to."""
+        posterior = self.term_sum.posterior
+        factor, others, noise = self._error_scales(rows)
         # Each joint's Cholesky factor starts with the shared weights, and given those the joints' own are
         # independent. So the joints' factors together are one of the whole posterior.
-        white = (posterior.spread @ self.term_sum.linear_columns(rows)).permute(2, 0, 1)
-        white = variances[WEIGHTS.name].sqrt()[..., None] * nn.functional.normalize(white, dim=-1)
-        own = torch.cat([white[..., posterior.shared :], (others + 1e-20).sqrt()], -1)
-        return ErrorSources(white[..., : posterior.shared], own, noise.sqrt())
+        white = (posterior.spread.triu() @ self.term_sum.linear_columns(rows)).permute(2, 0, 1)
+        shared, own = (factor[..., None] * white).split(
+            [posterior.shared, posterior.size - posterior.shared], -1
+        )
+        return ErrorSources(shared, torch.cat([own, others], -1), noise)
+
+    def sampled_weights(self, shared: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        """For `sampled_error`: the draws, with those of the linear terms turned into errors of their weights.
+
+        They are (particles, draws) and (particles, joints, draws), as `error_draws` counts them.
+        """
+        posterior = self.term_sum.posterior
+        count, joints = posterior.size - posterior.shared, posterior.joints
+        draws = torch.cat([shared[:, None].expand(-1, joints, -1), own[..., :count]], -1)
+        weights = (draws.transpose(0, 1) @ posterior.spread).transpose(0, 1)
+        return weights[:, 0, : posterior.shared], torch.cat(
+            [weights[..., posterior.shared :], own[..., count:]], -1
+        )
+
+    def sampled_error(self, rows: Rows, shared: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        """Each particle's epistemic error, and the aleatoric standard deviation: (particles, rows, joints).
+
+        It is `error_sources` times the particle's draws, at far less cost. The rows are those of the first
+        particle, then those of the second, and so on.
+        """
+        factor, others, noise = (each.unflatten(0, (len(own), -1)) for each in self._error_scales(rows))
+        count = own.shape[2] - others.shape[3]
+        weights = torch.cat([shared[:, None].expand(-1, own.shape[1], -1), own[..., :count]], -1)
+        columns = self.term_sum.linear_columns(rows).unflatten(2, (len(own), -1)).permute(2, 0, 1, 3)
+        linear = (weights[:, :, None] @ columns)[:, :, 0].mT
+        return factor * linear + (others * own[:, None, :, count:]).sum(-1), noise
+
+    def _error_scales(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+        """The calibration's factor on the error of the linear terms' weights, and the standard deviations
+        of the other epistemic parts (rows, joints, parts) and of the noise."""
+        parts, means = self.calibration.variance_parts, self.term_sum.means(rows)
+        variances = self.calibration.variances(self.term_sum.parts(rows, means, torch.ones_like(rows.q)))[1]
+        others = torch.stack([variances[p.name] for p in parts if p.epistemic and p != WEIGHTS], -1)
+        noise = torch.stack([variances[part.name] for part in parts if not part.epistemic]).sum(0)
+        return variances[WEIGHTS.name].sqrt(), (others + 1e-20).sqrt(), noise.sqrt()
 
     def whitened_features(self) -> Callable[[Rows], Tensor]:
         """Features (observations, rows, weights), for weights N(0, I) and a logged row's noise N(0, 1).
@@ -154,25 +201,6 @@ class Model(nn.Module):
         worth = (posterior.row_weight.double() / posterior.noise).sqrt()[:, None, None]
         whitening = whiten(root, identity(len(root), root)).T[own] * worth
         return lambda rows: terms.linear_columns(rows).mT.double() @ whitening
-
-    # One prediction in three steps. Back ends trace the first and the last, and have loops for the second.
-
-    def predictor_inputs(self, rows: Rows) -> Iterator[Tensor]:
-        return self.term_sum.predictor_inputs(rows)
-
-    @property
-    def predictors(self) -> list[Predictor]:
-        return [module for module in self.term_sum.predictors if isinstance(module, Predictor)]
-
-    def from_predictors(self, outputs: Sequence[Tensor], rows: Rows) -> Prediction:
-        return self.calibration(self.term_sum.parts(outputs, rows))
-
-    def traced_buffers(self) -> list[tuple[nn.Module, str]]:
-        """The owner and name of each learned tensor that those two steps may read."""
-        owners = [self.scales, *self.calibration.children(), *self.term_sum.residuals]
-        owners += [module for term in self.term_sum.linear for module in term.modules()]
-        places = [(owner, name) for owner in owners for name in owner.state_dict() if "." not in name]
-        return [*places, (self.term_sum.posterior, "noise")]
 
     @property
     def revision(self) -> int:

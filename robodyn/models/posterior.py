@@ -29,6 +29,7 @@ class Posterior(nn.Module):
     weights: Tensor  # mean, (joints, size)
     spread: Tensor  # transposed Cholesky factor of each joint's covariance, (joints, size, size)
     added_covariance: Tensor  # of the shared weights, such as that of a payload which an update has learned
+    untraced = ("rows",)
 
     def __init__(self, joints: int, shared: int, own: int, features: int) -> None:
         super().__init__()

@@ -46,7 +46,9 @@ class Predictor(nn.Module):
         hidden = x
         for layer in self.layers:
             hidden = _IN_PLACE[self.activation](layer(hidden))
-        product = self.readout(torch.cat([hidden, x], 1) if self.layers else x)
+        features = torch.cat([hidden, x], 1) if self.layers else x
+        # The zeros are there already. Saying so lets compiled code skip them.
+        product = torch.baddbmm(self.readout.bias, self.readout.weight.triu(-self.outputs), features)
         variance = product[:, self.outputs :].square().sum(1, keepdim=True)
         return torch.cat([product[:, : self.outputs], variance], 1)
 
@@ -57,7 +59,7 @@ class Predictor(nn.Module):
     def set_readout(self, mean: Tensor, root: Tensor) -> None:
         """Predict `mean @ φ` and `|root @ φ|²`, for features φ that end in a 1. The root may be tall.
 
-        It becomes upper triangular, which compiled code relies on.
+        It becomes upper triangular.
         """
         square = nn.functional.pad(root.double(), (0, 0, 0, max(root.shape[-1] - root.shape[-2], 0)))
         matrix = torch.cat([mean, torch.linalg.qr(square, mode="r").R], -2)

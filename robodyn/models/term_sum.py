@@ -1,7 +1,8 @@
 """A model's terms with their posteriors, before calibration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -23,8 +24,11 @@ class TermSum(nn.Module):
 
     Attributes:
         places: by name, where each term's columns are among those of the posterior's moments.
-        revision: how often the predictors have changed, so that copies of them can tell when they are stale.
+        predictors: of the linear terms, one for each joint.
+        revision: how often they have been refreshed, which tells compiled code to look for changes.
     """
+
+    untraced = ("revision",)
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
@@ -38,11 +42,8 @@ class TermSum(nn.Module):
         self.places = {term.name: slice(*pair) for term, pair in zip(self.ordered, ends, strict=True)}
         shared, own = (sum(t.size for t in self.linear if t.shared == kind) for kind in (True, False))
         self.posterior = Posterior(joints, shared, own, sum(term.size for term in self.residuals))
-        self._joint_predictors = [
-            Predictor(1, sum(term.reduced_size(joint) for term in self.linear), 1) for joint in range(joints)
-        ]
         self.predictors = nn.ModuleList(
-            [*self._joint_predictors, *(term.predictor for term in self.residuals)]
+            Predictor(1, sum(term.reduced_size(joint) for term in self.linear), 1) for joint in range(joints)
         )
         self.revision = 0
         self.register_load_state_dict_post_hook(_refresh_loaded)
@@ -55,23 +56,18 @@ class TermSum(nn.Module):
         return self.posterior.weights[:, self.places[term.name]]
 
     def forward(self, rows: Rows) -> Parts:
-        """In three steps, so that generated code can put its own loops in place of the predictors."""
         rows = rows.vectorised()
-        inputs = zip(self.predictors, self.predictor_inputs(rows), strict=True)
-        return self.parts([predictor(x) for predictor, x in inputs], rows)
+        # One joint at a time, so that each can reuse the memory of the one before.
+        columns = zip(*(term.reduced_columns(rows, self.scales) for term in self.linear), strict=True)
+        outputs = [
+            predict(torch.cat(each)[None]) for predict, each in zip(self.predictors, columns, strict=True)
+        ]
+        mean, variance = torch.cat(outputs).unbind(1)
+        return self.parts(rows, self._means(mean.T, rows, self.residuals), variance.T)
 
-    def predictor_inputs(self, rows: Rows) -> Iterator[Tensor]:
-        """One at a time, so that each can reuse the memory of the one before."""
-        for columns in zip(*(term.reduced_columns(rows, self.scales) for term in self.linear), strict=True):
-            yield torch.cat(columns)[None]
-        for term in self.residuals:
-            yield term.inputs(rows, self.scales)
-
-    def parts(self, predictor_outputs: Sequence[Tensor], rows: Rows) -> Parts:
-        joints, noise = self.posterior.joints, self.posterior.noise.expand_as(rows.q)
-        mean, variance = torch.cat(list(predictor_outputs[:joints])).unbind(1)
-        means = self._means(mean.T, predictor_outputs[joints:])
-        variances = {NOISE.name: noise, WEIGHTS.name: variance.T}
+    def parts(self, rows: Rows, means: Means, weights_variance: Tensor) -> Parts:
+        noise = self.posterior.noise.expand_as(rows.q)
+        variances = {NOISE.name: noise, WEIGHTS.name: weights_variance}
         for linear in self.linear:
             variances |= linear.variances(rows, self.scales, noise)
         for residual in self.residuals:
@@ -82,8 +78,15 @@ class TermSum(nn.Module):
     def means(self, rows: Rows) -> Means:
         """Those of `forward`, without the work for the variances."""
         rows = rows.vectorised()
-        outputs = [term.predictor(term.inputs(rows, self.scales)) for term in self.residuals]
-        return self._means(self.linear_effort(rows), outputs)
+        return self._means(self.linear_effort(rows), rows, self.residuals)
+
+    def means_near(self, known: Means, rows: Rows) -> Means:
+        """`means`, with all variance ratios and the whole robot's residuals taken from nearby rows."""
+        rows = rows.vectorised()
+        fresh = self._means(
+            self.linear_effort(rows), rows, [term for term in self.residuals if term.per_joint]
+        )
+        return Means(fresh.linear, known.residuals | fresh.residuals, known.ratios)
 
     def linear_effort(self, rows: Rows) -> Tensor:
         first, *others = (term.effort(self.weights_of(term), rows, self.scales) for term in self.linear)
@@ -93,12 +96,11 @@ class TermSum(nn.Module):
         """(joints, posterior.size, rows)."""
         return torch.cat([term.columns(rows, self.scales) for term in self.linear], 1)
 
-    def variance_ratio(self, rows: Rows, predictor_outputs: Sequence[Tensor] = ()) -> Tensor:
+    def variance_ratio(self, rows: Rows) -> Tensor:
         """(rows,), of the residual that sees the whole state. Without one, no state counts as familiar."""
-        for number, term in enumerate(self.residuals, self.posterior.joints):
+        for term in self.residuals:
             if not term.per_joint:
-                output = predictor_outputs[number] if predictor_outputs else None
-                return (term.predictor(term.inputs(rows, self.scales)) if output is None else output)[0, -1]
+                return term.predictor(term.inputs(rows, self.scales))[0, -1]
         return 0 * rows.q[:, 0] + LARGEST_SIGNAL
 
     def stacked_columns(self, rows: Rows) -> list[Tensor]:
@@ -140,16 +142,18 @@ class TermSum(nn.Module):
         weights, spread = self.posterior.weights.double(), self.posterior.spread.double()
         for joint, blocks in enumerate(zip(*(term.expansions(weights) for term in self.linear), strict=True)):
             expand = nn.functional.pad(torch.block_diag(*blocks), (0, 1))
-            self._joint_predictors[joint].set_readout(weights[joint, None] @ expand, spread[joint] @ expand)
+            predictor = cast(Predictor, self.predictors[joint])
+            predictor.set_readout(weights[joint, None] @ expand, spread[joint] @ expand)
         for linear in self.linear:
             linear.refresh(self.weights_of(linear), self.scales)
         for residual in self.residuals:
             residual.refresh_predictor()
         self.revision += 1
 
-    def _means(self, linear: Tensor, residual_outputs: Sequence[Tensor]) -> Means:
+    def _means(self, linear: Tensor, rows: Rows, residuals: Sequence[ResidualTerm]) -> Means:
         means, unit = Means(linear, {}, {}), self.posterior.noise.sqrt()
-        for term, output in zip(self.residuals, residual_outputs, strict=True):
+        for term in residuals:
+            output = term.predictor(term.inputs(rows, self.scales))
             mean, means.ratios[term.name] = term.mean_and_ratio(output)
             means.residuals[term.name] = mean * unit
         return means

@@ -24,6 +24,7 @@ class Bodies(nn.Module):
     lift: Tensor  # (4, 4), gravity as an upward acceleration of the base
     moves: Tensor  # (links, joints), 1 where the joint moves the link
     slides: Tensor
+    constant_tables = ("twist", "moves")
 
     def __init__(self, chain: Chain, inertial: Tensor) -> None:
         super().__init__()

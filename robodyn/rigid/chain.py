@@ -50,6 +50,7 @@ class Chain(nn.Module):
     wrenches: Tensor
     coupling: Tensor  # (links, joints): the speed of each link's joint for a unit speed in the state
     offsets: Tensor  # (links,)
+    constant_tables = ("axes", "generators", "turning", "skew", "wrenches", "coupling")
 
     def __init__(
         self,

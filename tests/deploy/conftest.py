@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 
-from robodyn.models.compiled_prediction.trace import MOMENTS
+from robodyn.models.compiled_prediction import MOMENTS
 
 
 @pytest.fixture(scope="package")

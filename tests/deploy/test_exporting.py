@@ -2,6 +2,7 @@ import copy
 import json
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import casadi
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 
 import robodyn
 from robodyn import InputError
+from robodyn.models.compiled_prediction import MOMENTS
 
 PROGRAM = """
 #include <stdio.h>
@@ -99,3 +101,57 @@ def test_the_casadi_function_and_its_jacobians_match_torch(model, state, expecte
         np.testing.assert_allclose(
             np.array(slopes(*sample)), by_torch.transpose(1, 2).flatten(0, 1), rtol=1e-4, atol=1e-5
         )
+
+
+FORWARD_PROGRAM = """
+#include <stdio.h>
+#include "sim.h"
+int main(void) {
+    sim_prediction next;
+    float action[SIM_ACTIONS];
+    if (!fread(next.mean, sizeof next.mean, 1, stdin)) return 2;
+    while (fread(action, sizeof action, 1, stdin)) {
+        if (sim_step(next.mean, action, &next)) return 3;
+        fwrite(&next, sizeof next, 1, stdout);
+    }
+    return 0;
+}
+"""
+
+
+@pytest.fixture(scope="module", params=["solved", "learned"])
+def forward(request, model):
+    """A forward model, and a state followed by four actions."""
+    released = Path(__file__).parents[1] / "released" / "a65d598" / "dynamics-v1-cartpole.h5"
+    dynamics = (
+        robodyn.forward_model(model, 0.02) if request.param == "solved" else robodyn.load_forward(released)
+    )
+    rng = np.random.default_rng(0)
+    return dynamics, rng.uniform(-1, 1, dynamics.state_size), rng.uniform(-1, 1, (4, dynamics.action_size))
+
+
+def test_a_forward_model_in_c_steps_like_torch(forward, tmp_path):
+    dynamics, state, actions = forward
+    robodyn.export(dynamics, tmp_path / "sim.c")
+    (tmp_path / "main.c").write_text(FORWARD_PROGRAM)
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["cc", *flags, "sim.c", "main.c", "-lm"], cwd=tmp_path, check=True)
+    given = np.float32([*state, *actions.ravel(), *actions[0] * np.nan]).tobytes()
+    result = subprocess.run([tmp_path / "a.out"], input=given, capture_output=True)
+    assert result.returncode == 3
+    for found, action in zip(np.frombuffer(result.stdout, "f4").reshape(4, 4, -1), actions, strict=True):
+        step = dynamics.predict(state, action)
+        np.testing.assert_allclose(found, [getattr(step, name) for name in MOMENTS], rtol=2e-3, atol=1e-5)
+        state = step.mean
+    with pytest.raises(InputError, match=r"not as \.onnx"):
+        robodyn.export(dynamics, tmp_path / "sim.onnx")
+
+
+def test_a_forward_model_in_casadi_has_the_values_and_jacobians_of_torch(forward, tmp_path):
+    (dynamics, state, (action, *_)), precise = forward, copy.deepcopy(forward[0]).double()
+    function = casadi.Function.load(str(robodyn.export(dynamics, tmp_path / "sim.casadi")[0]))
+    expected = [getattr(precise.predict(state, action), name) for name in MOMENTS]
+    np.testing.assert_allclose(np.array(function(state, action))[..., 0], expected, rtol=1e-6, atol=1e-9)
+    slopes = function.factory("slopes", function.name_in(), ["jac:mean:state", "jac:mean:action"])
+    for found, wanted in zip(slopes(state, action), precise.linearise(state, action)[1:], strict=True):
+        np.testing.assert_allclose(found.full(), wanted, rtol=1e-5, atol=1e-7)

@@ -1,15 +1,18 @@
+import pickle
+
 import numpy as np
 import pytest
 
 import robodyn
 from robodyn import InputError
-from robodyn.models.compiled_prediction import runner
 
 
 def test_each_step_matches_torch_and_keeps_its_result(model, state, expected):
     step = robodyn.realtime(model)
     results = [step(*sample) for sample in state.swapaxes(0, 1)]
     np.testing.assert_allclose(np.swapaxes(results, 0, 1), expected[:2], rtol=1e-3, atol=1e-3)
+    copied = pickle.loads(pickle.dumps(step))
+    np.testing.assert_array_equal(copied(*state[:, 3]), results[3])
 
 
 @pytest.mark.parametrize(
@@ -26,8 +29,6 @@ def test_a_bad_sample_is_refused_and_harms_no_later_one(model, qd, message):
 
 def test_without_a_compiler_it_says_so_and_predict_uses_torch(model, state, expected, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    for cached in ("compiled", "_compiles"):
-        monkeypatch.setattr(runner, cached, getattr(runner, cached).__wrapped__)
     with pytest.raises(InputError, match=r"no-such-compiler.*GCC or Clang"):
         robodyn.realtime(model)
     np.testing.assert_allclose(model.predict(*state).std, expected[1], rtol=1e-3)

@@ -69,9 +69,9 @@ def test_negative_learned_inertia_still_gives_a_definite_mass_matrix(model, step
 def test_sampled_efforts_have_the_calibrated_spread_and_tail(model):
     torch.manual_seed(0)
     error, motion = EffortError(model.core), 3 * torch.randn(3, 1, 2)
-    sources, predicted = model.core.error_sources(Rows(*motion)), model.predict(*motion)
-    repeated = type(sources)(*(source.expand(40_000, *source.shape[1:]) for source in sources))
-    samples = error(repeated, torch.randn(40_000, error.draw_size), torch.randn(40_000, 1, 2))[:, 0]
+    predicted, rows = model.predict(*motion), Rows(*motion.expand(-1, 40_000, -1))
+    sample = error.posterior_sample(model.core, torch.randn(40_000, error.draw_size))
+    samples = error(model.core, rows, sample, torch.randn(40_000, 1, 2))[:, 0]
     for joint, dof in enumerate(predicted.dof):
         student = stats.t(dof, scale=float(predicted.std[0, joint]) * np.sqrt(1 - 2 / dof))
         levels = [0.005, 0.2, 0.8, 0.995]

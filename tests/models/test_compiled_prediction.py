@@ -7,10 +7,9 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from robodyn.compiled.compiler import LANES
-from robodyn.models.compiled_prediction import runner
-from robodyn.models.compiled_prediction.source import packed_weights
-from robodyn.models.compiled_prediction.trace import MOMENTS
+import robodyn
+from robodyn.compiled import modules
+from robodyn.models.compiled_prediction import compiled_rows, moments
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
 from robodyn.models.spec import ModelSpec, Topology
@@ -44,7 +43,7 @@ def core(request):
 
 @pytest.fixture
 def rows(core):
-    shape = 3, 2 * runner.THREAD_ROWS + 5, core.topology.joints
+    shape = 3, 205, core.topology.joints
     return Rows(*3 * torch.randn(shape, generator=torch.manual_seed(1)))
 
 
@@ -57,12 +56,35 @@ def test_seven_parameters_per_link_give_the_mean_and_variance_of_all_ten(core, r
     np.testing.assert_allclose(parts.variances["weights"], variance.sum(1).T, rtol=1e-3)
 
 
-def test_the_c_matches_torch_with_any_number_of_threads(core, rows, monkeypatch):
-    prediction, weights = core(rows), packed_weights(core, LANES)
-    alone = runner.predict_rows(core.spec, weights, *rows[:3])
-    np.testing.assert_allclose(alone, [getattr(prediction, name) for name in MOMENTS], rtol=1e-3, atol=1e-4)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    np.testing.assert_array_equal(runner.predict_rows(core.spec, weights, *rows[:3]), alone)
+def test_the_c_matches_torch(core, rows):
+    found = compiled_rows(core, moments, rows[:3])
+    np.testing.assert_allclose(found, moments(core, *rows[:3]), rtol=1e-3, atol=1e-4)
+
+
+def test_a_sampled_error_is_the_sources_times_the_draws_and_they_add_up_to_the_variance(core, rows):
+    rows, generator, (shared, own) = rows.take(slice(12)), torch.manual_seed(2), core.error_draws
+    draws = (
+        torch.randn(3, shared, generator=generator),
+        torch.randn(3, core.topology.joints, own, generator=generator),
+    )
+    sources, prediction = core.error_sources(rows), core(rows)
+    variance = sources.shared.square().sum(-1) + sources.own.square().sum(-1)
+    torch.testing.assert_close(variance.sqrt(), prediction.epistemic_std, rtol=1e-3, atol=0)
+    torch.testing.assert_close(sources.noise, prediction.aleatoric_std)
+    expected = torch.einsum("prjd,pd->prj", sources.shared.unflatten(0, (3, 4)), draws[0])
+    expected += torch.einsum("prjd,pjd->prj", sources.own.unflatten(0, (3, 4)), draws[1])
+    found = core.sampled_error(rows, *core.sampled_weights(*draws))[0]
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_an_update_is_followed_without_a_new_trace(model, arm, monkeypatch):
+    updated, state = copy.deepcopy(model), np.ones((3, 2))
+    before, signals = updated.predict_mean(*state), arm(seed=5)
+    updated.update(robodyn.Log(**signals | {"tau": signals["tau"] + 3}, joint_names=model.joints.names))
+    monkeypatch.setattr(modules, "trace", None)
+    after = updated.predict_mean(*state)
+    assert np.abs(after - before).max() > 0.3
+    np.testing.assert_allclose(after, updated.double().predict_mean(*state), atol=1e-3)
 
 
 def test_predict_keeps_its_derivatives_under_every_kind_of_differentiation(model):
@@ -71,7 +93,7 @@ def test_predict_keeps_its_derivatives_under_every_kind_of_differentiation(model
     def mean(x):
         return model.predict_mean(*x)
 
-    assert runner.can_predict(model.core.spec, state.unbind())
+    assert compiled_rows(model.core, moments, state.unbind())
     slope = (mean(state + 1e-2 * direction) - mean(state - 1e-2 * direction)) / 2e-2
     with torch.autograd.forward_ad.dual_level():
         dual = mean(torch.autograd.forward_ad.make_dual(state, direction))

@@ -26,6 +26,8 @@ def assert_same(found, expected, name, tolerance=1e-4):
     floor = np.median(np.abs(expected), 0) if expected.ndim > 1 else 0
     if any(word in name for word in ("risk", "novelty", "log_prob")):
         floor = 1
+    elif ": error" in name:  # an effort less its mean, so it has the float32 rounding of the mean, in N m
+        floor = max(np.max(floor), 0.2)
     elif "std" not in name:  # a passive joint's effort is what rounding leaves of the others'
         floor = np.max(floor)
     error = np.abs(found - expected) / (np.maximum(np.abs(expected), floor) + 1e-6)

@@ -27,6 +27,7 @@ class RigidBody(LinearTerm, spec=RigidBodySpec):
     gain: Tensor  # the log's effort per N m or N, (joints,)
     inertial_scale: Tensor  # SI units per unit of each weight
     base_wrenches: Tensor
+    constant_tables = ("base_wrenches",)
 
     def __init__(self, spec: RigidBodySpec, topology: Topology) -> None:
         super().__init__(spec, topology)

@@ -1,0 +1,77 @@
+/* The step over a batch of particles and rows, and through time. The first CARRIED outputs of one step are the first
+   inputs of the next. The processor and CUDA differ only in the entry points at the end. */
+
+/* Strides count floats. Without data, an input is `fill` and an output is dropped. */
+struct array { float *data; int64_t particle_stride, row_stride, time_stride; double fill; };
+
+struct job {
+    const float *table;
+    float *workspace; /* for CUDA: PLACES floats for each thread */
+    int64_t particles, rows, horizon;
+    struct array arrays[INPUT_ARRAYS + OUTPUT_ARRAYS];
+};
+
+static const int sizes[] = {SIZES};
+
+/* LANES members of the batch, from `first` on, of which those before `end` count. */
+static void run_lanes(const struct job *job, real *v, int64_t first, int64_t end)
+{
+    int64_t particles[LANES], rows[LANES];
+    const int lanes = end - first < LANES ? (int)(end - first) : LANES;
+    for (int i = 0; i < LANES; i++) {
+        const int64_t member = first + (i < lanes ? i : 0);
+        particles[i] = member / job->rows;
+        rows[i] = member % job->rows;
+    }
+    for (int64_t time = 0; time < job->horizon; time++) {
+        for (int a = 0, place = 0; a < INPUT_ARRAYS + OUTPUT_ARRAYS; place += sizes[a++]) {
+            const struct array *array = &job->arrays[a];
+            const int output = a >= INPUT_ARRAYS;
+            if (a == INPUT_ARRAYS) {
+                step(job->table, v);
+                for (int k = 0; k < CARRIED; k++) V(k) = V(place + k);
+            }
+            if (!output && time > 0 && array->time_stride == 0) continue;
+            if (!array->data) {
+                for (int k = 0; !output && k < sizes[a]; k++) V(place + k) = SPLAT((float)array->fill);
+                continue;
+            }
+            for (int i = 0; i < (output ? lanes : LANES); i++) {
+                float *data = array->data + particles[i] * array->particle_stride + rows[i] * array->row_stride
+                    + time * array->time_stride;
+                if (output) for (int k = 0; k < sizes[a]; k++) data[k] = LANE(V(place + k), i);
+                else for (int k = 0; k < sizes[a]; k++) LANE(V(place + k), i) = data[k];
+            }
+        }
+    }
+}
+
+#ifdef __CUDACC__
+extern "C" __global__ void prepare(float *values) { derive(values); }
+
+extern "C" __global__ void run(const struct job job)
+{
+    /* A block is one warp. */
+    real *v = job.workspace + (int64_t)blockIdx.x * WARP * PLACES + threadIdx.x;
+    const int64_t end = job.particles * job.rows;
+    for (int64_t member = (int64_t)blockIdx.x * WARP + threadIdx.x; member < end; member += gridDim.x * WARP)
+        run_lanes(&job, v, member, end);
+}
+#else
+void prepare(float *values) { derive(values); }
+
+void run(const struct job *job, int64_t first, int64_t end)
+{
+    real v[PLACES];
+    for (; first < end; first += LANES) run_lanes(job, v, first, end);
+}
+
+/* One step of one row, with all inputs side by side, and likewise the outputs. */
+void run_row(const float *table, const double *inputs, double *outputs)
+{
+    real v[PLACES];
+    for (int k = 0; k < INPUTS; k++) v[k] = SPLAT((float)inputs[k]);
+    step(table, v);
+    for (int k = 0; k < OUTPUTS; k++) outputs[k] = LANE(v[INPUTS + k], 0);
+}
+#endif

@@ -1,0 +1,23 @@
+"""What is exported of a forward model: the distribution of the next state."""
+
+from torch import Tensor
+
+from robodyn.compiled.c_source import Trace
+from robodyn.compiled.modules import Function, trace
+from robodyn.errors import InputError
+from robodyn.forward.dynamics import ForwardDynamics
+from robodyn.models.compiled_prediction import MOMENTS
+
+
+def traced_step(dynamics: ForwardDynamics) -> Trace:
+    """From a state and an action to the MOMENTS of the next state."""
+    try:
+        shapes = (1, dynamics.state_size), (1, dynamics.action_size)
+        return trace(dynamics, Function(_moments, shapes), frozen=True)
+    except NotImplementedError as error:
+        raise InputError(f"this {type(dynamics).__name__} cannot be exported, because {error}") from error
+
+
+def _moments(dynamics: ForwardDynamics, state: Tensor, action: Tensor) -> list[Tensor]:
+    prediction = dynamics._predict(state, action)
+    return [getattr(prediction, name) for name in MOMENTS]

@@ -1,0 +1,108 @@
+"""Running a forward model's step: through time, under feedback, or differentiated. Compiled where possible.
+
+Tensors here are (particles, rows, horizon, size), and may have a 1 in place of any of the first three.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from robodyn.bayes.linalg import identity
+from robodyn.compiled.modules import Function, compiled_if_possible
+
+if TYPE_CHECKING:
+    from robodyn.forward.dynamics import ForwardDynamics
+
+LARGEST = 1e12  # squares of anything smaller fit float32
+
+Tensors = tuple[Tensor, ...]
+
+
+class Feedback(NamedTuple):
+    """The action becomes clip(planned + gains (state − reference), low, high). The gains are flattened."""
+
+    reference: Tensor
+    gains: Tensor
+    low: Tensor
+    high: Tensor
+
+
+_OPEN_LOOP = 0.0, 0.0, -math.inf, math.inf
+
+
+def run_steps(
+    dynamics: "ForwardDynamics",
+    state: Tensor,
+    actions: Tensor,
+    sample: Tensor | None = None,
+    noise: Tensor | None = None,
+    feedback: Feedback | None = None,
+) -> Tensors:
+    """The next states and, with feedback, the applied actions. `sample` is (particles, size)."""
+    sampled = [] if sample is None else [sample[:, None, None], 0.0 if noise is None else noise]
+    inputs = [state, actions, *(feedback or _OPEN_LOOP), *sampled]
+    tensors = [values for values in inputs if isinstance(values, Tensor)]
+    particles, rows, horizon = (_broadcast([tensor.shape[axis] for tensor in tensors]) for axis in range(3))
+    sizes = dynamics.state_size, dynamics.action_size, None if sample is None else sample.shape[1]
+    if found := compiled_if_possible(dynamics, _controlled_function(*sizes), tensors):
+        kernel, table = found
+        return tuple(kernel(table, (particles, rows, horizon), inputs, outputs=2 if feedback else 1))
+    state, actions = state[:, :, 0].expand(particles, rows, -1), actions.expand(particles, rows, -1, -1)
+    laws = [values.expand(-1, -1, horizon, -1).unbind(2) for values in feedback or ()]
+    steps = []
+    for time, action in enumerate(actions.unbind(2)):
+        step = partial(dynamics._step, sample=sample, noise=None if noise is None else noise[:, :, time])
+        steps.append(_controlled_step(step, state, action, *(law[time] for law in laws)))
+        state = steps[-1][0]
+    return tuple(torch.stack(values, 2) for values in zip(*steps, strict=True))[: 2 if feedback else 1]
+
+
+def linearised_step(dynamics: "ForwardDynamics", state: Tensor, action: Tensor) -> Tensors:
+    """The mean next state (rows, n) and its derivative (rows, n, n + m), for actions (rows, m)."""
+    (rows, n), m = state.shape, action.shape[1]
+    function = Function(mean_step, ((1, 1, n), (1, 1, m)), differentiated=True)
+    if found := compiled_if_possible(dynamics, function, [state, action]):
+        kernel, table = found
+        # Each direction takes the place of a particle, so the vector lanes are full even for one row.
+        inputs = [state[None, :, None], action[None, :, None], identity(n + m, state)[:, None, None]]
+        following, slopes = kernel(table, (n + m, rows, 1), inputs)
+        return following[0, :, 0], slopes[:, :, 0].permute(1, 2, 0)
+    joined = torch.cat([state, action], 1).expand(n, -1, -1)
+    following, pull_back, *_ = torch.func.vjp(lambda x: dynamics._step(*x.split([n, m], -1)), joined)
+    return following[0], pull_back(identity(n, state)[:, None].expand_as(following))[0].transpose(0, 1)
+
+
+def mean_step(dynamics: "ForwardDynamics", state: Tensor, action: Tensor) -> Tensors:
+    return (dynamics._step(state, action),)
+
+
+def _controlled_step(
+    step: Callable[..., Tensor], state: Tensor, action: Tensor, *feedback: Tensor
+) -> Tensors:
+    if feedback:
+        reference, gains, low, high = feedback
+        correction = gains.unflatten(-1, (-1, state.shape[-1])) * (state - reference)[..., None, :]
+        action = (action + correction.sum(-1)).clamp(low, high)
+    following = step(state, action)
+    sound = (torch.cat([state, following], -1).abs() < LARGEST).all(-1, keepdim=True)
+    return torch.where(sound, following, torch.nan), action
+
+
+def _controlled_function(n: int, m: int, sample_size: int | None) -> Function:
+    """Feedback and noise cost little, so one kernel serves with and without them."""
+    shapes = [(1, 1, size) for size in (n, m, n, m * n, m, m)]
+    sampled = [] if sample_size is None else [(1, sample_size), (1, 1, n)]
+    return Function(_traced_step, (*shapes, *sampled), recurrent=True)
+
+
+def _traced_step(dynamics: "ForwardDynamics", *inputs: Tensor) -> Tensors:
+    sample, noise = inputs[6:] or (None, None)
+    return _controlled_step(partial(dynamics._step, sample=sample, noise=noise), *inputs[:6])
+
+
+def _broadcast(sizes: list[int]) -> int:
+    return max(sizes) if all(sizes) else 0

@@ -1,1 +1,0 @@
-"""The inverse model as C: what `predict` runs on the CPU, and what is exported."""
