@@ -50,6 +50,7 @@ def _name_the_terms(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
         "blocks.robot.": "terms.robot_residual.",
     }
     renamed = {"moments": arrays["moments"], "scales.sign": np.ones_like(arrays["blocks.scales.load"])}
+    renamed["posterior.widening"] = np.ones((), arrays["blocks.scales.load"].dtype)
     for name, values in arrays.items():
         if prefix := next(filter(name.startswith, prefixes), None):
             renamed[prefixes[prefix] + name.removeprefix(prefix)] = values

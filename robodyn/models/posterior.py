@@ -30,6 +30,7 @@ class Posterior(nn.Module):
     spread: Tensor  # transposed Cholesky factor of each joint's covariance, (joints, size, size)
     added_covariance: Tensor  # of the shared weights, such as that of a payload which an update has learned
     untraced = ("rows",)
+    widening: Tensor  # (): for the spread, the priors' variance counts as this many times as large
 
     def __init__(self, joints: int, shared: int, own: int, features: int) -> None:
         super().__init__()
@@ -39,6 +40,7 @@ class Posterior(nn.Module):
         self.register_buffer("noise", torch.ones(joints))
         self.register_buffer("weights", torch.zeros(joints, self.size))
         self.register_buffer("spread", torch.zeros(joints, self.size, self.size))
+        self.register_buffer("widening", torch.ones(()))
         self.register_buffer("added_covariance", torch.zeros(shared, shared))
         self.moments, self.rows = (
             torch.zeros(joints, *2 * [self.size + features + 1], dtype=torch.float64),
@@ -50,15 +52,16 @@ class Posterior(nn.Module):
         kept = [*range(self.size), -1]
         return self.moments[:, kept][:, :, kept].to(self.noise.device)
 
-    def solve(self, linear_moments: Tensor) -> shared_regression.Solution:
-        row_precision = (self.row_weight / self.noise).double()
-        return shared_regression.solve(linear_moments, self.shared, row_precision, self.precision.double())
+    def solve(self, linear_moments: Tensor, widening: Tensor | float = 1.0) -> shared_regression.Solution:
+        row_precision, precision = (self.row_weight / self.noise).double(), self.precision.double() / widening
+        return shared_regression.solve(linear_moments, self.shared, row_precision, precision)
 
     def condition(self, linear_moments: Tensor) -> shared_regression.Solution:
         """Set the weights and their spread."""
         solution = self.solve(linear_moments)
         self.weights.copy_(shared_regression.per_joint(solution.weights, self.shared, self.joints))
-        covariances = shared_regression.joint_covariances(solution.root, self.shared, self.joints)
+        root = self.solve(linear_moments, self.widening).root if self.widening > 1 else solution.root
+        covariances = shared_regression.joint_covariances(root, self.shared, self.joints)
         covariances[:, : self.shared, : self.shared] += self.added_covariance
         self.spread.copy_(cholesky(covariances).mT)
         return solution

@@ -1,5 +1,7 @@
 """Whether a log can be fitted at all, and what a user should know about it."""
 
+from itertools import product
+
 import numpy as np
 
 from robodyn.errors import InputError
@@ -8,8 +10,10 @@ from robodyn.logs.diagnose import misreadings, moving_joints
 from robodyn.logs.log import JOINT_SIGNALS, Log, unwrapped
 from robodyn.logs.prepare import Prepared
 from robodyn.models.rows import LARGEST_SIGNAL
+from robodyn.rigid.chain import Mimic
 
 LEAST_ROWS = 50
+MIMIC_PLAY = 0.005  # of a mimic joint's own motion: the most that its leader leaves unexplained
 ONE_WAY = 0.02  # the share of a joint's travel below which a direction is as good as missing
 
 
@@ -43,7 +47,7 @@ def screen(log: Log) -> list[str]:
         raise InputError("no joint's effort ever changes in this log: was it recorded?")
 
     forward = np.maximum(log.qd, 0).sum(0) / np.maximum(np.abs(log.qd).sum(0), 1e-300)
-    notes = misreadings(log)
+    notes, followers = misreadings(log), [mimic.link for mimic in mimic_joints(log)]
     if _shuffled(log, ~still):
         notes.append(
             "the rows do not look like a motion in the order of time: shuffled rows make the intervals too "
@@ -57,9 +61,20 @@ def screen(log: Log) -> list[str]:
             )
         elif not ONE_WAY < forward[joint] < 1 - ONE_WAY:
             notes.append(f"{name} is excited in one direction only: its friction in the other is not learned")
-        if constant[joint] and log.actuated[joint]:
+        if constant[joint] and log.actuated[joint] and joint not in followers:
             notes.append(f"the effort of {name} never changes: if it has no motor, mark it as passive")
     return notes
+
+
+def mimic_joints(log: Log) -> tuple[Mimic, ...]:
+    """The joints without an effort of their own whose position follows that of a joint with one."""
+    q, idle = unwrapped(log), np.ptp(np.asarray(log.tau), axis=0) == 0
+    moving, found = moving_joints(log, q), {}
+    for follower, leader in product(np.flatnonzero(moving & idle), np.flatnonzero(moving & ~idle)):
+        line = np.polyfit(q[:, leader], q[:, follower], 1)
+        if np.std(np.polyval(line, q[:, leader]) - q[:, follower]) < MIMIC_PLAY * np.std(q[:, follower]):
+            found[follower] = Mimic(int(follower), int(leader), *line.tolist())
+    return tuple(found.values())
 
 
 def _shuffled(log: Log, moving: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from robodyn.models.adapt.payload import with_payload
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
 from robodyn.models.screening import refuse_unusable
+from robodyn.models.spikes import spike_rows
 
 # Hours of standing still teach nothing new, and must neither outweigh the motion nor make it be forgotten.
 REST, REST_WORTH = 0.03, 0.01  # a speed relative to the typical one, and the share of a row that it counts as
@@ -26,7 +27,8 @@ def updated(model: Model, prepared: Prepared, half_life: float | None, payload: 
     model, rows = deepcopy(model), Rows.of(prepared.log, model.anchor, prepared.smooth_tau)
     terms, posterior = model.term_sum, model.term_sum.posterior
     resting = (rows.qd.abs() < REST * model.scales.speed).all(1).cpu()
-    worth = torch.where(resting, REST_WORTH, 1.0).double()
+    predicted = torch.cat([terms.linear_effort(chunk) for chunk in rows.chunks()])
+    worth = torch.where(resting, REST_WORTH, 1.0).double() * ~spike_rows(rows, predicted).cpu()
     decay = 0.5 ** (1 / half_life) if half_life else 1.0
     weights, kept = worth * decay ** (worth.sum() - worth.cumsum(0)), decay ** worth.sum().item()
     count = kept * posterior.rows + weights.sum().item()

@@ -26,6 +26,7 @@ RIGHT_ANGLE = math.pi / 2
 EFFECTIVE_ROWS = 80  # what the log weighs against the priors: neighbouring samples are not independent
 DIFFERENCE_STEP = 2e-3  # rad or m
 CACHED_ROWS = 20_000  # chains × rows that are differentiated at once
+FITTED_ROWS = 1000
 GAIN = 4  # a table's columns are twist, angle, length, offset and log gain
 
 STARTS, GENERATIONS, SURVIVORS, CHILDREN, FINALISTS = 32, 4, 6, 10, 3
@@ -100,6 +101,18 @@ class ChainSearch:
         """The nearest good table for these rows."""
         return self._improve(table[None], rows.at_most(600), steps, tidy=True)[0]
 
+    def fitted(self, table: Tensor, rows: Rows) -> Callable[[Rows], Tensor]:
+        """The effort (rows, joints) of this table's chain and simple drives, with weights from these rows."""
+        weights = self._settled(table[None], self._batch(rows.at_most(FITTED_ROWS)), True).weights[0]
+        inertial, own = weights.to(self.scale).split([len(self.scale), len(weights) - len(self.scale)])
+        chain, links = self.chain(table), (inertial * self.scale).view(-1, LINK_PARAMETERS)
+
+        def effort(at: Rows) -> Tensor:
+            drives = self.drive.effort(own.view(self.topology.joints, -1), at, self.scales)
+            return torques(chain, links, at.q, at.qd, at.qdd) * self.gain(table) + drives
+
+        return effort
+
     def _random(self, count: int, generator: torch.Generator) -> Tensor:
         """Most arms have each axis at a right angle to the one before, and the first one vertical."""
         shape = count, self.topology.joints
@@ -126,10 +139,7 @@ class ChainSearch:
     def _improve(self, tables: Tensor, rows: Rows, steps: int, tidy: bool) -> Tensor:
         """Levenberg-Marquardt on each table. Returns them with the best first."""
         batch = self._batch(rows)
-        noise = (0.3 * self.scales.effort).square().expand(len(tables), -1).double()
-        for _ in range(2):
-            best = self._evaluate(tables, batch, noise, tidy)
-            noise = best.noise
+        best = self._settled(tables, batch, tidy)
         damping = torch.full_like(best.cost, EFFECTIVE_ROWS)
         for _ in range(steps):
             trial = self._evaluate(self._step(best, batch, damping, tidy), batch, best.noise, tidy)
@@ -140,6 +150,10 @@ class ChainSearch:
             )
             damping = torch.where(better, damping / 4, damping * 6)
         return best.table[best.cost.argsort()]
+
+    def _settled(self, tables: Tensor, batch: _Batch, tidy: bool) -> _Population:
+        guess = (0.3 * self.scales.effort).square().expand(len(tables), -1).double()
+        return self._evaluate(tables, batch, self._evaluate(tables, batch, guess, tidy).noise, tidy)
 
     def _batch(self, real: Rows) -> _Batch:
         made_up, used = anchors(self.scales, real.size)

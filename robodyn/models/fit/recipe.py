@@ -12,28 +12,29 @@ from robodyn.bayes.arrays import seeded, usable_device
 from robodyn.bayes.training import Training
 from robodyn.errors import FitError, InputError, RobodynWarning
 from robodyn.evaluation.regions import outer_regions
-from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.models.baseline import Baseline
 from robodyn.models.fit.all_rows import ROWS_PER_STEP, absorb_all_rows
 from robodyn.models.fit.calibrate import calibrate
-from robodyn.models.fit.chain_search import ChainSearch
+from robodyn.models.fit.diagnosis import diagnose, without_chain
 from robodyn.models.fit.healthy import measure_baseline, position_ranges
-from robodyn.models.fit.kinematics import SEARCH_STEPS, fit_kinematics, known_chain
+from robodyn.models.fit.identifiability import widen_if_unidentified
+from robodyn.models.fit.kinematics import SEARCH_STEPS, Kinematics, install_chain
 from robodyn.models.fit.linear import fit_linear_terms
 from robodyn.models.fit.processes import Processes
 from robodyn.models.fit.residuals import train_residuals
-from robodyn.models.fit.sample import all_tables, as_rows, draw_sample
+from robodyn.models.fit.sample import Sample, all_tables, as_rows, draw_sample
 from robodyn.models.fit.workers import workers
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
-from robodyn.models.scales import Scales, continuous_joints
-from robodyn.models.spec import CalibrationSpec, ModelSpec, TermSpec, Topology
+from robodyn.models.scales import Scales
+from robodyn.models.spec import CalibrationSpec, ModelSpec, TermSpec
 from robodyn.models.summary import FitSummary, poor_coverage
 from robodyn.models.term_sum import TermSum
 from robodyn.models.terms import DEFAULT_TERMS
-from robodyn.rigid.chain import Chain
+from robodyn.models.terms.base import TERM_CLASSES
+from robodyn.models.terms.residual import ResidualTerm
 from robodyn.rigid.description import read_description
 from robodyn.storage.atomic import PathArg
 
@@ -68,13 +69,13 @@ def fit(
     """Learn a robot's inverse dynamics, with error bars that are calibrated on held-out regions of the log.
 
     Args:
-        log: with efforts. Without a URDF, its joints must be in order from base to tip. Several logs, in a
+        log: with efforts. Without a URDF, its joints should be in order from base to tip. Several logs, in a
             list or from `stream_logs`, are read twice, and only one of them is in memory at a time.
         seed: the same seed gives the same model on the same machine.
         urdf: a URDF or MJCF file to take the geometry from. Joints are matched by name, and others are held
             at zero. The model keeps its text.
         gravity: free fall in the frame of the URDF's root link, in m/s²; (0, 0, -9.81) by default.
-            Without a URDF its direction is learned.
+            Without a URDF its direction is learned. (0, 0, 0) says that the efforts leave it out.
         physics: False leaves the rigid-body chain out, for a robot that is no chain.
         device: where to fit, and where the model is afterwards.
         progress: whether to show a progress bar on standard error.
@@ -100,31 +101,43 @@ def fit_recipe(
     generator, device = seeded(seed), usable_device(device)
     processes = Processes(distributed, device)
 
-    # 1. An even sample of the logs, and the size of its signals.
+    # 1. An even sample of the logs.
     sample = draw_sample(logs, processes)
     description = None if urdf is None else read_description(urdf, gravity)
-    known, joints = known_chain(description, gravity, sample.joints)
-    rows, measured = as_rows(sample.table, device)
-    spec = ModelSpec(_topology(joints, rows, known), recipe.terms, recipe.calibration)
-    scales = Scales(spec.topology).to(device).measure(rows)
+    kinematics = Kinematics(sample, description, gravity, device, processes)
+    joints, rigid = kinematics.joints, any(term.name == "rigid_body" for term in recipe.terms)
     _warn(sample.notes)
 
-    # 2. Everything is fitted on the whole sample, and again without each of its outer regions.
-    regions = outer_regions(scales.pose(rows.q), rows.qd / scales.speed, rows.qdd / scales.acceleration)
-    seen = [rows, *(rows.take(~region.held_out) for region in regions.values())]
-    whole, *refits = fits = [_blank_fit(spec, scales, own) for own in seen]
+    def redraw(delay: float) -> Sample:
+        with warnings.catch_warnings(action="ignore", category=RobodynWarning):  # given the first time
+            return draw_sample(logs, processes, delay)
 
-    schedules = [recipe.schedule(term.schedule) for term in whole.residuals]
-    sampled = sample.rows > rows.size or processes.size > 1
+    kinds = [TERM_CLASSES[type(term)] for term in recipe.terms]
+    schedules = [recipe.schedule(kind.schedule) for kind in kinds if issubclass(kind, ResidualTerm)]
     steps = sum(schedule.warm_start_steps + schedule.steps for schedule in schedules)
-    steps += SEARCH_STEPS * (whole.rigid_body is not None and known is None)
+    steps += SEARCH_STEPS * (rigid and urdf is None)
+    sampled = sample.rows > len(sample.table) or processes.size > 1
     steps += sampled * sample.rows // processes.size // ROWS_PER_STEP
     with workers(device, steps, progress, in_turn=processes.size > 1) as team:
-        # 3. The chain's geometry.
-        if whole.rigid_body is not None:
-            team.stage("Kinematics")
-            search = ChainSearch(scales, known, effort_is_torque=joints.effort == "torque")
-            fit_kinematics(fits, seen, search, generator, team, processes)
+        # 2. The chain's geometry, and with it the log's spikes, delay and conventions.
+        team.stage("Kinematics")
+        found = (
+            diagnose(sample, redraw, kinematics, generator, team)
+            if rigid
+            else without_chain(sample, kinematics)
+        )
+        sample = found.sample
+        rows, measured = (each.take(~found.spikes) for each in as_rows(sample.table, device))
+        scales = kinematics.scales(rows, found.conventions)
+        spec = ModelSpec(scales.topology, recipe.terms, recipe.calibration)
+
+        # 3. Everything is fitted on the whole sample, and again without each of its outer regions.
+        regions = outer_regions(scales.pose(rows.q), rows.qd / scales.speed, rows.qdd / scales.acceleration)
+        seen = [rows, *(rows.take(~region.held_out) for region in regions.values())]
+        whole, *refits = fits = [_blank_fit(spec, scales, own) for own in seen]
+        if (table := found.table) is not None:
+            search = kinematics.search(rows, found.conventions)
+            team.map(lambda fit, own: install_chain(fit, own, search, table, fit is not whole), fits, seen)
 
         # 4. The linear terms, the residuals on what they leave over, and the posteriors of both.
         team.stage("Dynamics")
@@ -133,14 +146,16 @@ def fit_recipe(
         team.map(TermSum.absorb, fits, seen)
         if sampled:
             team.stage("All rows")
-            with warnings.catch_warnings(action="ignore", category=RobodynWarning):  # given in the first pass
-                absorb_all_rows(whole, all_tables(logs, processes), sample.rows, team, processes)
+            with warnings.catch_warnings(action="ignore", category=RobodynWarning):
+                tables = all_tables(logs, processes, sample.preparation.delay)
+                absorb_all_rows(whole, tables, sample.rows * rows.size / len(sample.table), team, processes)
 
         # 5. The error bars, from each refit's errors in its region.
         team.stage("Calibration")
         pairs = dict(zip(regions, zip(refits, regions.values(), strict=True), strict=True))
         unseen = {name: (refit, measured.take(region.held_out)) for name, (refit, region) in pairs.items()}
         calibration, held_out = calibrate(unseen, joints)
+        doubts = [*found.doubts, *widen_if_unidentified(whole, rows, joints), *poor_coverage(held_out)]
 
         # 6. The baseline of the risk checks.
         core = Model(whole, calibration, Baseline())
@@ -148,23 +163,13 @@ def fit_recipe(
         ranges = position_ranges(rows, spec.topology.continuous)
         core.baseline = replace(measure_baseline(core, sample.stretch, familiar), position_ranges=ranges)
 
-    _warn(doubts := poor_coverage(held_out))
+    _warn([*found.corrections, *doubts])
     if not all(tensor.isfinite().all() for tensor in core.state_dict().values()):
         raise FitError("the fit broke down numerically: look for extreme values in the log")
     processes.total(torch.ones(1))  # no process returns a model unless all have one
-    summary = FitSummary(sample.rows, held_out, (*sample.notes, *doubts))
+    notes = (*sample.notes, *found.corrections, *doubts)
+    summary = FitSummary(sample.rows, held_out, notes, tuple(found.corrections))
     return InverseDynamics(joints, sample.preparation, summary, core, description)
-
-
-def _topology(joints: Joints, rows: Rows, known: Chain | None) -> Topology:
-    prismatic = tuple(kind == "prismatic" for kind in joints.types)
-    return Topology(
-        parents=tuple(range(-1, len(joints) - 1)) if known is None else known.parents,
-        prismatic=prismatic if known is None else known.prismatic,
-        mimics=() if known is None else known.mimics,
-        actuated=joints.actuated,
-        continuous=continuous_joints(rows.q, prismatic),
-    )
 
 
 def _blank_fit(spec: ModelSpec, scales: Scales, rows: Rows) -> TermSum:

@@ -21,7 +21,8 @@ from robodyn.logs.settings import Preparation
 from robodyn.logs.stream import LogStream
 from robodyn.models.fit.processes import Processes
 from robodyn.models.rows import Rows
-from robodyn.models.screening import refuse_unusable, screen
+from robodyn.models.screening import mimic_joints, refuse_unusable, screen
+from robodyn.rigid.chain import Mimic
 
 SAMPLE_ROWS = 50_000  # all but the posteriors is learned from at most this many
 STRETCH_ROWS = 20_000
@@ -34,11 +35,14 @@ class Sample(NamedTuple):
     rows: int  # how many the table stands for
     stretch: Log  # neighbouring rows, which show how errors hang together in time
     notes: list[str]  # warnings for the user
+    mimics: tuple[Mimic, ...]
+    delay_is_open: bool  # whether derivatives were computed, and no delay was stated
 
 
-def draw_sample(logs: Log | Iterable[Log], processes: Processes) -> Sample:
+def draw_sample(logs: Log | Iterable[Log], processes: Processes, delay: float | None = None) -> Sample:
+    """`delay` serves the logs that state none."""
     stretch, own = None, _EveryNth()
-    for count, (prepared, table) in enumerate(_tables(logs, processes), 1):  # noqa: B007
+    for count, (prepared, table) in enumerate(_tables(logs, processes, delay), 1):  # noqa: B007
         own.add(table)
         if stretch is None or len(table) > stretch[0]:
             stretch = len(table), _liveliest(prepared.log)
@@ -52,12 +56,14 @@ def draw_sample(logs: Log | Iterable[Log], processes: Processes) -> Sample:
     if count > 1 or processes.size > 1:
         signals = dict(zip(JOINT_SIGNALS, np.hsplit(table[:, :-2], 5), strict=False))
         whole = build_log(signals, np.arange(len(table)), whole.joints)
-    return Sample(whole.joints, prepared.settings, table, rows, stretch[1], screen(whole))
+    is_open = prepared.settings.cutoff is not None and prepared.given.preparation.delay is None
+    notes, mimics = screen(whole), mimic_joints(whole)
+    return Sample(whole.joints, prepared.settings, table, rows, stretch[1], notes, mimics, is_open)
 
 
-def all_tables(logs: Log | Iterable[Log], processes: Processes) -> Iterator[np.ndarray]:
+def all_tables(logs: Log | Iterable[Log], processes: Processes, delay: float | None) -> Iterator[np.ndarray]:
     """The second pass: the rows that this process's sample stands for, piece by piece."""
-    return (table for _, table in _tables(logs, processes))
+    return (table for _, table in _tables(logs, processes, delay))
 
 
 def as_rows(table: np.ndarray, device: torch.device) -> tuple[Rows, Rows]:
@@ -71,10 +77,12 @@ def as_rows(table: np.ndarray, device: torch.device) -> tuple[Rows, Rows]:
     return rows, rows._replace(tau=measured)
 
 
-def _tables(logs: Log | Iterable[Log], processes: Processes) -> Iterator[tuple[Prepared, np.ndarray]]:
+def _tables(
+    logs: Log | Iterable[Log], processes: Processes, delay: float | None
+) -> Iterator[tuple[Prepared, np.ndarray]]:
     """Each piece with its informative rows. No two pieces or processes have an episode in common."""
     episodes = 0
-    for prepared in _prepared(logs, processes):
+    for prepared in _prepared(logs, processes, delay):
         log = prepared.log
         number = episodes + np.cumsum(np.diff(log.episode, prepend=log.episode[0]) != 0)
         t, episodes = np.full(len(log), np.nan) if log.t is None else log.t, number[-1] + 1
@@ -83,7 +91,7 @@ def _tables(logs: Log | Iterable[Log], processes: Processes) -> Iterator[tuple[P
         yield prepared, table[informative_rows(log)]
 
 
-def _prepared(logs: Log | Iterable[Log], processes: Processes) -> Iterator[Prepared]:
+def _prepared(logs: Log | Iterable[Log], processes: Processes, delay: float | None) -> Iterator[Prepared]:
     """Each piece, with the joints of the first, and the settings of the one with the most motion yet."""
     settings, joints, most_motion = None, None, 0.0
     for name, log in _named(logs):
@@ -97,7 +105,7 @@ def _prepared(logs: Log | Iterable[Log], processes: Processes) -> Iterator[Prepa
         )
         leads = settings is None or motion > 2 * most_motion
         try:
-            prepared = prepare(log, None if leads else settings, joints)
+            prepared = prepare(log, Preparation(delay=delay) if leads else settings, joints)
             refuse_unusable(prepared)
         except InputError as error:
             if not name:
