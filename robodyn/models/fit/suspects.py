@@ -11,7 +11,7 @@ from robodyn.models.fit.conventions import Conventions, Trial
 
 NO_GRAVITY = 0.15  # a `Trial.gravity_share` that an arm under its own weight exceeds
 HEAVIER = 3.0  # a joint's inertia is seldom this many times that of one which carries it, but for the first
-FAINT = 0.1  # of the typical effort: an inertia that explains less cannot be compared
+FAINT = 0.05  # of the typical effort: an inertia that explains less cannot be compared
 BODY_PARTS = (
     "base|waist|torso|hip",
     "shoulder|thigh",
