@@ -56,6 +56,10 @@ class Prediction:
         decay = library.log1p(((value - self.mean) / std) ** 2 / self._per_output(dof - 2))
         return self._per_output(normaliser) - library.log(std) - self._per_output((dof + 1) / 2) * decay
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """A copy of the mean, for libraries such as scikit-learn that expect a point prediction."""
+        return np.array(self.mean.detach().cpu().numpy() if torch.is_tensor(self.mean) else self.mean, dtype)
+
     def _alike(self, values: Array) -> Array:
         if isinstance(self.mean, torch.Tensor):
             return torch.as_tensor(values, dtype=self.mean.dtype, device=self.mean.device)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from robodyn.bayes.arrays import as_tensor, seeded, usable_device
 from robodyn.bayes.derivative import DerivativePrior, derivative_distribution
+from robodyn.bayes.estimator import Estimator
 from robodyn.bayes.features import FeatureNetwork
 from robodyn.bayes.last_layer import STREAM_ROWS, BayesianLastLayer
 from robodyn.bayes.linalg import whiten
@@ -36,7 +37,7 @@ class Fitted:
 
 
 @dataclass(kw_only=True, eq=False)
-class GBLL:
+class GBLL(Estimator):
     """A network with a Gaussian Bayesian last layer, trained on the marginal likelihood.
 
     Args:
