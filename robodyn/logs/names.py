@@ -74,6 +74,10 @@ def is_commanded(name: str) -> bool:
     return not _COMMANDED.isdisjoint(words(name))
 
 
+def is_gripper(name: str) -> bool:
+    return bool(re.search("finger|gripper|knuckle", name, re.IGNORECASE))
+
+
 def chain_order(names: Sequence[str]) -> list[int]:
     """The joints from base to tip where their names tell, and otherwise in the order given."""
     columns = list(range(len(names)))
@@ -117,7 +121,7 @@ def guess_signals(shapes: dict[str, tuple[int, ...]], wanted: Collection[str]) -
                 family for family in families[signal] if labels == [""] or family.keys() & {*labels, ""}
             ]
             selectors[signal] = _in_order(signal, _only(signal, fitting), labels)
-    names = [_joint_name(positions[label]) for label in labels]
+    names = [joint_name(positions[label]) for label in labels]
     named = any(label and not label.isdecimal() for label in labels)
     named |= only_numbered(names) and all(
         map(str.__contains__, (positions[label] for label in labels), names)
@@ -200,7 +204,7 @@ def _families(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[Family]]:
     return families
 
 
-def _joint_name(name: str) -> str:
+def joint_name(name: str) -> str:
     """As written: Elbow_Joint from Elbow_Joint_Position, or from joint_states/Elbow_Joint/position."""
     folder, _, leaf = split_unit(name.partition(" #")[0])[0].rpartition("/")
     keyword = next(word for word in _WORD.finditer(leaf) if word[0].lower() == signal_word(leaf))

@@ -36,10 +36,11 @@ class Reading(NamedTuple):
 
 
 def read_log(*paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX_GB, **keys: Any) -> Log:
-    """Read HDF5, delimited text, MAT, NPZ or ROS bags. Several files become episodes of one log.
+    """Read HDF5, delimited text, MAT, NPZ, Parquet, ROS bags or LeRobot data sets.
 
-    Files that hold a signal each, such as q.csv and tau.csv, are read as one.
-    Rows with missing or absurd values are left out with a RobodynWarning that says where they are.
+    Several files become episodes of one log. Files that hold a signal each, such as q.csv and tau.csv,
+    are read as one. Rows with missing or absurd values are left out with a RobodynWarning that says
+    where they are.
 
     Args:
         layout: the name of a built-in layout or the path of a TOML file. Not needed for robodyn's own
@@ -78,8 +79,7 @@ def read_source(
     split: Callable[[Source, Layout], Iterable[Source]] = lambda source, _: [source],
 ) -> Iterator[Reading]:
     """Read an open file, in one piece unless `split` makes more."""
-    converted = "q" in source.settings
-    if converted:
+    if source.converted:
         layout, keys = None, _keys_for_converted(path, layout, keys)
     elif layout is None:
         layout = detect_layout(source)
@@ -98,9 +98,9 @@ def read_source(
                 warnings.warn(f"{path}: {doubt}", RobodynWarning, stacklevel=3)
                 log.flaws += (Flaw(doubt, 0, int(log.source_rows.max())),)
             notes = [] if piece.first_row else list(_notes(log, columns, complete, keys))
-            for note in [] if converted else notes + misreadings(log):
+            for note in [] if source.converted else notes + misreadings(log):
                 warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=3)
-            unread = [] if converted else list(columns.unread)
+            unread = [] if source.converted else list(columns.unread)
             yield Reading(log, None if layout is None else str(layout), columns.labels, unread)
     except LayoutNeeded as error:
         advice = built_in_layouts()[str(layout)].description if layout in built_in_layouts() else None
@@ -159,7 +159,7 @@ def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg, sou
 
 def _source_rows(source: Source, count: int) -> np.ndarray:
     """A converted log keeps those of the file that it was made from."""
-    if "q" in source.settings and source.shapes.get("source_rows") == (count,):
+    if source.converted and source.shapes.get("source_rows") == (count,):
         return source.load(["source_rows"])["source_rows"].astype(np.int64)
     return source.first_row + np.arange(count)
 

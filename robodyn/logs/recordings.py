@@ -11,6 +11,7 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.logs.detection import detect_layout
+from robodyn.logs.formats.lerobot import is_data_set
 from robodyn.logs.formats.opening import is_bag, open_source, reading_errors
 from robodyn.logs.formats.source import Source, check_size, in_memory
 from robodyn.logs.layout import Layout
@@ -63,7 +64,7 @@ def _stem(path: PathArg) -> str:
 
 def _signal_files(folder: Path) -> Sequence[PathArg]:
     """The files of a folder that are named after signals, if there are several."""
-    if not folder.is_dir() or is_bag(folder):
+    if not folder.is_dir() or is_bag(folder) or is_data_set(folder):
         return []
     files = [file for file in sorted(folder.iterdir()) if file.is_file() and signal_of(_stem(file))]
     return files if len({signal_of(_stem(file)) for file in files} | {"q"}) > 1 else []

@@ -69,7 +69,9 @@ def hdf5_source(file: h5py.File) -> Source:
         kind = f"robodyn log, version {LOG_FILE.stored_version(file)}"
         header, _ = LOG_FILE.contents(file, {})
         layout, flaws = _own_layout(file, header), header.stored_flaws()
-        return Source(kind, shapes, load, layout, remarks=remarks, load_rows=load, flaws=flaws)
+        return Source(
+            kind, shapes, load, layout, remarks=remarks, load_rows=load, flaws=flaws, converted=True
+        )
     by_rows = not any("MATLAB_class" in file[path].attrs for path, _ in locations.values())
     return Source("HDF5", shapes, load, settings, units, remarks=remarks, load_rows=load if by_rows else None)
 

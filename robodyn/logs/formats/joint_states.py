@@ -1,6 +1,5 @@
 """From ROS's JointState messages to a source, whether they come from a bag or from an exported table."""
 
-import re
 import warnings
 from array import array
 from collections import defaultdict
@@ -15,11 +14,10 @@ from robodyn.joint_names import matching_joints
 from robodyn.logs.formats.publishers import FIELDS, Messages, driver_joints, driver_messages
 from robodyn.logs.formats.source import Source, in_memory
 from robodyn.logs.layout import Layout
-from robodyn.logs.names import chain_order, is_commanded
+from robodyn.logs.names import chain_order, is_commanded, is_gripper
 
 FASTER = 1.5  # times as many messages
 MAX_SENDERS = 16  # beyond that, whatever told them apart changes with every message
-_GRIPPER = re.compile("finger|gripper|knuckle", re.IGNORECASE)
 
 
 class Message(NamedTuple):
@@ -96,7 +94,7 @@ def _arm(streams: list[Messages], topic: str, patterns: list[str] | None) -> tup
     if patterns:
         wanted = {name for pattern in patterns for name in matching_joints(pattern, seen)}
     else:
-        wanted = {name for name in seen if not _GRIPPER.search(name)}
+        wanted = {name for name in seen if not is_gripper(name)}
     joints = driver_joints(streams, wanted.__contains__, all_wanted=bool(patterns))
     if not joints:
         raise InputError(

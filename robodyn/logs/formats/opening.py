@@ -9,6 +9,7 @@ import h5py
 
 from robodyn.errors import InputError
 from robodyn.logs.formats.hdf5 import hdf5_source
+from robodyn.logs.formats.lerobot import is_data_set, parquet_or_lerobot_source
 from robodyn.logs.formats.mat import mat_source
 from robodyn.logs.formats.npz import npy_source, npz_source
 from robodyn.logs.formats.rosbag import bag_source
@@ -48,9 +49,12 @@ def _opened(path: Path, layout: Layout, max_gb: float, peek: bool) -> Iterator[S
         raise InputError("no such file")
     if is_bag(path):
         yield bag_source(path, layout, max_gb)
+    elif is_data_set(path) or (suffix == ".parquet" and path.is_file()):
+        yield parquet_or_lerobot_source(path, layout, max_gb)
     elif path.is_dir():
         raise InputError(
-            "it is a folder without a ROS 2 bag's metadata.yaml or a file per signal: name the files"
+            "it is a folder without a ROS 2 bag's metadata.yaml, a LeRobot data set's meta/info.json "
+            "or a file per signal: name the files"
         )
     elif path.stat().st_size == 0:
         raise InputError("the file is empty")

@@ -28,6 +28,7 @@ class Source:
         load_rows: like `load`, for the slice `rows` of each array, if the format can read part of one.
         first_row: where in the file these arrays start.
         flaws: those that a log in robodyn's own format was saved with.
+        converted: whether it is such a log, to which no layout, unit or gain applies.
     """
 
     format: str
@@ -41,6 +42,7 @@ class Source:
     load_rows: Callable[..., dict[str, np.ndarray]] | None = None
     first_row: int = 0
     flaws: tuple[Flaw, ...] = ()
+    converted: bool = False
 
 
 def in_memory(format: str, arrays: dict[str, np.ndarray], **settings: Any) -> Source:
