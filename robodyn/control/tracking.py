@@ -78,5 +78,5 @@ class ComputedTorque(nn.Module):
         mean, std = effort.mean.reshape(q.shape), effort.std.reshape(q.shape)
         gain = (1 + std / (self.tolerance * self.kp)).nan_to_num(self.max_gain).clamp_max(self.max_gain)
         feedback = gain * self.kp * (q_ref - q) + gain.sqrt() * self.kd * (qd_ref - qd)
-        command = mean.nan_to_num(0, 0, 0) + feedback.nan_to_num(0, 0, 0)
+        command = mean.nan_to_num(0, 0, 0) + self.model.core.scales.sign * feedback.nan_to_num(0, 0, 0)
         return [command.clamp(-self.effort_limits, self.effort_limits)]

@@ -91,7 +91,7 @@ class SolvedDynamics(ForwardDynamics):
         if sample is not None:
             shocks = None if noise is None else noise[..., : len(self.gain)]
             error = self._error(self._model, solution.evaluated, sample, shocks).flatten(0, 1)
-            qdd = qdd - solve_definite(solution.slope, (error / self.gain)[..., None])[..., 0]
+            qdd = qdd - self._acceleration(solution.slope, error / self.gain)
         return self._advance(rows, qdd).view_as(state)
 
     def _posterior_sample(self, draws: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ class SolvedDynamics(ForwardDynamics):
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:
         motion, slope, _ = self._solve(state, action)
         shared, own, noise = self._model.error_sources(motion)
-        response = solve_definite(slope, self.gain.reciprocal().diag().expand_as(slope))
+        response = self._followed(solve_definite(slope, self.gain.reciprocal().diag().expand_as(slope)).mT).mT
         epistemic = (response @ shared).square().sum(-1) + (response.square() @ own.square()).sum(-1)
         aleatoric = (response * noise[:, None]).square().sum(-1)
         epistemic, aleatoric = (
@@ -140,10 +140,17 @@ class SolvedDynamics(ForwardDynamics):
             surprise = before - lacking - (mass @ step[..., None])[..., 0]
             steepness = (surprise * step / (step.square() + 1e-4 * scales.acceleration.square())).relu()
             slope = mass + torch.diag_embed(steepness.maximum(when * damping(velocity)))
-            step, before = solve_definite(slope, lacking[..., None])[..., 0], lacking
+            step, before = self._acceleration(slope, lacking), lacking
             qdd = qdd + step
         velocity = qd + when * qdd
         return _Solution(Rows(q, velocity, qdd), mass + torch.diag_embed(when * damping(velocity)), evaluated)
+
+    def _acceleration(self, slope: Tensor, effort: Tensor) -> Tensor:
+        return self._followed(solve_definite(slope, effort[..., None])[..., 0])
+
+    def _followed(self, rates: Tensor) -> Tensor:
+        """The same (..., joints), with each mimic joint's taken from its leader."""
+        return rates if self._bodies is None else self._bodies.chain.link_rates(rates)[..., : len(self.gain)]
 
     def _learned_mass(self, q: Tensor) -> Tensor:
         rotors = torch.diag_embed(self.rotor_inertia.expand_as(q))
@@ -162,6 +169,7 @@ def forward_model(model: InverseDynamics, dt: float) -> SolvedDynamics:
         raise InputError(f"dt must be the seconds per step, above 0 and at most 1, not {dt!r}")
     dynamics = SolvedDynamics(model, float(dt))
     added = missing_diagonal(dynamics._learned_mass(model.core.scales.centre), dynamics.least_inertia)
+    added[[mimic.link for mimic in model.core.topology.mimics if mimic.link < len(added)]] = 0
     if names := [name for name, amount in zip(model.joints.names, added.tolist(), strict=True) if amount > 0]:
         message = (
             f"the learned inertia of {', '.join(names)} is too small, and was raised: record faster motion"

@@ -58,6 +58,9 @@ def test_joints_from_the_tip_with_one_opposite_sign_are_learned_and_stored(arm, 
     assert "order from base to tip is joint2, joint1" in model.summary.corrections[0]
     assert rmse(model, test) < 0.1
     assert np.linalg.eigvalsh(robodyn.forward_model(model, 0.01).mass_matrix(test["q"])).min() > 0.05
+    controller, still = robodyn.control.ComputedTorque(model.double(), kp=10, kd=1, max_gain=1), np.zeros(2)
+    push = controller(still - 0.1, *[still] * 4) - controller(*[still] * 5)
+    np.testing.assert_allclose(push, [-1, 1])
 
 
 def test_alphabetical_joints_are_put_in_order(wam):
@@ -119,6 +122,11 @@ def test_a_mimic_joint_is_fitted(linkage, described, logged):
         model = fit_and_hear("joint2 is a mimic joint of joint1", Log(**run(0)))
     test = run(1)
     assert rmse(model, test) < 0.07
+    with torch.enable_grad():  # which keeps it from compiling
+        state = torch.tensor(np.c_[test["q"], test["qd"]], requires_grad=True)
+        change = robodyn.forward_model(model.double(), 0.001)(state, test["tau"]) - state
+    qdd = change.detach().chunk(2, -1)[1].numpy() / 0.001
+    assert np.median(np.abs(qdd - test["qdd"]), axis=0).max() < 1
 
 
 @pytest.mark.parametrize("kind", ["one sine", "50 rows"])
