@@ -96,4 +96,4 @@ def per_joint(name: str, values: Array, model: InverseDynamics) -> Tensor:
     given = as_tensor(name, values.cpu().numpy() if isinstance(values, Tensor) else values, torch.zeros(()))
     if given.shape not in ((), (len(model.joints),)) or not (given > 0).all():
         raise InputError(f"{name} must be one positive number or {len(model.joints)}, not {given.tolist()}")
-    return given.expand(len(model.joints)).clone().to(next(model.parameters()))
+    return given.expand(len(model.joints)).clone().to(model.core.anchor)
