@@ -1,7 +1,8 @@
 """Newton-Euler dynamics of a chain, batched and differentiable.
 
 States are (rows, joints) in rad or m, and efforts are in N m or N; `spatial` has the other conventions.
-Inside this module the rows come last, so that every operation runs over contiguous memory.
+Accelerations may also have the last leading axes of a batch of chains. Inside this module the rows
+come last, so that every operation runs over contiguous memory.
 """
 
 from collections.abc import Iterator
@@ -112,14 +113,12 @@ def _joints(chain: Chain, q: Tensor) -> list[_Joint]:
 
 def _outward(chain: Chain, joints: list[_Joint], qd: Tensor, qdd: Tensor) -> Iterator[tuple[int, Tensor]]:
     """Each link, after its parent, with the terms (..., 24, rows) that its wrench is linear in."""
-    rates = torch.stack([chain.link_rates(qd).T, chain.link_rates(qdd).T], 1)
-    speeds, generators = rates[:, 0].unbind(), chain.generators.unbind()
+    qd, qdd = chain.link_rates(qd), chain.link_rates(qdd)
+    speeds, generators = qd.T.contiguous().unbind(), chain.generators.unbind()
     batch = [1] * (chain.rotation.ndim - 3)
-    driven = (
-        (chain.axes[:, None, :, None] * rates[:, :, None])
-        .view(len(chain), 2, *batch, 6, qd.shape[0])
-        .unbind()
-    )
+    rates = torch.stack([qd.expand_as(qdd), qdd]).mT.contiguous()
+    rates = rates.view(2, *batch[qdd.ndim - 2 :], *qdd.shape[:-2], len(chain), 1, qd.shape[0])
+    driven = (chain.axes[:, :, None] * rates).unbind(-3)
     # Each link's velocity and acceleration. Gravity enters as an upward acceleration of the base.
     motions = {-1: torch.nn.functional.pad(-chain.gravity, (9, 0)).view(2, *batch, 6, 1)}
     for link in chain.order:
