@@ -88,8 +88,7 @@ class ForwardDynamics(nn.Module):
         generator, (rows, horizon) = seeded(seed), plans.shape[1:3]
         draws, shocks = torch.randn(particles, self.draw_size, generator=generator).to(start), None
         if noise:
-            shocks = torch.randn(horizon, particles, rows, self.state_size, generator=generator).to(start)
-            shocks = shocks.permute(1, 2, 0, 3)
+            shocks = self._shocks((horizon, particles, rows), generator).permute(1, 2, 0, 3)
         (states,) = run_steps(self, start, plans, self._posterior_sample(draws), shocks)
         return as_given(states.reshape(particles, *batch, horizon, self.state_size), state, actions)
 
@@ -159,6 +158,15 @@ class ForwardDynamics(nn.Module):
         return score_forecasts(self.rollout, arrays, self.state_names, horizons, seeded(seed).initial_seed())
 
     @property
+    def circles(self) -> list[tuple[int, int]]:
+        """The pairs of entries that every step keeps on the unit circle."""
+        return []
+
+    def with_previous_action(self) -> "ForwardDynamics":
+        """If a step depends on the previous action, a model whose state ends with it; else this one."""
+        return self
+
+    @property
     def state_names(self) -> list[str]:
         return [f"state[{entry}]" for entry in range(self.state_size)]
 
@@ -192,6 +200,10 @@ class ForwardDynamics(nn.Module):
     def _posterior_sample(self, draws: Tensor) -> Tensor:
         """What `_step` needs of each particle, (particles, size), from draws (particles, draw_size)."""
         return draws
+
+    def _shocks(self, shape: tuple[int, int, int], generator: torch.Generator) -> Tensor:
+        """Standard normal noise (horizon, particles, rows, state_size). A model may correlate it in time."""
+        return torch.randn(*shape, self.state_size, generator=generator).to(self.anchor)
 
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:
         """For checked tensors (rows, size)."""

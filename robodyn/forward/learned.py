@@ -1,16 +1,25 @@
 """Forward dynamics learned from transitions."""
 
+from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any, cast
 
+import msgspec
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from robodyn.bayes.arrays import module_arrays, seeded, usable_device
+from robodyn.bayes.arrays import as_tensor, module_arrays, seeded, usable_device
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
-from robodyn.forward.dynamics import ForwardDynamics
+from robodyn.forward.delayed import DelayedDynamics
+from robodyn.forward.dynamics import ForwardDynamics, as_given
+from robodyn.forward.mechanism.entries import consecutive
+from robodyn.forward.mechanism.fitting import fit_mechanism
+from robodyn.forward.mechanism.model import MechanismModel, MechanismSpec
+from robodyn.forward.mechanism.structure import Structure, stated_structure
+from robodyn.forward.mechanism.summary import describe
 from robodyn.forward.regression import DEFAULT_SPEC, Regression, RegressionSpec
-from robodyn.forward.transitions import checked_transitions as checked_transitions
+from robodyn.forward.stepping import LARGEST
 from robodyn.storage.atomic import PathArg
 from robodyn.storage.versioned import Arrays, FileFormat
 
@@ -24,6 +33,8 @@ class DynamicsSpec:
     state_size: int
     action_size: int
     change: RegressionSpec
+    stated: Structure | None = None  # what a refit knows of the mechanism; None if it is to look for none
+    mechanism: MechanismSpec | None = None
 
 
 def dynamics_to_version_2(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
@@ -37,51 +48,210 @@ DYNAMICS_FILE = FileFormat("dynamics", DynamicsSpec, [dynamics_to_version_2], sh
 
 
 class LearnedDynamics(ForwardDynamics):
-    """An LDGBLL of the change in state. Made by `robodyn.fit_forward` or `robodyn.load_forward`."""
+    """A mechanism with a learned residual, or else a black box: an LDGBLL of the change in state.
 
-    def __init__(self, state_size: int, action_size: int, spec: RegressionSpec = DEFAULT_SPEC) -> None:
+    Made by `robodyn.fit_forward` or `robodyn.load_forward`.
+    """
+
+    def __init__(
+        self,
+        state_size: int,
+        action_size: int,
+        spec: RegressionSpec = DEFAULT_SPEC,
+        *,
+        mechanism: bool | dict[str, Any] = True,
+    ) -> None:
         if state_size + action_size > MOST_INPUTS:
             raise InputError(
                 f"state and action may have {MOST_INPUTS} entries together, not {state_size + action_size}"
             )
         change = Regression(state_size + action_size, state_size, spec)
         super().__init__(state_size, action_size, change.draw_size)
-        self.change, self.spec = change, DynamicsSpec(state_size, action_size, spec)
+        self.change, self.mechanism = change, cast(MechanismModel | None, None)
+        self.stated = stated_structure(mechanism, state_size, action_size)
 
     @classmethod
     def restored(cls, spec: DynamicsSpec, arrays: Arrays) -> "LearnedDynamics":
         """The model that a dynamics file or a checkpoint holds."""
-        dynamics = cls(spec.state_size, spec.action_size, spec.change)
+        stated = spec.stated is not None and msgspec.to_builtins(spec.stated)
+        dynamics = cls(spec.state_size, spec.action_size, spec.change, mechanism=stated)
         dynamics.change.restore(arrays, "change.")
+        if spec.mechanism is not None:
+            dynamics._use(
+                MechanismModel.restored(
+                    spec.mechanism, spec.state_size, spec.action_size, arrays, "mechanism."
+                )
+            )
         return dynamics
 
-    def update(self, states: Array, actions: Array, next_states: Array) -> None:
-        """Add transitions (rows, size) to the last layer's posterior, at a cost that does not grow."""
-        self.change.update(*self._examples(states, actions, next_states))
+    @property
+    def spec(self) -> DynamicsSpec:
+        mechanism = None if self.mechanism is None else self.mechanism.spec
+        return DynamicsSpec(self.state_size, self.action_size, self.change.spec, self.stated, mechanism)
 
-    def refit(self, states: Array, actions: Array, next_states: Array, seed: int = 0) -> None:
-        """Train the features further on these transitions, which replace all earlier ones."""
-        x, y = self._examples(states, actions, next_states)
-        if len(x) < LEAST_ROWS:
-            raise InputError(f"a fit needs at least {LEAST_ROWS} transitions, not {len(x)}")
-        self.change.fit(x, y, seeded(seed))
+    @property
+    def structure(self) -> dict[str, Any] | None:
+        """The mechanism as plain data, which `fit_forward` takes as `mechanism`. None for a black box."""
+        return None if self.mechanism is None else msgspec.to_builtins(self.mechanism.structure)
+
+    @property
+    def circles(self) -> list[tuple[int, int]]:
+        pairs = [] if self.mechanism is None else self.mechanism.observation.positions
+        return [(pair[0], pair[1]) for pair in pairs if len(pair) == 2]
+
+    @property
+    def rows(self) -> int:
+        """How many transitions the model has learned from."""
+        regression = self.change if self.mechanism is None else self.mechanism.residual
+        return round(float(regression.moments[regression.size - 1, regression.size - 1]))
+
+    def summary(self) -> str:
+        """What the fit has found."""
+        if self.mechanism is not None:
+            return describe(self.mechanism)
+        reason = (
+            "no mechanism was asked for"
+            if self.stated is None
+            else "no mechanism explains the transitions better"
+        )
+        return f"A black box of the change in state: {reason}"
+
+    def update(
+        self, states: Array, actions: Array, next_states: Array, *, previous_actions: Array | None = None
+    ) -> None:
+        """Add transitions (rows, size) to the posterior, at a cost that does not grow."""
+        transitions = [
+            values.to(self.anchor)
+            for values in self._with_previous(states, actions, next_states, previous_actions)
+        ]
+        if self.mechanism is None:
+            self.change.update(*self._examples(states, actions, next_states))
+        elif len(transitions[0]):
+            self.mechanism.update(*transitions)
+
+    def refit(
+        self,
+        states: Array,
+        actions: Array,
+        next_states: Array,
+        seed: int = 0,
+        *,
+        previous_actions: Array | None = None,
+    ) -> None:
+        """Fit again, starting from the present model. These transitions replace all earlier ones."""
+        transitions = self._with_previous(states, actions, next_states, previous_actions)
+        if (rows := len(transitions[0])) < LEAST_ROWS:
+            raise InputError(f"a fit needs at least {LEAST_ROWS} transitions, not {rows}")
+        found = None
+        if self.stated is not None:
+            found = fit_mechanism(transitions, self.stated, self.mechanism, seeded(seed), self.anchor)
+        if found is None:
+            self.change.fit(*self._examples(states, actions, next_states), seeded(seed))
+        self._use(found)
+
+    def guess(self, seed: int) -> "LearnedDynamics":
+        """A copy whose physics is one posterior sample, to explore with. A black box stays as it is."""
+        if self.mechanism is None:
+            return self
+        guess, physics = deepcopy(self), self.mechanism.physics
+        assert guess.mechanism is not None
+        draw = torch.randn(len(physics.spread), generator=seeded(seed)).to(physics.spread)
+        guess.mechanism.physics.correction += physics.spread @ draw
+        return guess
 
     def save(self, path: PathArg) -> None:
         """Write a dynamics file. An existing file is replaced only by a complete one."""
         DYNAMICS_FILE.write(path, self.spec, module_arrays(self))
 
+    def rollout(
+        self,
+        state: Array,
+        actions: Array,
+        particles: int = 20,
+        *,
+        noise: bool = True,
+        seed: int = 0,
+        previous_actions: Array | None = None,
+    ) -> Array:
+        """See `ForwardDynamics.rollout`.
+
+        With a delay, the first step also depends on `previous_actions` (..., action_size). By default they
+        repeat the first action.
+        """
+        if (delayed := self.with_previous_action()) is self:
+            return super().rollout(state, actions, particles, noise=noise, seed=seed)
+        futures = delayed.rollout(
+            self._longer(state, actions, previous_actions), actions, particles, noise=noise, seed=seed
+        )
+        return as_given(futures[..., : self.state_size], state, actions)
+
+    def simulate(
+        self, state: Array, actions: Array, *, previous_actions: Array | None = None, **options: Any
+    ) -> tuple[Array, Array]:
+        """See `ForwardDynamics.simulate`, and `rollout` for `previous_actions`."""
+        if (delayed := self.with_previous_action()) is self:
+            return super().simulate(state, actions, **options)
+        law = self._tensors(
+            **{name: options[name] for name in ("reference", "gains") if options.get(name) is not None}
+        )
+        options |= {name: nn.functional.pad(values, (0, self.action_size)) for name, values in law.items()}
+        states, applied = delayed.simulate(self._longer(state, actions, previous_actions), actions, **options)
+        return as_given(states[..., : self.state_size], state, actions), as_given(applied, state, actions)
+
+    def with_previous_action(self) -> ForwardDynamics:
+        if self.mechanism is None or not self.mechanism.needs_previous:
+            return self
+        return DelayedDynamics(self.mechanism, self.state_size, self.action_size)
+
     def _step(
         self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
     ) -> Tensor:
+        if self.mechanism is not None:
+            return self.mechanism(state, action, action, sample, noise)
         state = state + self.change(torch.cat([state, action], -1), sample)
         return state if noise is None else state + self.change.noise() * noise
 
     def _posterior_sample(self, draws: Tensor) -> Tensor:
-        return self.change.sampled_weights(draws)
+        return (
+            self.change.sampled_weights(draws)
+            if self.mechanism is None
+            else self.mechanism.posterior_sample(draws)
+        )
+
+    def _shocks(self, shape: tuple[int, int, int], generator: torch.Generator) -> Tensor:
+        if self.mechanism is None:
+            return super()._shocks(shape, generator)
+        return self.mechanism.shocks((*shape, self.state_size), generator)
 
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:
+        if self.mechanism is not None:
+            return self.mechanism.predict(state, action, action)
         change = self.change.predict(torch.cat([state, action], -1))
         return Prediction(state + change.mean, change.epistemic_std, change.aleatoric_std, change.dof)
+
+    def _use(self, mechanism: MechanismModel | None) -> None:
+        self.mechanism, self.draw_size = mechanism, (mechanism or self.change).draw_size
+
+    def _longer(self, state: Array, actions: Array, previous: Array | None) -> Tensor:
+        """The state, followed by the previous action."""
+        self._plans(state, actions)
+        start, first, shape = self._rows(
+            state, self._tensors(actions=actions)["actions"][..., 0, :] if previous is None else previous
+        )
+        return torch.cat([start, first], 1).unflatten(0, (*shape[:-1], 1))[..., 0, :]
+
+    def _with_previous(
+        self, states: Array, actions: Array, next_states: Array, previous: Array | None
+    ) -> list[Tensor]:
+        """States, actions, previous actions and next states, in float64 on the host."""
+        states, actions, next_states = self._transitions(states, actions, next_states)
+        if previous is None:
+            follows = torch.from_numpy(consecutive(states.numpy(), next_states.numpy()))[: len(states)]
+            return [states, actions, actions.roll(1, 0).where(follows[:, None], actions), next_states]
+        previous = as_tensor("previous_actions", previous, actions, LARGEST).detach()
+        if previous.shape != actions.shape or not previous.isfinite().all():
+            raise InputError(f"previous_actions must be finite and {tuple(actions.shape)}, like the actions")
+        return [states, actions, previous, next_states]
 
     def _examples(self, *transitions: Array) -> tuple[Tensor, Tensor]:
         states, actions, next_states = self._transitions(*transitions)

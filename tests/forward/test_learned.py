@@ -26,7 +26,7 @@ def pendulum(rows, seed, speed=2.0, noise=NOISE):
 
 @pytest.fixture(scope="module")
 def dynamics():
-    return robodyn.fit_forward(*pendulum(300, 0))
+    return robodyn.fit_forward(*pendulum(300, 0), mechanism=False)
 
 
 def test_it_is_accurate_and_calibrated_near_the_data_and_unsure_beyond(dynamics):

@@ -1,0 +1,120 @@
+"""Reading the joints from a state's entries, and writing the next state's."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from robodyn.forward.mechanism.functions import Waves
+from robodyn.forward.mechanism.structure import Structure, own_positions
+
+UNBOUNDED = 1e9
+
+
+class Observation(nn.Module):
+    """States are (..., state size), and positions and velocities (..., joints).
+
+    A *change* is (..., 2 × joints + functions + others): that of the positions, that of the velocities, what
+    the waves miss of the functions' entries, and that of the entries that have no meaning.
+    """
+
+    to_own: Tensor  # (joints, joints), from the positions in the entries to the joints' own, and back:
+    from_own: Tensor
+    periodic: Tensor
+    centre: Tensor
+    velocity_scale: Tensor
+    velocity_clip: Tensor
+    constant_tables = ("to_own", "from_own")
+
+    def __init__(self, structure: Structure, state_size: int, waves: Waves) -> None:
+        super().__init__()
+        joints = structure.joints or ()
+        self.positions = [joint.position_entries for joint in joints]
+        self.velocities = [joint.velocity for joint in joints]
+        self.functions, self.repeats = list(structure.functions or ()), dict(structure.previous_actions or ())
+        self.others = sorted(set(range(state_size)) - set(structure.explained_entries()))
+        self.wraps, self.waves = [joint.wraps for joint in joints], waves
+        self.change_size = 2 * len(joints) + len(self.functions) + len(self.others)
+        buffers = {
+            "to_own": own_positions(joints),
+            "from_own": np.linalg.inv(own_positions(joints)),
+            "centre": [joint.centre for joint in joints],
+            "velocity_scale": [joint.velocity_scale for joint in joints],
+            "velocity_clip": [joint.velocity_clip or UNBOUNDED for joint in joints],
+        }
+        for name, values in buffers.items():
+            self.register_buffer(
+                name, torch.tensor(values, dtype=torch.float32), persistent=name not in self.constant_tables
+            )
+        self.register_buffer("periodic", torch.tensor([joint.periodic for joint in joints]), persistent=False)
+
+    def read(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        q = self._positions(state) @ self.to_own
+        return self._wrapped(q, self.centre), _entries(state, self.velocities) * self.velocity_scale
+
+    def write(self, state: Tensor, action: Tensor, change: Tensor) -> Tensor:
+        """The next state. A cosine and a sine are those of an angle, so they stay on the circle."""
+        joints, entries = len(self.positions), list(state.unbind(-1))
+        dq, dqd, rest = change.split([joints, joints, self.change_size - 2 * joints], -1)
+        positions = self._positions(state) + dq @ self.from_own
+        wrapped = self._wrapped(positions, self.centre)
+        velocities = _entries(state, self.velocities) + dqd / self.velocity_scale
+        velocities = velocities.clamp(-self.velocity_clip, self.velocity_clip)
+        for joint, (first, *sine) in enumerate(self.positions):
+            entries[first] = (wrapped if self.wraps[joint] else positions)[..., joint]
+            if sine:
+                entries[first], entries[sine[0]] = entries[first].cos(), entries[first].sin()
+            entries[self.velocities[joint]] = velocities[..., joint]
+        for entry, values in zip(
+            self.functions + self.others, (rest + self._followed(state, dq)).unbind(-1), strict=True
+        ):
+            entries[entry] = entries[entry] + values
+        for entry, source in self.repeats.items():
+            entries[entry] = action[..., source]
+        return torch.stack(entries, -1)
+
+    def change(self, state: Tensor, next_state: Tensor) -> Tensor:
+        """What `write` needs to get from one to the other."""
+        (q, qd), (next_q, next_qd) = self.read(state), self.read(next_state)
+        dq = self._wrapped(next_q - q, 0.0)
+        rest = (next_state - state)[..., self.functions + self.others] - self._followed(state, dq)
+        return torch.cat([dq, next_qd - qd, rest], -1)
+
+    def difference(self, state: Tensor, other: Tensor) -> Tensor:
+        """Of the entries, the short way round for an angle that wraps."""
+        entries = list((state - other).unbind(-1))
+        for (entry, *_), wraps in zip(self.positions, self.wraps, strict=True):
+            if wraps:
+                entries[entry] = (entries[entry] + math.pi) % (2 * math.pi) - math.pi
+        return torch.stack(entries, -1)
+
+    def previous_action(self, state: Tensor, given: Tensor) -> Tensor:
+        """`given`, but for the entries that the state holds."""
+        held = {source: state[..., entry] for entry, source in self.repeats.items()}
+        return torch.stack([held.get(source, values) for source, values in enumerate(given.unbind(-1))], -1)
+
+    def clipped(self, state: Tensor) -> Tensor:
+        """Whether any velocity is at its clip, (...)."""
+        return (state[..., self.velocities].abs() >= (1 - 1e-6) * self.velocity_clip).any(-1)
+
+    def _positions(self, state: Tensor) -> Tensor:
+        each = [
+            torch.atan2(state[..., sine[0]], state[..., first]) if sine else state[..., first]
+            for first, *sine in self.positions
+        ]
+        return torch.stack(each, -1)
+
+    def _wrapped(self, q: Tensor, centre: Tensor | float) -> Tensor:
+        return torch.where(self.periodic, q - 2 * math.pi * ((q - centre) / (2 * math.pi) + 0.5).floor(), q)
+
+    def _followed(self, state: Tensor, dq: Tensor) -> Tensor:
+        """What the positions' change does to the functions' entries, and nothing for the others."""
+        q = self.read(state)[0]
+        moved = self.waves(q + dq) - self.waves(q) if self.functions else dq[..., :0]
+        return nn.functional.pad(moved, (0, len(self.others)))
+
+
+def _entries(state: Tensor, entries: list[int]) -> Tensor:
+    """Without an index tensor, which would have to be copied to the device."""
+    return torch.stack([state[..., entry] for entry in entries], -1)

@@ -1,0 +1,161 @@
+"""Finding which joint carries which, which ones slide, and a geometry, by the evidence for each.
+
+There are too many trees to try them all, and each has many local minima. So the search keeps the best linkage
+of every tree that it has met, and spends its effort on the best trees and on their neighbours.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, combinations, pairwise, product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from robodyn.bayes.linalg import log_determinant
+from robodyn.forward.mechanism.least_squares import Fit
+from robodyn.forward.mechanism.linkage import GAINS, VISCOUS, Topology, random_tables
+from robodyn.forward.mechanism.structure import Joint, is_tree
+
+STARTS, DRIVE_STEPS, FIRST_STEPS, LATER_STEPS = 5, 1, 6, 8
+TRIALS = {1: 4, 2: 14, 3: 36, 4: 16}  # by the number of joints; beyond, each is too slow for more than:
+FEWEST_TRIALS = 6
+EXPLAINED = 0.025  # of an acceleration: with no more than this left, the search is over
+HOPELESS = 25.0  # nats behind the best tree
+
+
+class Found(NamedTuple):
+    topology: Topology
+    table: Tensor  # (joints, columns)
+    delay: Tensor
+    score: float = math.inf  # the negative log evidence, by Laplace's approximation
+    unexplained: float = math.inf  # the largest share of a joint's acceleration
+
+
+def search(
+    fit: Fit, joints: tuple[Joint, ...], delay: float, generator: torch.Generator, earlier: Found | None
+) -> list[Found]:
+    """The best linkage of each tree that was tried, the best first. It keeps to what `joints` state."""
+    # While the drives do nothing, the links could only learn to do nothing too.
+    drives = (torch.arange(GAINS + fit.previous.shape[1]) >= VISCOUS).repeat(len(joints))
+    drives_only = replace(fit, free=fit.free & torch.nn.functional.pad(drives, (0, 1)))
+    best: dict[Topology, Found] = {}
+    if earlier is not None:
+        best[earlier.topology] = polished(
+            fit, earlier.topology, earlier.table[None], earlier.delay[None], LATER_STEPS
+        )
+    visits = Counter[Topology]()
+    for trial in range(TRIALS.get(len(joints), FEWEST_TRIALS)):
+        ranked = sorted(best.values(), key=lambda found: found.score)
+        topology = _next_tree(ranked, visits, joints, again=trial % 4 == 3)
+        if topology is None:
+            break
+        tables = _starts(fit, (best.get(topology) or ranked[0]).table if ranked else None, generator)
+        young = drives_only.improve(topology, tables, tables.new_full((STARTS,), delay), DRIVE_STEPS)
+        young = fit.improve(topology, young.table, young.delay, FIRST_STEPS).take(slice(1))
+        found = polished(fit, topology, young.table, young.delay, LATER_STEPS)
+        best[topology] = min(best.get(topology, found), found, key=lambda each: each.score)
+        visits[topology] += 1
+    return sorted(best.values(), key=lambda found: found.score)
+
+
+def _next_tree(
+    ranked: list[Found], visits: Counter[Topology], joints: tuple[Joint, ...], again: bool
+) -> Topology | None:
+    """A new one or, with `again`, a good one that has had few tries. None once the motion is explained."""
+    tried = {found.topology for found in ranked}
+    if ranked and ranked[0].unexplained < EXPLAINED:
+        # A long lever passes for a slide, so the other types still get a try.
+        others = (
+            each
+            for each in _neighbours(ranked[0].topology, joints)
+            if each.parents == ranked[0].topology.parents
+        )
+        return next((each for each in others if each not in tried), None)
+    # A slide is easier to fit than a hinge, and would hold the search in the wrong trees.
+    promising = sorted(
+        ranked,
+        key=lambda found: (
+            math.log1p((found.score - ranked[0].score) / HOPELESS) + sum(found.topology.prismatic) / 2
+        ),
+    )
+    if not again:
+        near = (each for found in promising for each in _neighbours(found.topology, joints))
+        for each in chain(_guesses(joints), near):
+            if each not in tried:
+                return each
+    return min(enumerate(promising), key=lambda pair: math.log1p(pair[0]) + visits[pair[1].topology])[
+        1
+    ].topology
+
+
+def polished(fit: Fit, topology: Topology, tables: Tensor, delays: Tensor, steps: int) -> Found:
+    """The best of these starts after some steps."""
+    best = fit.improve(topology, tables, delays, steps).take(slice(1))
+    curvature, _, precision = fit.normal_equations(topology, best)
+    volume = log_determinant(torch.linalg.cholesky_ex(curvature).L) - precision.log().sum(1)
+    score, unexplained = (best.cost + volume / 2).nan_to_num(math.inf), best.noise / fit.motion.qdd.std(0)
+    return Found(topology, best.table[0], best.delay[0], float(score), float(unexplained.max()))
+
+
+def _guesses(joints: tuple[Joint, ...]) -> Iterator[Topology]:
+    """Series in the order of the velocities or the positions, both ways, on a cart or not."""
+    numbers = list(range(len(joints)))
+    by_position = sorted(numbers, key=lambda number: min(joints[number].position_entries))
+    orders = (
+        [numbers, by_position, numbers[::-1], by_position[::-1]]
+        if len(joints) <= 3
+        else [numbers, by_position]
+    )
+    for order, cart in product(orders, (False, True) if len(joints) <= 3 else (False,)):
+        parents = [-1 if joint.parent is None else joint.parent for joint in joints]
+        for carrier, number in pairwise(order):
+            if joints[number].parent is None and is_tree(
+                series := [*parents[:number], carrier, *parents[number + 1 :]]
+            ):
+                parents = series
+        slides = (
+            joint.type == "prismatic"
+            or (cart and number == order[0] and joint.type is None and not joint.periodic)
+            for number, joint in enumerate(joints)
+        )
+        yield Topology(tuple(parents), tuple(slides))
+
+
+def _neighbours(topology: Topology, joints: tuple[Joint, ...]) -> Iterator[Topology]:
+    """Trees in which two joints have changed places, or one has another type or another parent."""
+    parents, slides, numbers = *topology, range(len(joints))
+
+    def swapped(a: int, b: int) -> Topology:
+        other = {a: b, b: a}
+        moved = (parents[other.get(joint, joint)] for joint in numbers)
+        return Topology(tuple(other.get(parent, parent) for parent in moved), slides)
+
+    swaps = [swapped(a, b) for a, b in combinations(numbers, 2)]
+    flips = [Topology(parents, (*slides[:j], not slides[j], *slides[j + 1 :])) for j in numbers]
+    moves = [
+        Topology((*parents[:j], parent, *parents[j + 1 :]), slides)
+        for parent, j in product([*numbers, -1], numbers)
+    ]
+    for each in (*flips, *swaps, *moves):
+        stated = (
+            joint.parent in (None, parent)
+            and joint.type in (None, "prismatic" if slide else "revolute")
+            and not (slide and joint.periodic)
+            for joint, parent, slide in zip(joints, *each, strict=True)
+        )
+        if all(stated) and is_tree(each.parents):
+            yield each
+
+
+def _starts(fit: Fit, like: Tensor | None, generator: torch.Generator) -> Tensor:
+    """Random tables. Half of them keep the rows of `like` for some of the joints."""
+    motion = fit.motion
+    joints, actions = motion.q.shape[1], motion.action.shape[1]
+    tables = random_tables(STARTS, joints, actions, generator)
+    if like is not None:
+        kept = torch.rand(STARTS // 2, joints, 1, generator=generator) > min(0.6, 1.5 / joints)
+        tables[: STARTS // 2] = like.where(kept, tables[: STARTS // 2])
+    return tables
