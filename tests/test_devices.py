@@ -55,6 +55,9 @@ def hasty(monkeypatch):
         torch.optim, "LBFGS", lambda *args, **options: LBFGS(*args, **options | {"max_iter": 1})
     )
     monkeypatch.setattr(recipe, "DEFAULT_RECIPE", replace(recipe.DEFAULT_RECIPE, schedule=brief))
+    monkeypatch.setattr("robodyn.forward.mechanism.search.TRIALS", {2: 2})
+    monkeypatch.setattr("robodyn.forward.mechanism.identification.ROUNDS", 1)
+    monkeypatch.setattr("robodyn.forward.mechanism.identification.STEPS", 1)
     monkeypatch.setattr(regression, "TRAINING", brief(regression.TRAINING))
 
 
@@ -270,7 +273,8 @@ def test_regressors(kind, settings, device):
 def test_learned_dynamics(device, hasty, tmp_path):
     log = motion(CARTPOLE)
     states, actions = np.c_[log.q, log.qd], log.tau[:, :1]
-    dynamics = robodyn.fit_forward(states[:-1], actions[:-1], states[1:], device=device)
+    stated = {"joints": [{"position": joint, "velocity": 2 + joint} for joint in range(2)]}
+    dynamics = robodyn.fit_forward(states[:40], actions[:40], states[1:41], mechanism=stated, device=device)
     dynamics.update(states[:9], actions[:9], states[1:10])
     dynamics.save(tmp_path / "dynamics.h5")
     on_device, on_cpu = (robodyn.load_forward(tmp_path / "dynamics.h5", device=at) for at in (device, "cpu"))
@@ -280,7 +284,7 @@ def test_learned_dynamics(device, hasty, tmp_path):
         assert np.isfinite(each.rollout(states[0], actions[:3], particles=2)).all()
 
 
-@covers(robodyn.control.learn)
+@covers(robodyn.control.learn, robodyn.control.load_agent)
 @pytest.mark.parametrize(
     "options", [{"cost": simulated.squared, "planner": "cem"}, {}], ids=["cost", "rewards"]
 )

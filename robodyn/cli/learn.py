@@ -48,7 +48,7 @@ def _count(name: str, default: int, meaning: str) -> Any:
     help="Of tensors of next states and actions. By default it is built in for robodyn's robots, and for "
     "others learned from the rewards, which 'rewards' asks for on any.",
 )
-@click.option("--planner", type=click.Choice(["mppi", "cem"]), default=defaults.PLANNER)
+@click.option("--planner", type=click.Choice(["ilqr", "mppi", "cem"]), default=defaults.PLANNER)
 @click.option(
     "--risk",
     type=click.Choice(["mean", "cvar", "penalty", "bonus"]),
@@ -58,10 +58,23 @@ def _count(name: str, default: int, meaning: str) -> Any:
 @_count("--horizon", defaults.HORIZON, "Steps in a plan.")
 @_count("--samples", defaults.SAMPLES, "Plans tried in each iteration.")
 @_count("--particles", defaults.PARTICLES, "Posterior samples that each plan is tried on.")
-@_count(
-    "--random-steps", defaults.RANDOM_STEPS, "Episodes are random until they have this many steps together."
-)
+@_count("--random-steps", defaults.RANDOM_STEPS, "Actions are random until there are this many transitions.")
 @_count("--max-steps", defaults.MAX_STEPS, "End an episode that has not ended by then.")
+@click.option(
+    "--mechanism/--no-mechanism", default=True, help="Look for links and joints, or learn a black box."
+)
+@click.option(
+    "--explore/--no-explore", default=True, help="Plan each episode on one posterior sample of the physics."
+)
+@click.option("--avoid-failure/--no-avoid-failure", default=True, help="Learn where episodes terminate.")
+@click.option(
+    "--refit-in-episodes/--no-refit-in-episodes",
+    default=True,
+    help="Let the environment wait for a refit whenever the transitions have doubled.",
+)
+@click.option(
+    "--dynamics", "start", type=click.Path(dir_okay=False), help="Start from this file of a forward model."
+)
 @payload_option
 @click.option("--gif/--no-gif", default=True, help="Draw the last episode.")
 @seed_option
@@ -73,6 +86,7 @@ def learn(
     output: str | None,
     episodes: int,
     cost: str | None,
+    start: str | None,
     payload: float,
     gif: bool,
     as_json: bool,
@@ -84,6 +98,7 @@ def learn(
     id of any Gymnasium environment with continuous actions.
     """
     from robodyn.control import loop
+    from robodyn.forward.learned import load_forward
     from robodyn.report.learning_curve import plot_learning_curve
     from robodyn.sim.environment import make_environment
 
@@ -94,6 +109,8 @@ def learn(
         if source(name) is not click.core.ParameterSource.DEFAULT or name == "progress"
     }
     function: Any = cost if cost in (None, "rewards") else _imported(cost)
+    if start is not None:
+        settings["dynamics"] = load_forward(start)
     with make_environment(environment, payload) as env:
         name = env.spec.id if env.spec else environment
         paths = files_in_folder(output or Path("robodyn-learn", name.rpartition("/")[2]), FILES)
@@ -115,15 +132,27 @@ def learn(
             env, episodes, cost=function, checkpoint=paths["checkpoint"], after_episode=report, **settings
         )
     plot(agent)
-    if agent.fitted_rows:
+    planned = any(episode.planned for episode in agent.episodes)
+    if not planned:
+        steps, needed = sum(len(episode.actions) for episode in agent.episodes), agent.settings.random_steps
+        warnings.warn(
+            f"the run ended before any planning: all its {steps} steps were random, and planning starts "
+            f"with the first episode after {needed}. Run it again with more --episodes",
+            RobodynWarning,
+            stacklevel=1,
+        )
+    if agent.can_plan:
         agent.dynamics.save(paths["dynamics"])
     else:
         del paths["dynamics"]
     if not (gif and _animate(paths["gif"], environment, payload, agent)):
         del paths["gif"]
     if as_json:
-        click.echo(json.dumps({"environment": name, "files": paths, "episodes": _episode_facts(agent)}))
+        facts = {"episodes": _episode_facts(agent), "planned": planned, "mechanism": agent.dynamics.structure}
+        click.echo(json.dumps({"environment": name, "files": paths} | facts))
     else:
+        if agent.can_plan:
+            click.echo(f"\n{agent.dynamics.summary()}")
         click.echo(f"\nWrote {', '.join(paths.values())}")
 
 
@@ -144,7 +173,7 @@ def _imported(reference: Any) -> Any:
 
 def _animate(path: str, environment: str, payload: float, agent: "Agent") -> bool:
     """Replay the last episode. An environment that cannot draw costs only the picture."""
-    from robodyn.control.agent import episode_seeds
+    from robodyn.control.episodes import episode_seeds
     from robodyn.report.animation import write_replay
     from robodyn.sim.environment import make_environment
 
@@ -164,6 +193,7 @@ def _episode_facts(agent: "Agent") -> list[dict]:
             "return": total,
             "steps": len(episode.actions),
             "planned": episode.planned,
+            "terminated": episode.terminated,
             "planning_seconds": round(episode.planning_seconds, 2),
             "fitting_seconds": round(episode.fitting_seconds, 2),
         }

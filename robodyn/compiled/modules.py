@@ -88,7 +88,7 @@ def compiled_if_possible(
     module: nn.Module, function: Function, inputs: Sequence[Tensor], *, warn: bool = True, lanes: int = LANES
 ) -> tuple[Kernel, Tensor] | None:
     """`compiled`, where it gives what torch would for these inputs. Where compiling fails, it warns once."""
-    if not runs_compiled(inputs):
+    if not runs_compiled(inputs) or not getattr(module, "traceable", True):
         return None
     contents = _contents_of(module)
     if not contents.plain or _needs_gradient(contents.weights):

@@ -2,7 +2,8 @@
 
 from robodyn.control.acceleration import AccelerationProblem
 from robodyn.control.cem import CEM
-from robodyn.control.loop import learn
+from robodyn.control.ilqr import ILQR
+from robodyn.control.loop import learn, load_agent
 from robodyn.control.mppi import MPPI
 from robodyn.control.problem import ForwardProblem
 from robodyn.control.risk import CVaR, Epistemic, Mean
@@ -10,6 +11,7 @@ from robodyn.control.tracking import ComputedTorque
 
 __all__ = [
     "CEM",
+    "ILQR",
     "MPPI",
     "AccelerationProblem",
     "CVaR",
@@ -18,4 +20,5 @@ __all__ = [
     "ForwardProblem",
     "Mean",
     "learn",
+    "load_agent",
 ]

@@ -1,7 +1,8 @@
 """An agent that plans with the models it learns."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -9,151 +10,278 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robodyn.bayes.arrays import seeded, usable_device
-from robodyn.control.problem import Cost, ForwardProblem, total_cost
+from robodyn.bayes.arrays import seeded
+from robodyn.bayes.prediction import Array
+from robodyn.control.checkpoint import Checkpoint, write_checkpoint
+from robodyn.control.episodes import Episode, Steps, episode_seeds, play
+from robodyn.control.objective import Objective
+from robodyn.control.planner import Planner
+from robodyn.control.problem import Cost, ForwardProblem, TerminalCost
+from robodyn.control.risk import Risk
 from robodyn.control.settings import PLANNERS, RISKS, Settings
+from robodyn.control.task import Spaces, Task, spaces_of
 from robodyn.errors import InputError
+from robodyn.forward.dynamics import ForwardDynamics, require_counts
 from robodyn.forward.learned import LEAST_ROWS, LearnedDynamics
-from robodyn.forward.regression import Regression
 from robodyn.sim.motion import correlated_commands
+from robodyn.storage.atomic import PathArg
 
-UPDATE_EVERY = 10  # steps between updates of the last layers
-GROWTH = 1.1  # the features are refitted when there are this many times the transitions that they last saw
-
-
-class Episode(NamedTuple):
-    observations: np.ndarray  # (steps + 1, size)
-    actions: np.ndarray  # (steps, size)
-    rewards: np.ndarray  # (steps,)
-    planned: bool  # False for random actions
-    planning_seconds: float
-    fitting_seconds: float
+UPDATE_EVERY = 10  # steps between updates of the posteriors
+BRIEF, GENTLEST = 10, 0.25  # steps, and the least share of the actions' range
+GROWTH, GROWTH_IN_EPISODE = (
+    1.1,
+    2.0,
+)  # a refit is due at this many times the transitions that the last one saw
 
 
-class Seeds(NamedTuple):
-    reset: int
-    actions: int
-    fit: int
+class Parts(NamedTuple):
+    """What a user may pass as objects. None stands for what the settings name, or for a learned cost."""
 
-
-def episode_seeds(seed: int, number: int) -> Seeds:
-    """They follow from the episode's number, so a resumed run draws what an unbroken one would."""
-    return Seeds(*np.random.default_rng([seed, number]).integers(2**31, size=3).tolist())
+    cost: Cost | None = None
+    terminal_cost: TerminalCost | None = None
+    planner: Callable[[ForwardProblem], Any] | None = None
+    risk: Risk | None = None
+    dynamics: ForwardDynamics | Cost | None = None
 
 
 class Agent:
-    """Learns one environment. Made by `robodyn.control.learn`.
+    """Learns one environment. Made by `robodyn.control.learn` or `robodyn.control.load_agent`.
 
     Attributes:
-        dynamics: the forward model, as `robodyn.fit_forward` returns it.
+        dynamics: the forward model, as `robodyn.fit_forward` returns it unless it was given.
         planner: `planner(observation)` is the next action.
         episodes: all so far, each with its `observations`, `actions` and `rewards`.
     """
 
     def __init__(
-        self,
-        env: gymnasium.Env,
-        cost: Cost | None,
-        settings: Settings,
-        device: str | torch.device = "cpu",
-        model: Callable[[int, int], LearnedDynamics] = LearnedDynamics,
+        self, task: Task, spaces: Spaces, settings: Settings, parts: Parts, device: torch.device
     ) -> None:
-        self.settings, self.episodes, self.fitted_rows = settings, list[Episode](), 0
-        (size, self.space), device = _spaces(env), usable_device(device)
-        low, high = self.space.low.reshape(-1), self.space.high.reshape(-1)
-        self.dynamics = model(size, len(low)).to(device)
-        self.reward = Regression(size + len(low), 1).to(device) if cost is None else None
-        risk, cost = RISKS[settings.risk], self._learned_cost if cost is None else cost
-        _try_cost(cost, size, len(low), device)
-        problem = ForwardProblem(self.dynamics, cost, low, high, particles=settings.particles, risk=risk)
-        self.planner = PLANNERS[settings.planner](problem, horizon=settings.horizon, samples=settings.samples)
+        self.task, self.spaces, self.settings = task, spaces, settings
+        self.episodes, self.fitted_rows = list[Episode](), 0  # the transitions at the last refit
+        size, actions = spaces.state_size, len(spaces.low)
+        self.dynamics: Any = parts.dynamics
+        if self.dynamics is None:
+            self.dynamics = LearnedDynamics(size, actions, mechanism=settings.mechanism)
+        if isinstance(self.dynamics, ForwardDynamics) and self.dynamics.to(device).state_size != size:
+            raise InputError(
+                f"the model has states of {self.dynamics.state_size} entries, and the environment of {size}"
+            )
+        # A model that cannot be refitted is taken as complete.
+        self.given_rows = getattr(self.dynamics, "rows", 0) if hasattr(self.dynamics, "refit") else np.inf
+        self.objective = Objective(
+            parts.cost, size + actions, getattr(self.dynamics, "anchor", torch.zeros(0, device=device))
+        )
+        self.problem = ForwardProblem(
+            self.dynamics,
+            self.objective,
+            spaces.low,
+            spaces.high,
+            particles=settings.particles,
+            risk=parts.risk or RISKS[settings.risk],
+            terminal_cost=parts.terminal_cost or (self._staying_cost if settings.terminal_weight else None),
+        ).to(device)
+        _try_cost(self.problem, size)
+        make: Any = parts.planner or PLANNERS[settings.planner]
+        built_in = isinstance(make, type) and issubclass(make, Planner)
+        self.planner = make(
+            self.problem, **{"horizon": settings.horizon, "samples": settings.samples} if built_in else {}
+        )
+        if not callable(self.planner) or not hasattr(self.planner, "reset"):
+            raise InputError("a planner must be callable on an observation, and have a method reset(seed)")
 
     @property
     def returns(self) -> list[float]:
         """Each episode's summed reward."""
         return [float(episode.rewards.sum()) for episode in self.episodes]
 
+    @property
+    def can_plan(self) -> bool:
+        """Whether it has a model and a cost yet."""
+        return self.fitted_rows > 0 or (self.given_rows > 0 and self.objective.reward is None)
+
+    def act(self, observation: Array) -> Array:
+        """The action (actions,) for this step, without learning. Call `reset` before each episode."""
+        if not self.can_plan:
+            raise InputError(
+                "the agent has no model yet, because all its steps were random: let it learn for longer"
+            )
+        return self.planner(observation if np.ndim(observation) == 1 else np.reshape(observation, -1))
+
+    def reset(self, seed: int | None = None) -> None:
+        """Forget the plan. A seed also restarts the planner's random numbers."""
+        self.planner.reset(seed)
+
+    def evaluate(self, env: gymnasium.Env, episodes: int = 5, *, seed: int = 0) -> list[float]:
+        """The returns of episodes from `seed`, `seed` + 1 and so on. It neither learns nor explores."""
+        require_counts(episodes=episodes)
+        if (found := spaces_of(env)) != self.spaces:
+            raise InputError(
+                f"the agent has learned an environment with {self.spaces}, and this one has {found}"
+            )
+        returns = []
+        for number in range(seeded(seed).initial_seed(), seed + episodes):
+            self.reset(number)
+            returns.append(float(play(env, number, self.settings.max_steps, self._planned).rewards.sum()))
+        self.reset()
+        return returns
+
+    def save(self, path: PathArg) -> None:
+        """Write a checkpoint, which `load_agent` opens and `learn` resumes. It holds no code."""
+        dynamics = self.dynamics if isinstance(self.dynamics, LearnedDynamics) else None
+        rows = self.fitted_rows, int(self.given_rows) if dynamics else 0
+        write_checkpoint(
+            path,
+            Checkpoint(
+                self.task,
+                self.spaces,
+                asdict(self.settings),
+                self.episodes,
+                *rows,
+                dynamics,
+                self.objective.reward,
+            ),
+        )
+
+    def restore(self, saved: Checkpoint) -> None:
+        """Go on from a checkpoint, whose model this agent was made with if it holds one."""
+        self.episodes = saved.episodes
+        if saved.reward is not None:
+            self.objective.reward = saved.reward.to(self.problem.low.device)
+        if saved.dynamics is not None:
+            self.given_rows = saved.given_rows
+        if saved.dynamics is not None or self.given_rows:  # or else a user's own model must be fitted again
+            self.fitted_rows = saved.fitted_rows
+        self._learn_failures()
+
     def run_episode(self, env: gymnasium.Env, after_step: Callable[[], object] = lambda: None) -> Episode:
         """Act and learn for one more episode."""
-        seeds, start = episode_seeds(self.settings.seed, len(self.episodes)), time.perf_counter()
-        self.refit_if_due()
-        fitting, planning, planned = time.perf_counter() - start, 0.0, self.fitted_rows > 0
-        self.planner.reset(seeds.actions)
-        rng = np.random.default_rng(seeds.actions)
-        random_actions = correlated_commands(self.space.low.reshape(-1), self.space.high.reshape(-1), rng)
-        observations, actions, rewards = [_flat(env.reset(seed=seeds.reset)[0])], [], []
-        absorbed, over = 0, False
-        while not over:
-            start = time.perf_counter()
-            actions.append(self.planner(observations[-1]) if planned else next(random_actions))
-            planning += time.perf_counter() - start
-            observation, reward, *ended, _ = env.step(
-                actions[-1].astype(self.space.dtype).reshape(self.space.shape)
-            )
-            observations.append(_flat(observation))
-            rewards.append(_flat(reward)[0])
-            over = any(ended) or len(actions) == self.settings.max_steps
-            if planned and (over or len(actions) % UPDATE_EVERY == 0):
-                start = time.perf_counter()
-                self._update(*(np.array(values[absorbed:]) for values in (observations, actions, rewards)))
-                absorbed, fitting = len(actions), fitting + time.perf_counter() - start
+        seeds, planning, fitting = (
+            episode_seeds(self.settings.seed, len(self.episodes)),
+            _Stopwatch(),
+            _Stopwatch(),
+        )
+        with fitting:
+            self.refit_if_due()
+        random_actions = self._excitation(seeds.actions)
+        earlier, absorbed = sum(len(episode.actions) for episode in self.episodes), 0
+
+        def policy(observation: np.ndarray) -> np.ndarray:
+            if not self.can_plan:
+                return next(random_actions)
+            with planning:
+                return self._planned(observation)
+
+        def learn(so_far: Callable[[], Episode], steps: int, over: bool) -> None:
+            nonlocal absorbed
+            due = max(GROWTH_IN_EPISODE * max(self.fitted_rows, self.settings.random_steps), LEAST_ROWS)
+            with fitting:
+                if earlier + steps >= due and self.settings.refit_in_episodes and not over:
+                    self._refit([*self.episodes, so_far()], absorbed)
+                    absorbed = steps
+                elif self.can_plan and (over or steps % UPDATE_EVERY == 0):
+                    self._update(so_far(), absorbed)
+                    absorbed = steps
+                if absorbed == steps:
+                    self._explore(seeds.fit)
             after_step()
-        arrays = np.array(observations), np.array(actions, dtype=np.float64), np.array(rewards)
-        self.episodes.append(Episode(*arrays, planned, planning, fitting))
+
+        try:
+            self._explore(seeds.fit)
+            self.reset(seeds.actions)
+            episode = play(env, seeds.reset, self.settings.max_steps, policy, learn)
+        finally:
+            self.problem.dynamics = self.dynamics
+        self.episodes.append(
+            episode._replace(
+                planned=planning.used, planning_seconds=planning.seconds, fitting_seconds=fitting.seconds
+            )
+        )
+        self._learn_failures()
         return self.episodes[-1]
 
     def refit_if_due(self) -> None:
-        """Train the features further, if the transitions have grown enough since the last time."""
+        """Fit the models again, if the transitions have grown enough since the last time."""
         rows = sum(len(episode.actions) for episode in self.episodes)
-        if rows < max(self.settings.random_steps, LEAST_ROWS, GROWTH * self.fitted_rows):
-            return
-        parts = [(e.observations[:-1], e.actions, e.observations[1:], e.rewards) for e in self.episodes]
-        states, actions, next_states, rewards = map(np.concatenate, zip(*parts, strict=True))
-        seed = episode_seeds(self.settings.seed, len(self.episodes)).fit
-        self.dynamics.refit(states, actions, next_states, seed)
-        if self.reward is not None:
-            x, y = self._reward_examples(next_states, actions, rewards)
-            self.reward.fit(x, y, seeded(seed))
-        self.fitted_rows = rows
+        if rows >= max(self.settings.random_steps, LEAST_ROWS, GROWTH * self.fitted_rows):
+            self._refit(self.episodes, None)
 
-    def _update(self, observations: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> None:
-        self.dynamics.update(observations[:-1], actions, observations[1:])
-        if self.reward is not None:
-            self.reward.update(*self._reward_examples(observations[1:], actions, rewards))
+    def _refit(self, episodes: list[Episode], absorbed: int | None) -> None:
+        """`absorbed` counts the steps of the last episode that the posteriors hold; None stands for all."""
+        steps, seed = Steps.of(episodes), episode_seeds(self.settings.seed, len(self.episodes)).fit
+        # A refit would forget the logs that a given model was fitted on, so it waits until it has more rows.
+        if len(steps.states) > self.given_rows:
+            self.dynamics.refit(*steps[:3], seed)
+        elif not self.can_plan:
+            self._update_dynamics(steps, 0)
+        elif absorbed is not None:
+            self._update_dynamics(Steps.of(episodes[-1:]), absorbed)
+        self.objective.refit(steps, seed)
+        self.fitted_rows = len(steps.states)
 
-    def _reward_examples(self, reached: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> list[Tensor]:
-        return [
-            torch.from_numpy(a).to(self.dynamics.anchor) for a in (np.c_[reached, actions], rewards[:, None])
-        ]
+    def _update(self, episode: Episode, absorbed: int) -> None:
+        steps = Steps.of([episode])
+        self._update_dynamics(steps, absorbed)
+        self.objective.update(Steps(*(values[absorbed:] for values in steps)))
 
-    def _learned_cost(self, state: Tensor, action: Tensor) -> Tensor:
-        assert self.reward is not None
-        return -self.reward(torch.cat([state, action], -1))[:, 0]
+    def _update_dynamics(self, steps: Steps, first: int) -> None:
+        new = [values[first:] for values in steps[:3]]
+        if isinstance(self.dynamics, LearnedDynamics) and first:
+            self.dynamics.update(*new, previous_actions=steps.actions[first - 1 : -1])
+        elif hasattr(self.dynamics, "update"):
+            self.dynamics.update(*new)
+
+    def _learn_failures(self) -> None:
+        """A given cost is trusted to keep the robot from failing, until a planned episode has ended early."""
+        learned = self.objective.reward is not None
+        if self.settings.avoid_failure and any(
+            e.terminated and (e.planned or learned) for e in self.episodes
+        ):
+            self.objective.learn_failures(Steps.of(self.episodes))
+
+    def _excitation(self, seed: int) -> Iterator[np.ndarray]:
+        """Random actions. They are gentler after episodes that they ended at once, which teach little."""
+        falls = sum(each.terminated and len(each.actions) < BRIEF for each in self.episodes)
+        low, high = np.array(self.spaces.low), np.array(self.spaces.high)
+        margin = (high - low) / 2 * (1 - max(0.5 ** (falls * self.settings.avoid_failure), GENTLEST))
+        return correlated_commands(low + margin, high - margin, np.random.default_rng(seed))
+
+    def _explore(self, seed: int) -> None:
+        """Posterior sampling: act as if one plausible robot were true, and find out where it is not."""
+        if self.settings.explore and isinstance(self.dynamics, LearnedDynamics):
+            self.problem.dynamics = self.dynamics.guess(seed)
+
+    def _staying_cost(self, state: Tensor) -> Tensor:
+        """As if the robot stayed where a plan ends. Without it, a plan lets slow drifts go on."""
+        idle = torch.zeros_like(self.problem.low).clamp(self.problem.low, self.problem.high)
+        return self.settings.terminal_weight * self.objective(state, idle.expand(len(state), -1))
+
+    def _planned(self, observation: np.ndarray) -> np.ndarray:
+        action = self.act(observation)
+        action = np.asarray(action.detach().cpu() if isinstance(action, Tensor) else action, np.float64)
+        if action.size != len(self.spaces.low) or not np.isfinite(action).all():
+            raise InputError(
+                f"the planner must return {len(self.spaces.low)} finite numbers, and returned {action}"
+            )
+        return action.reshape(-1).clip(self.spaces.low, self.spaces.high)
 
 
-def _spaces(env: gymnasium.Env) -> tuple[int, gymnasium.spaces.Box]:
-    """The size of an observation, and the action space."""
-    observed, acted = env.observation_space, env.action_space
-    if not isinstance(acted, gymnasium.spaces.Box) or acted.dtype.kind != "f" or not acted.is_bounded():
-        raise InputError(f"planning needs continuous actions between finite bounds, and these are {acted}")
-    if not isinstance(observed, gymnasium.spaces.Box):
-        raise InputError(f"observations must be a Box, not {observed}: try Gymnasium's FlattenObservation")
-    return observed.low.size, acted
+class _Stopwatch:
+    seconds, used = 0.0, False
+
+    def __enter__(self) -> None:
+        self._start, self.used = time.perf_counter(), True
+
+    def __exit__(self, *error: object) -> None:
+        self.seconds += time.perf_counter() - self._start
 
 
-def _try_cost(cost: Cost, state_size: int, action_size: int, device: torch.device) -> None:
+def _try_cost(problem: ForwardProblem, state_size: int) -> None:
     """Fail now, and not after the robot has moved."""
+    action_size = len(problem.low)
     try:
-        total_cost(cost, *(torch.ones(2, 3, size, device=device) for size in (state_size, action_size)))
+        problem.total(*(problem.low.new_ones(2, 3, size) for size in (state_size, action_size)))
     except InputError:
         raise
     except Exception as error:
         given = f"tensors of states (rows, {state_size}) and actions (rows, {action_size})"
         raise InputError(f"the cost fails on {given}: {type(error).__name__}: {error}") from error
-
-
-def _flat(values: Any) -> np.ndarray:
-    array = np.array(values, dtype=np.float64).reshape(-1)
-    if not np.isfinite(array).all():
-        raise InputError(f"the environment returned {array}, which is not finite")
-    return array

@@ -1,10 +1,12 @@
 """The learning loop's state between episodes, as a file. See docs/control.md for the format."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from robodyn.bayes.arrays import checked_array, module_arrays
-from robodyn.control.agent import Agent, Episode
+from robodyn.control.episodes import Episode
+from robodyn.control.settings import Settings
+from robodyn.control.task import Spaces, Task
 from robodyn.forward.learned import DynamicsSpec, LearnedDynamics, dynamics_to_version_2
 from robodyn.forward.regression import Regression, RegressionSpec
 from robodyn.storage.atomic import PathArg
@@ -15,50 +17,67 @@ ARRAYS = ("observations", "actions", "rewards")
 
 @dataclass
 class Header:
-    task: dict[str, str]  # the environment and the cost, which tell this run from others
+    task: Task
+    spaces: Spaces
     settings: dict[str, Any]
-    dynamics: DynamicsSpec
+    dynamics: DynamicsSpec | None  # None for a user's own class
     reward: RegressionSpec | None
     fitted_rows: int
+    given_rows: int
     episodes: list[dict[str, Any]]  # `steps`, and the fields of an Episode that are no arrays
 
 
 class Checkpoint(NamedTuple):
-    header: Header
+    task: Task
+    spaces: Spaces
+    settings: dict[str, Any]
     episodes: list[Episode]
-    dynamics: LearnedDynamics
+    fitted_rows: int  # the agent's own transitions at the last refit
+    given_rows: int  # those that its model was fitted on beforehand
+    dynamics: LearnedDynamics | None
     reward: Regression | None
 
 
 def _to_version_2(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
+    """Version 1 has a black box and none of the later features, and lacks the bounds and the arguments."""
     settings, states = header.pop("run"), len(arrays["change.y_scale"])
     task = {name: settings.pop(name) for name in ("environment", "cost")}
+    settings |= dict.fromkeys(["mechanism", "explore", "avoid_failure", "refit_in_episodes"], False)
+    settings["terminal_weight"] = 0.0
     sizes = {"state_size": states, "action_size": len(arrays["change.x_mean"]) - states}
     dynamics, arrays = dynamics_to_version_2(sizes, arrays)
+    header |= {"task": task, "settings": settings, "dynamics": dynamics, "given_rows": 0}
     reward = dynamics["change"] if "reward.trend" in arrays else None
-    return header | {"task": task, "settings": settings, "dynamics": dynamics, "reward": reward}, arrays
+    return header | {"reward": reward, "spaces": {"state_size": states, "low": [], "high": []}}, arrays
 
 
 CHECKPOINT_FILE = FileFormat("checkpoint", Header, [_to_version_2], sha256_since=2)
 
 
-def write_checkpoint(path: PathArg, agent: Agent, task: dict[str, str]) -> None:
-    arrays, episodes = module_arrays(agent.dynamics), []
-    for number, episode in enumerate(agent.episodes):
+def write_checkpoint(path: PathArg, saved: Checkpoint) -> None:
+    arrays, episodes = {} if saved.dynamics is None else module_arrays(saved.dynamics), []
+    for number, episode in enumerate(saved.episodes):
         fields = episode._asdict()
         arrays |= {f"episode{number}.{name}": fields.pop(name) for name in ARRAYS}
         episodes.append({"steps": len(episode.actions)} | fields)
-    if agent.reward is not None:
-        arrays |= module_arrays(agent.reward, "reward.")
-    reward = None if agent.reward is None else agent.reward.spec
-    header = Header(task, asdict(agent.settings), agent.dynamics.spec, reward, agent.fitted_rows, episodes)
-    CHECKPOINT_FILE.write(path, header, arrays)
+    if saved.reward is not None:
+        arrays |= module_arrays(saved.reward, "reward.")
+    dynamics = None if saved.dynamics is None else saved.dynamics.spec
+    reward = None if saved.reward is None else saved.reward.spec
+    rows = saved.fitted_rows, saved.given_rows
+    CHECKPOINT_FILE.write(
+        path, Header(saved.task, saved.spaces, saved.settings, dynamics, reward, *rows, episodes), arrays
+    )
 
 
 def read_checkpoint(path: PathArg) -> Checkpoint:
     with CHECKPOINT_FILE.read(path) as (header, arrays):
-        dynamics, reward, episodes = LearnedDynamics.restored(header.dynamics, arrays), None, []
-        states, actions = dynamics.state_size, dynamics.action_size
+        dynamics = None if header.dynamics is None else LearnedDynamics.restored(header.dynamics, arrays)
+        states, actions = (
+            header.spaces.state_size,
+            dynamics.action_size if dynamics else len(header.spaces.low),
+        )
+        reward, episodes = None, []
         if header.reward is not None:
             reward = Regression(states + actions, 1, header.reward)
             reward.restore(arrays, "reward.")
@@ -67,4 +86,6 @@ def read_checkpoint(path: PathArg) -> Checkpoint:
             for name, shape in zip(ARRAYS, [(steps + 1, states), (steps, actions), (steps,)], strict=True):
                 fields[name] = checked_array(arrays, f"episode{number}.{name}", shape)
             episodes.append(Episode(**fields))
-    return Checkpoint(header, episodes, dynamics, reward)
+        Settings(**header.settings)  # here, an unknown one is blamed on the file
+    rows = header.fitted_rows, header.given_rows
+    return Checkpoint(header.task, header.spaces, header.settings, episodes, *rows, dynamics, reward)

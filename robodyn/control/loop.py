@@ -1,4 +1,4 @@
-"""`learn`: episodes of acting and learning, with progress and a checkpoint after each."""
+"""`learn`: episodes of acting and learning, with progress and a checkpoint after each. And `load_agent`."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -6,20 +6,33 @@ from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium
+import msgspec
 import torch
 from tqdm import tqdm
 
 from robodyn import defaults
 from robodyn.bayes.arrays import usable_device
-from robodyn.control.agent import Agent
-from robodyn.control.checkpoint import read_checkpoint, write_checkpoint
-from robodyn.control.problem import Cost
-from robodyn.control.settings import Settings
+from robodyn.control.agent import Agent, Parts
+from robodyn.control.checkpoint import read_checkpoint
+from robodyn.control.planner import Planner
+from robodyn.control.problem import Cost, TerminalCost
+from robodyn.control.settings import OWN, Settings
+from robodyn.control.task import (
+    Spaces,
+    Task,
+    cost_of,
+    environment_arguments,
+    environment_name,
+    name_of,
+    spaces_of,
+)
 from robodyn.errors import InputError
 from robodyn.forward.dynamics import require_counts
-from robodyn.forward.learned import LearnedDynamics
-from robodyn.sim.environment import RobotEnv, make_environment
+from robodyn.sim import ENVIRONMENTS
+from robodyn.sim.environment import make_environment
 from robodyn.storage.atomic import PathArg
+
+OBJECTS = ("planner", "risk", "dynamics")  # the settings that may be objects
 
 
 def learn(
@@ -27,6 +40,7 @@ def learn(
     episodes: int = defaults.EPISODES,
     *,
     cost: Cost | Literal["rewards"] | None = None,
+    terminal_cost: TerminalCost | None = None,
     checkpoint: PathArg | None = None,
     device: str | torch.device = "cpu",
     progress: bool = False,
@@ -40,25 +54,31 @@ def learn(
         episodes: in all, counting those in the checkpoint.
         cost: of next states (rows, size) and actions (rows, size), returning (rows,). By default the
             built-in one of a robodyn environment; for any other, or with "rewards", it is learned.
+        terminal_cost: of a plan's last states (rows, size), returning (rows,).
         checkpoint: a file that is written after each episode, and resumed from if it exists.
             Settings that are not given then come from it, and one that differs is refused.
         progress: whether to show a progress bar on standard error.
         after_episode: called with the agent, once the checkpoint is written.
-        settings: `planner` ("mppi", "cem"), `risk` ("mean", "cvar", "penalty", "bonus"), `horizon`,
-            `samples`, `particles`, `random_steps`, `max_steps` and `seed`.
+        settings: `horizon`, `samples`, `particles`, `random_steps`, `max_steps`, `mechanism`, `explore`,
+            `avoid_failure`, `refit_in_episodes` and `seed` (see docs/control.md), and these three:
+
+            - `planner`: "ilqr", "mppi", "cem", or a function that makes one from a `ForwardProblem`.
+            - `risk`: "mean", "cvar", "penalty", "bonus", or a function as for `ForwardProblem`.
+            - `dynamics`: a model to start from, which learns on in place, or a known function.
     """
     require_counts(episodes=episodes)
-    known = [field.name for field in fields(Settings)]
-    if unknown := set(settings) - set(known):
-        raise InputError(f"unknown setting {unknown.pop()!r}: choose from {', '.join(known)}")
     env, device = make_environment(env) if isinstance(env, str) else env, usable_device(device)
+    spaces = spaces_of(env)
     if checkpoint is not None and Path(checkpoint).exists():
-        agent, task = _resume(checkpoint, env, cost, settings, device)
+        agent = load_agent(checkpoint, env, cost=cost, terminal_cost=terminal_cost, device=device, **settings)
     else:
-        function, task = _task(env, cost, device)
-        agent = Agent(env, function, Settings(**settings), device)
+        (function, name), (settings, objects) = cost_of(env, cost, device), _split(settings)
+        task = Task(
+            environment_name(env), name, terminal_cost and name_of(terminal_cost), environment_arguments(env)
+        )
+        agent = Agent(task, spaces, Settings(**settings), Parts(function, terminal_cost, **objects), device)
         if checkpoint is not None:
-            write_checkpoint(checkpoint, agent, task)  # a folder that is missing shows before the robot moves
+            agent.save(checkpoint)  # a folder that is missing shows before the robot moves
     steps = min(
         agent.settings.max_steps, (env.spec and env.spec.max_episode_steps) or agent.settings.max_steps
     )
@@ -67,64 +87,103 @@ def learn(
         with tqdm(desc=title, total=steps, unit="step", leave=False, disable=not progress) as bar:
             agent.run_episode(env, bar.update)
         if checkpoint is not None:
-            write_checkpoint(checkpoint, agent, task)
+            # An attribute that has changed meanwhile is a state of the environment, and no argument.
+            now = environment_arguments(env)
+            agent.task.arguments = {
+                key: value for key, value in agent.task.arguments.items() if now.get(key, value) == value
+            }
+            agent.save(checkpoint)
         if after_episode is not None:
             after_episode(agent)
     agent.refit_if_due()
-    agent.planner.reset()
+    agent.reset()
     return agent
 
 
-def _resume(
-    path: PathArg, env: gymnasium.Env, cost: Cost | str | None, given: dict[str, Any], device: torch.device
-) -> tuple[Agent, dict[str, str]]:
-    """The agent that wrote a checkpoint, and its task."""
-    header, episodes, dynamics, reward = read_checkpoint(path)
-    function, task = _task(env, "rewards" if cost is None and reward is not None else cost, device)
-    recorded = header.task | header.settings
+def load_agent(
+    path: PathArg,
+    env: gymnasium.Env | None = None,
+    *,
+    cost: Cost | Literal["rewards"] | None = None,
+    terminal_cost: TerminalCost | None = None,
+    device: str | torch.device = "cpu",
+    **settings: Any,
+) -> Agent:
+    """The agent of a checkpoint or of `agent.save`, ready to `act`.
 
-    def require_same(name: str, found: Any, wanted: Any) -> None:
-        if found != wanted:
+    A file holds no code, so pass again whatever `learn` was given as a function or an object. With `env`, it
+    must be the run's own environment. The other arguments are those of `learn`, and must be as they were.
+    """
+    saved, device, (settings, objects) = read_checkpoint(path), usable_device(device), _split(settings)
+    spaces, task, own = saved.spaces, saved.task, saved.task.environment.partition(" ")[0]
+    if env is not None:
+        spaces, arguments = spaces_of(env), environment_arguments(env)
+        _require_same(path, {"environment": task.environment}, {"environment": environment_name(env)})
+        _require_same(
+            path,
+            *(
+                {f"argument {key}": value for key, value in each.items()}
+                for each in (task.arguments, arguments)
+            ),
+        )
+        _require_same(path, _sizes(saved.spaces, saved.dynamics), _sizes(spaces))
+    elif not spaces.low:
+        raise InputError(
+            f"{path} is from a release that did not store the bounds of the actions: pass its environment"
+        )
+    elif task.cost == "built-in" and own in ENVIRONMENTS:
+        env = make_environment(own)
+    if cost is None and task.cost not in ("built-in", "rewards") and env is None:
+        raise InputError(f"{path} is of a run with the function {task.cost} as the cost: pass that again")
+    function, name = cost_of(env, "rewards" if cost is None and saved.reward is not None else cost, device)
+    costs = {"cost": name, "terminal cost": terminal_cost and name_of(terminal_cost)}
+    _require_same(
+        path, {"cost": task.cost, "terminal cost": task.terminal_cost} | saved.settings, costs | settings
+    )
+    if saved.dynamics is not None:
+        objects["dynamics"] = saved.dynamics
+    for key in OBJECTS:
+        if str(saved.settings.get(key)).startswith(OWN) and key not in objects:
             raise InputError(
-                f"{path} is of a run with the {name} {found}, not {wanted}: "
+                f"{path} is of a run with its {saved.settings[key]} as the {key}: pass that again"
+            )
+    agent = Agent(task, spaces, Settings(**saved.settings), Parts(function, terminal_cost, **objects), device)
+    agent.restore(saved)
+    return agent
+
+
+def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings as plain data, with a name for each object; and those objects."""
+    known = [field.name for field in fields(Settings)]
+    if unknown := set(given) - set(known):
+        raise InputError(f"unknown setting {unknown.pop()!r}: choose from {', '.join(known)}")
+    given = {key: value for key, value in given.items() if value is not None or key not in OBJECTS}
+    objects = {key: given[key] for key in OBJECTS if callable(given.get(key))}
+    if isinstance(objects.get("planner"), Planner):
+        raise InputError(
+            "the loop makes the problem, so pass the planner's class, or `lambda problem: MPPI(problem, ...)`"
+        )
+    if "dynamics" in given.keys() - objects:
+        raise InputError(
+            f"dynamics must be a forward model or a function, not {given['dynamics']!r}: see load_forward"
+        )
+    if isinstance(mechanism := given.get("mechanism"), dict):
+        given["mechanism"] = msgspec.json.decode(
+            msgspec.json.encode(mechanism, enc_hook=lambda array: array.tolist())
+        )
+    return given | {key: OWN + name_of(value) for key, value in objects.items()}, objects
+
+
+def _sizes(spaces: Spaces, dynamics: Any = None) -> dict[str, Any]:
+    bounds = {"bounds of the actions": (spaces.low, spaces.high)} if spaces.low else {}
+    return {"state and action sizes": (spaces.state_size, len(spaces.low) or dynamics.action_size)} | bounds
+
+
+def _require_same(path: PathArg, recorded: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """What an older run has not recorded may be anything."""
+    for name, value in wanted.items():
+        if recorded.get(name, value) != value:
+            raise InputError(
+                f"{path} is of a run with the {name} {recorded[name]}, not {value}: "
                 "ask for the same to resume it, or choose another place for this run"
             )
-
-    def model(*sizes: int) -> LearnedDynamics:
-        require_same("state and action sizes", (dynamics.state_size, dynamics.action_size), sizes)
-        return dynamics
-
-    for name, wanted in (task | given).items():
-        require_same(name, recorded.get(name, wanted), wanted)  # an older run may not have had this setting
-    agent = Agent(env, function, Settings(**header.settings | given), device, model)
-    agent.episodes, agent.fitted_rows = episodes, header.fitted_rows
-    agent.reward = None if reward is None else reward.to(device)
-    return agent, task
-
-
-def _task(
-    env: gymnasium.Env, cost: Cost | str | None, device: torch.device
-) -> tuple[Cost | None, dict[str, str]]:
-    """The cost function, and the names of the environment and the cost."""
-    function, name = _cost(env, cost, device)
-    return function, {"environment": _describe(env), "cost": name}
-
-
-def _cost(env: gymnasium.Env, cost: Cost | str | None, device: torch.device) -> tuple[Cost | None, str]:
-    """The function, or None if it is to be learned, and a name for it."""
-    if callable(cost):
-        return cost, getattr(cost, "__qualname__", type(cost).__name__)
-    if cost not in (None, "rewards"):
-        raise InputError(f"cost must be a function or 'rewards', not {cost!r}")
-    inner = env.unwrapped
-    # A wrapper that changes the spaces would give the built-in cost something else than it expects.
-    spaces = [(each.observation_space, each.action_space) for each in (env, inner)]
-    if cost is None and isinstance(inner, RobotEnv) and spaces[0] == spaces[1]:
-        return type(inner.task)(inner.robot).to(device).cost, "built-in"
-    return None, "rewards"
-
-
-def _describe(env: gymnasium.Env) -> str:
-    name = type(env.unwrapped).__name__ if env.spec is None else env.spec.id
-    payload = env.unwrapped.robot.payload if isinstance(env.unwrapped, RobotEnv) else 0
-    return f"{name} with a payload of {payload:g} kg" if payload else name

@@ -35,8 +35,7 @@ class MPPI(Planner):
     ) -> None:
         super().__init__(problem, horizon, samples, iterations, correlation, seed)
         require_positive(noise=noise, temperature=temperature)
-        sizes = noise * FINEST ** torch.linspace(1, 0, samples).square() * (torch.arange(samples) > 0)
-        self.register_buffer("sizes", sizes[:, None, None].to(self.centre))
+        self.register_buffer("sizes", perturbation_sizes(samples, noise).to(self.centre))
         self.temperature = temperature
 
     def _improve(self, state: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,9 +43,20 @@ class MPPI(Planner):
         for perturbation in noise:
             plans = (plan + self.sizes * perturbation).clamp(-1, 1)
             costs = self._costs(state, plans)
-            excess, finite = costs - costs.min(), costs.isfinite()
-            rank = (finite.sum(0, keepdim=True) * self.problem.typical_rank).long()
-            gap = excess.sort().values.gather(0, rank)
-            weights = (-excess / (self.temperature * gap + 1e-20)).softmax(0)
-            plan = (weights[:, None, None] * plans).sum(0)
-        return plan, finite.any()
+            plan = weighted_plan(plans, costs, self.temperature, self.problem.typical_rank)
+        return plan, costs.isfinite().any()
+
+
+def perturbation_sizes(samples: int, largest: float) -> Tensor:
+    """(samples, 1, 1): zero, and then all sizes from a small share of the largest."""
+    return (largest * FINEST ** torch.linspace(1, 0, samples).square() * (torch.arange(samples) > 0))[
+        :, None, None
+    ]
+
+
+def weighted_plan(plans: Tensor, costs: Tensor, temperature: float, typical_rank: float) -> Tensor:
+    """The mean of plans (samples, horizon, actions), weighted by exp(-cost / temperature)."""
+    excess = costs - costs.min()
+    rank = (costs.isfinite().sum(0, keepdim=True) * typical_rank).long()
+    gap = excess.sort().values.gather(0, rank)
+    return ((-excess / (temperature * gap + 1e-20)).softmax(0)[:, None, None] * plans).sum(0)

@@ -1,4 +1,4 @@
-"""Receding-horizon planning by sampling: what MPPI and CEM share."""
+"""Receding-horizon planning: what the planners share."""
 
 import warnings
 
@@ -51,6 +51,7 @@ class Planner(nn.Module):
         self.register_buffer("draws", like.new_zeros(problem.draw_shape))
         self.register_buffer("diverged", like.new_zeros((), dtype=torch.bool))
         self._graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
+        self._weights = [problem.weights]  # in a list, or a module would become part of this one
         self.reset(seed)
 
     def reset(self, seed: int | None = None) -> None:
@@ -70,6 +71,8 @@ class Planner(nn.Module):
         given, size = as_tensor("state", state, self.centre), self.problem.state_size
         if given.ndim != 1 or size not in (None, len(given)):
             raise InputError(f"the state must have shape ({size or 'size'},), and has {tuple(given.shape)}")
+        if self._weights[0] is not self.problem.weights:
+            self._follow_model(given)
         self._draw()
         if self._graph is None:
             action = self.step(given)
@@ -111,6 +114,12 @@ class Planner(nn.Module):
             action = self.step(state)
         self.centre.copy_(kept)
         self._graph = graph, state, action
+
+    def _follow_model(self, state: Tensor) -> None:
+        """A refit has found another mechanism, with other tensors and perhaps another size."""
+        self._weights, self.draws = [self.problem.weights], self.draws.new_zeros(self.problem.draw_shape)
+        if self._graph is not None:
+            self.capture(state)
 
     def _improve(self, state: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A better plan than `centre`, and whether any cost was finite. `noise` is like `perturbations`."""

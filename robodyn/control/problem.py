@@ -9,9 +9,10 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.prediction import Array
 from robodyn.control.risk import Mean, Risk
 from robodyn.errors import InputError
-from robodyn.forward.dynamics import ForwardDynamics, require_counts, unroll
+from robodyn.forward.dynamics import ForwardDynamics, require_counts
 
 Cost = Callable[[Tensor, Tensor], Tensor]  # next states (rows, size) and actions (rows, size) -> (rows,)
+TerminalCost = Callable[[Tensor], Tensor]  # the last states of plans (rows, size) -> (rows,)
 
 
 class Problem(nn.Module):
@@ -19,7 +20,6 @@ class Problem(nn.Module):
 
     Attributes:
         state_size: None if any will do.
-        draw_shape: of the standard normal numbers that `forward` needs.
         typical_rank: the quantile of sampled costs that shows their scale, and not yet that of a penalty.
     """
 
@@ -27,14 +27,7 @@ class Problem(nn.Module):
     high: Tensor
     typical_rank = 0.5
 
-    def __init__(
-        self,
-        low: Array,
-        high: Array,
-        like: Tensor,
-        state_size: int | None,
-        draw_shape: tuple[int, ...] = (0,),
-    ) -> None:
+    def __init__(self, low: Array, high: Array, like: Tensor, state_size: int | None) -> None:
         super().__init__()
         low, high = (
             as_tensor(name, bound.cpu().numpy() if isinstance(bound, Tensor) else bound, torch.zeros(()))
@@ -46,7 +39,17 @@ class Problem(nn.Module):
             )
         self.register_buffer("low", low.to(like))
         self.register_buffer("high", high.to(like))
-        self.state_size, self.draw_shape = state_size, draw_shape
+        self.state_size = state_size
+
+    @property
+    def draw_shape(self) -> tuple[int, ...]:
+        """Of the standard normal numbers that `forward` needs."""
+        return (0,)
+
+    @property
+    def weights(self) -> object:
+        """Whatever is replaced when the model's weights move to other tensors."""
+        return None
 
     def forward(self, state: Tensor, plans: Tensor, draws: Tensor) -> Tensor:
         """The cost (plans,) of each plan (plans, horizon, action size) from one state (state size,)."""
@@ -69,6 +72,7 @@ class ForwardProblem(Problem):
         cost: of each next state (rows, size) and the action (rows, size) that led to it; returns (rows,).
         particles: posterior samples. All plans meet the same ones, so their costs differ by merit alone.
         risk: `Mean()`, `CVaR(share)`, `Epistemic(weight)`, or a function of costs (particles, plans).
+        terminal_cost: of a plan's last state (rows, size), for what lies beyond the horizon; returns (rows,).
     """
 
     def __init__(
@@ -80,31 +84,71 @@ class ForwardProblem(Problem):
         *,
         particles: int = 5,
         risk: Risk = Mean(),  # noqa: B008 (it is immutable)
+        terminal_cost: TerminalCost | None = None,
     ) -> None:
         require_counts(particles=particles)
-        if not all(map(callable, (dynamics, cost, risk))):
-            raise InputError("dynamics, cost and risk must be callable")
+        if not all(map(callable, (dynamics, cost, risk, terminal_cost or cost))):
+            raise InputError("dynamics, costs and risk must be callable")
         if isinstance(dynamics, ForwardDynamics):
-            super().__init__(low, high, dynamics.anchor, dynamics.state_size, (particles, dynamics.draw_size))
+            super().__init__(low, high, dynamics.anchor, dynamics.state_size)
             if len(self.low) != dynamics.action_size:
                 raise InputError(
                     f"the model has {dynamics.action_size} actions, and the bounds {len(self.low)}"
                 )
         else:
-            super().__init__(low, high, torch.zeros(()), None, (1, 0))
-        self.dynamics, self.cost, self.risk = dynamics, cost, risk
+            super().__init__(low, high, torch.zeros(()), None)
+        self.dynamics, self.cost, self.terminal_cost = dynamics, cost, terminal_cost
+        self.risk, self.particles = risk, particles
+
+    @property
+    def draw_shape(self) -> tuple[int, ...]:
+        return (
+            (self.particles, self.dynamics.draw_size)
+            if isinstance(self.dynamics, ForwardDynamics)
+            else (1, 0)
+        )
+
+    @property
+    def weights(self) -> object:
+        return getattr(self.dynamics, "mechanism", None) or self.dynamics
+
+    def model(self, state: Tensor) -> ForwardDynamics:
+        """The dynamics as a forward model of such states (size,)."""
+        if isinstance(self.dynamics, ForwardDynamics):
+            return self.dynamics
+        return _KnownDynamics(self.dynamics, len(state), len(self.low)).to(state)
 
     def forward(self, state: Tensor, plans: Tensor, draws: Tensor) -> Tensor:
-        step = self.dynamics.sample(draws) if isinstance(self.dynamics, ForwardDynamics) else self._known_step
-        states = unroll(step, state.expand(len(draws), len(plans), -1), plans)
-        return self.risk(total_cost(self.cost, states, plans.expand(len(draws), -1, -1, -1)))
+        return self.risk(self.total(*self.model(state).simulate(state, plans, draws=draws)))
 
-    def _known_step(self, state: Tensor, action: Tensor) -> Tensor:
-        following = self.dynamics(state[0], action[0])
-        if following.shape != state.shape[1:]:
-            shapes = f"{tuple(state.shape[1:])}, and returned {tuple(following.shape)}"
+    def total(self, states: Tensor, actions: Tensor) -> Tensor:
+        """The cost (...) of next states and actions (..., horizon, size)."""
+        total, terminal = total_cost(self.cost, states, actions), self.terminal_cost
+        if terminal is None:
+            return total
+        return total + total_cost(lambda state, _: terminal(state), states[..., -1:, :], actions[..., -1:, :])
+
+
+class _KnownDynamics(ForwardDynamics):
+    """A user's function of states and actions (rows, size)."""
+
+    traceable = False  # compiled, it would miss a change to what it closes over
+
+    def __init__(
+        self, function: Callable[[Tensor, Tensor], Tensor], state_size: int, action_size: int
+    ) -> None:
+        super().__init__(state_size, action_size, draw_size=0)
+        self._functions = [function]  # a module stays as it is
+
+    def _step(
+        self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
+    ) -> Tensor:
+        rows = state.flatten(0, 1)
+        following = self._functions[0](rows, action.flatten(0, 1))
+        if following.shape != rows.shape:
+            shapes = f"{tuple(rows.shape)}, and returned {tuple(following.shape)}"
             raise InputError(f"the dynamics must return the shape of its states, {shapes}")
-        return following[None]
+        return following.reshape(state.shape)
 
 
 def total_cost(cost: Cost, states: Tensor, actions: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from robodyn.control.agent import Episode
+from robodyn.control.episodes import Episode
 from robodyn.report.torque_plot import LINE
 from robodyn.storage.atomic import PathArg, atomic_path
 

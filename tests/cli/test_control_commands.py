@@ -13,7 +13,7 @@ from robodyn.cli.main import main
 from robodyn.forward import regression
 from robodyn.forward.learned import load_forward
 
-SMALL = ["--max-steps", "12", "--random-steps", "10", "--horizon", "3"]
+SMALL = ["--max-steps", "12", "--random-steps", "10", "--horizon", "3", "--planner", "mppi"]
 
 
 def run(*arguments, code=0):
@@ -25,6 +25,7 @@ def run(*arguments, code=0):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROBODYN_COMPILE", "0")  # compiling would take longer than these few steps
     monkeypatch.setattr(regression, "TRAINING", replace(regression.TRAINING, warm_start_steps=5, steps=1))
 
 
@@ -50,6 +51,23 @@ def test_learn_writes_its_files_and_resumes():
     assert Image.open(report["files"]["gif"]).n_frames == 13
     assert Image.open(report["files"]["curve"]).format == "PNG"
     assert load_forward(report["files"]["dynamics"]).state_size == 6
+
+
+def test_learn_says_when_it_never_planned_and_starts_from_a_saved_model():
+    options = [
+        "Pendulum-v1",
+        "--cost",
+        "tests.released.simulated:squared",
+        "--no-gif",
+        "--episodes",
+        "1",
+        *SMALL,
+    ]
+    first = run("learn", *options, "-o", "first", "--no-mechanism")
+    assert "ended before any planning: all its 12 steps were random" in first.stderr
+    assert "A black box" in first.stdout
+    second = run("learn", *options, "-o", "second", "--dynamics", "first/dynamics.h5", "--json")
+    assert json.loads(second.stdout)["planned"] and "before any planning" not in second.stderr
 
 
 def test_learn_takes_a_cost_from_the_working_folder_and_survives_without_a_renderer(monkeypatch):

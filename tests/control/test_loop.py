@@ -104,7 +104,7 @@ def test_bad_input_is_refused_before_the_robot_moves(tmp_path):
         ({"cost": lambda state, action: state[:, 7]}, "the cost fails.*IndexError"),
         ({"cost": lambda state, action: 0.0}, "returned a float"),
         ({"device": "cuda:99"}, "cannot use the device"),
-        ({"planner": "ilqr"}, "choose from mppi, cem"),
+        ({"planner": "ddp"}, "choose from ilqr, mppi, cem"),
         ({"horizons": 3}, "unknown setting"),
         ({"checkpoint": tmp_path / "missing" / "run.h5"}, "cannot write"),
         ({"checkpoint": tmp_path / "notes.txt"}, "not a robodyn checkpoint"),

@@ -1,0 +1,65 @@
+"""The backward pass of iLQR with bounded actions. It is in NumPy, whose small operations are quicker."""
+
+import numpy as np
+
+RIDGE = 1e-6
+
+
+def backward_pass(
+    transition: np.ndarray,
+    gaps: np.ndarray,
+    gradient: np.ndarray,
+    hessian: np.ndarray,
+    room: np.ndarray,
+    caution: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The changes (cautions, plans, horizon, m) to the actions, and the gains (..., m, n) on the state.
+
+    Args:
+        transition: (plans, horizon, n + m, n + m), the derivative of the next state and the action by
+            the state and the action.
+        gaps: (plans, horizon, n), where each step leads, less the next state that the plan assumes.
+        gradient, hessian: of each step's cost, by the next state and the action.
+        room: (2, plans, horizon, m), how far each action may fall (as a negative number) and rise.
+        caution: (cautions, m). No action changes by much more than one over this. The damping that this takes
+            is in proportion to the slope, so it needs no unit of cost, and vanishes as a plan converges.
+    """
+    plans, horizon, size = gradient.shape
+    count, m = caution.shape
+    n, eye = size - m, np.eye(m)
+    changes, gains = np.zeros((count, plans, horizon, m)), np.zeros((count, plans, horizon, m, n))
+    # Slopes are kept as a last column of the curvatures, which halves the operations.
+    stage, value = (
+        np.concatenate([hessian, gradient[..., None]], -1),
+        np.zeros((count, plans, size, size + 1)),
+    )
+    onward = np.zeros((plans, horizon, size + 1, size + 1))
+    onward[..., :size, :size], onward[..., :n, size], onward[..., size, size] = transition, gaps, 1
+    for time in reversed(range(horizon)):
+        q = transition[:, time].swapaxes(1, 2) @ (stage[:, time] + value) @ onward[:, time]
+        slope, curvature = q[..., n:, size], q[..., n:, n:size]
+        damping = caution[:, None] * np.abs(slope) + RIDGE * np.abs(curvature.diagonal(0, -2, -1)) + 1e-30
+        curvature = curvature + damping[..., None] * eye
+        low, high = room[:, :, time]
+        free = -_solve(curvature, slope[..., None])[..., 0]
+        bounded = free.clip(low, high)
+        # An action that would pass its bound stays there, without feedback. The others make up for it.
+        loose = (free == bounded)[..., None]
+        wanted = np.concatenate([q[..., n:, :n], slope[..., None]], -1) * loose
+        wanted[..., n] -= bounded * ~loose[..., 0]
+        law = -_solve(np.where(loose, curvature, eye), wanted)
+        change, gain = law[..., n].clip(low, high), law[..., :n]
+        changes[:, :, time], gains[:, :, time] = change, gain
+        later = q[..., :n, :n] + q[..., :n, n:size] @ gain
+        value[..., :n, :n] = (later + later.swapaxes(-1, -2)) / 2
+        value[..., :n, size] = q[..., :n, size] + (q[..., :n, n:size] @ change[..., None])[..., 0]
+    return np.nan_to_num(changes, posinf=0, neginf=0), np.nan_to_num(gains, posinf=0, neginf=0)
+
+
+def _solve(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    if matrix.shape[-1] == 1:
+        return columns / matrix
+    try:
+        return np.linalg.solve(matrix, columns)
+    except np.linalg.LinAlgError:  # along a plan that has all but diverged
+        return columns / matrix.diagonal(0, -2, -1)[..., None]
