@@ -7,14 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
 
-from robodyn.forward.dynamics import ForwardDynamics, Step
+from robodyn.forward.dynamics import ForwardDynamics
 
-MEMBERS, HIDDEN = 5, (200, 200, 200, 200)
+MEMBERS, HIDDEN = 5, (100, 100, 100)  # PETS has four layers of 200, which take six times as long to plan with
 STEPS, BATCH = 1000, 32  # of Adam in each refit, which goes on from the last one
 
 
 class Ensemble(ForwardDynamics):
     """Each member predicts a Gaussian for the change in state. A particle keeps one member (TS∞)."""
+
+    traceable = False  # its step needs all particles at once
 
     def __init__(self, state_size: int, action_size: int) -> None:
         super().__init__(state_size, action_size, draw_size=0)
@@ -33,17 +35,17 @@ class Ensemble(ForwardDynamics):
             hidden = torch.baddbmm(bias, silu(hidden) if layer else hidden, weight)
         return hidden.chunk(2, -1)
 
-    def sample(self, draws: Tensor) -> Step:
-        assert len(draws) == MEMBERS
+    def _step(
+        self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
+    ) -> Tensor:
+        x = torch.cat([state, action], -1)
+        if sample is None:
+            change = self.network(x.flatten(0, 1).expand(MEMBERS, -1, -1))[0].mean(0).view_as(state)
+        else:
+            change = self.network(x)[0]
+        return state + self.y_mean + self.y_scale * change
 
-        def step(state: Tensor, action: Tensor, noise: Tensor | None = None) -> Tensor:
-            return state + self.y_mean + self.y_scale * self.network(torch.cat([state, action], -1))[0]
-
-        return step
-
-    def update(self, *transitions: np.ndarray) -> None:
-        """An ensemble learns only between episodes."""
-
+    @torch.enable_grad()
     def refit(self, states: np.ndarray, actions: np.ndarray, next_states: np.ndarray, seed: int) -> None:
         x, y = (torch.tensor(values).float() for values in (np.c_[states, actions], next_states - states))
         self.x_mean, self.x_scale = x.mean(0), torch.where(x.std(0) < 1e-6, 1.0, x.std(0))

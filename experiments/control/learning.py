@@ -1,147 +1,135 @@
-"""The learning loop beside a PETS-style ensemble and the true dynamics, under one planner.
+"""How much interaction the learning loop needs, beside a black box, an ensemble and the true dynamics.
 
-python experiments/control/learning.py                    # everything, then the tables and the plot
-python experiments/control/learning.py reacher ensemble   # only these runs
+python experiments/control/learning.py                  # everything, then the tables and the plot
+python experiments/control/learning.py reacher          # only these tasks
 """
 
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
-import gymnasium
 import numpy as np
 import torch
 from ensemble import Ensemble
 from matplotlib.figure import Figure
+from problems import BENCHMARKS, Equations
 from results import FOLDER, SEEDS, kept, table
-from truth import TrueReacher, reacher_cost, true_cartpole
 
-from robodyn.control.agent import Agent, Episode, episode_seeds
-from robodyn.control.mppi import MPPI
-from robodyn.control.settings import Settings
-from robodyn.forward.learned import LearnedDynamics
+from robodyn.control import learn
+from robodyn.control.agent import Agent
 
-ENVIRONMENTS = {"cartpole": "robodyn/QuanserCartpoleSwingUp-v0", "reacher": "Reacher-v5"}
-STEPS = {"cartpole": 1500, "reacher": 750}  # 60 s and 15 s
-METHODS = {"cartpole": ["robodyn", "ensemble", "true"], "reacher": ["robodyn", "ensemble", "true", "idle"]}
-REFERENCES = ("true", "idle")  # which do not learn
-LABELS = {"ensemble": "PETS-style ensemble", "true": "true dynamics", "idle": "no action"}
-COLOURS = {"robodyn": "#08519c", "ensemble": "#e6550d", "true": "#555555", "idle": "#bbbbbb"}
+CURVES = {"cartpole": 5, "reacher": 5}  # episodes, for every model and all seeds
+COLOURS = {"default": "#08519c", "black box": "#31a354", "ensemble": "#e6550d", "true dynamics": "#555555"}
+# The seeds, and the solved episodes in a row that end a run.
+UNTIL_SOLVED = {"double-pendulum": (3, 3), "quanser": (3, 1), "wam": (2, 3), "inverted-pendulum": (2, 1)}
+MOST_SECONDS = 30
+PUSHER_SEEDS, PUSHER_EPISODES = 1, 4
 
 
-def solved(task: str, episode: Episode) -> bool:
-    """The pole within 10° of upright for the last 3 s, or the fingertip within 2 cm for the last 0.2 s."""
-    if task == "reacher":
-        return bool(np.linalg.norm(episode.observations[-10:, 8:], axis=1).max() < 0.02)
-    _, cos, sin, *_ = episode.observations[-76:].T
-    return len(episode.actions) == 200 and bool(np.abs(np.arctan2(sin, cos)).max() < np.radians(10))
+class Finished(Exception):
+    pass
 
 
-def summary(task: str, episode: Episode) -> dict:
-    return {
-        "steps": len(episode.actions),
-        "return": float(episode.rewards.sum()),
-        "solved": solved(task, episode),
-        "planning": episode.planning_seconds if episode.planned else None,
-        "fitting": episode.fitting_seconds,
-    }
-
-
-def run(task: str, method: str, seed: int) -> list[dict]:
+def run(task: str, model: str, seed: int, episodes: int = 1000, streak: int = 0) -> list[dict]:
+    """The facts of each episode."""
     torch.manual_seed(seed)
-    env = gymnasium.make(ENVIRONMENTS[task])
-    if method in REFERENCES:
-        problem = true_cartpole(env) if task == "cartpole" else TrueReacher(env)
-        planner = MPPI(problem, seed=seed) if method == "true" else None
-        # Reacher's return depends on the target, so these are the targets of the learners' last episodes.
-        numbers = range(10, 15) if task == "reacher" else [0]
-        return [summary(task, play(env, planner, seed, number)) for number in numbers]
-    cost = env.unwrapped.task.cost if task == "cartpole" else reacher_cost
-    agent = Agent(env, cost, Settings(seed=seed), model=Ensemble if method == "ensemble" else LearnedDynamics)
-    while sum(len(e.actions) for e in agent.episodes) + env.spec.max_episode_steps <= STEPS[task]:
-        agent.run_episode(env)
-    return [summary(task, episode) for episode in agent.episodes]
+    benchmark, facts = BENCHMARKS[task], list[dict]()
+    env, options = benchmark.make(), benchmark.options | {"mechanism": model == "default"}
+    sizes = env.observation_space.shape[0], env.action_space.shape[0]
+    if model == "ensemble":
+        options["dynamics"] = Ensemble(*sizes)
+    elif model == "true dynamics":
+        options["dynamics"] = Equations(benchmark.equations, *sizes)
+
+    def note(agent: Agent) -> None:
+        episode = agent.episodes[-1]
+        facts.append(
+            {
+                "seconds": benchmark.dt * len(episode.actions),
+                "return": agent.returns[-1],
+                "solved": bool(benchmark.solved(episode.observations)),
+                "planning": episode.planning_seconds / len(episode.actions) if episode.planned else None,
+                "fitting": episode.fitting_seconds,
+            }
+        )
+        solved = streak and len(facts) >= streak and all(each["solved"] for each in facts[-streak:])
+        if solved or len(facts) == episodes or sum(each["seconds"] for each in facts) > MOST_SECONDS:
+            raise Finished
+
+    with suppress(Finished):
+        learn(env, episodes, seed=seed, after_episode=note, **options)
+    return facts
 
 
-def play(env: gymnasium.Env, planner: MPPI | None, seed: int, number: int) -> Episode:
-    reset_seed = episode_seeds(seed, number).reset
-    observations, actions, rewards, seconds, ended = [env.reset(seed=reset_seed)[0]], [], [], 0.0, [False]
-    if planner:
-        planner.reset()
-    while not any(ended):
-        start = time.process_time()
-        actions.append(planner(observations[-1]) if planner else np.zeros(env.action_space.shape))
-        seconds += time.process_time() - start
-        observation, reward, *ended, _ = env.step(actions[-1])
-        observations.append(observation)
-        rewards.append(reward)
-    return Episode(np.array(observations), np.array(actions), np.array(rewards), True, seconds, 0.0)
+def seconds_before(facts: list[dict], streak: int) -> str:
+    """The interaction before the first of so many solved episodes in a row."""
+    for first in range(len(facts) - streak + 1):
+        if all(each["solved"] for each in facts[first : first + streak]):
+            return f"{sum(each['seconds'] for each in facts[:first]):.1f}"
+    return "never"
 
 
-def row(task: str, method: str, runs: list[list[dict]]) -> list[str]:
-    dt, last = (0.04, 3) if task == "cartpole" else (0.02, 5)
-    firsts = [next((n for n, e in enumerate(episodes, 1) if e["solved"]), None) for episodes in runs]
-    seconds = [
-        n and f"{dt * sum(e['steps'] for e in run[:n]):.0f}" for n, run in zip(firsts, runs, strict=True)
-    ]
-    final = [episode for episodes in runs for episode in episodes[-last:]]
-    planned = [episode for episodes in runs for episode in episodes if episode["planning"]]
+def row(task: str, model: str, runs: list[list[dict]], streak: int) -> list[str]:
+    episodes = [each for facts in runs for each in facts]
     return [
-        LABELS.get(method, method),
-        *(
-            "" if method in REFERENCES else ", ".join(str(v or "never") for v in vs)
-            for vs in (firsts, seconds)
-        ),
-        f"{sum(e['solved'] for e in final)} of {len(final)}",
-        f"{np.mean([e['return'] for e in final]):.1f}",
-        f"{1000 * sum(e['planning'] for e in planned) / sum(e['steps'] for e in planned):.0f}",
-        f"{np.mean([sum(e['fitting'] for e in episodes) for episodes in runs]):.0f}",
-        f"{np.mean([sum(e['fitting'] + (e['planning'] or 0) for e in episodes) for episodes in runs]):.0f}",
+        task,
+        model,
+        f"{streak}",
+        ", ".join(seconds_before(facts, streak) for facts in runs),
+        f"{np.mean([each['return'] for facts in runs for each in facts[-streak:]]):.1f}",
+        f"{1000 * np.median([each['planning'] for each in episodes if each['planning']]):.0f}",
+        f"{max(each['fitting'] for each in episodes):.1f}",
     ]
 
 
-def plot(results: dict[str, dict[str, list]]) -> None:
-    figure = Figure(figsize=(10, 6), layout="constrained")
-    for (task, methods), panels in zip(results.items(), figure.subplots(2, 2, sharey="row"), strict=True):
-        for method, runs in methods.items():
-            style = {"color": COLOURS[method], "label": LABELS.get(method, method)}
-            if method in REFERENCES:
-                for panel in panels:
-                    panel.axhline(np.mean([e["return"] for run in runs for e in run]), ls="--", **style)
-                continue
-            runs = [run[: min(map(len, runs))] for run in runs]
-            returns = np.array([[e["return"] for e in run] for run in runs])
-            seconds = np.mean(
-                [[e["fitting"] + (e["planning"] or 0) for e in run] for run in runs], 0
-            ).cumsum()
-            for panel, x in zip(panels, (np.arange(len(seconds)) + 1, seconds), strict=True):
-                panel.plot(x, returns.mean(0), ".-", **style)
-                panel.fill_between(x, returns.min(0), returns.max(0), color=style["color"], alpha=0.12, lw=0)
-        panels[0].set(ylabel=f"return, simulated {task}", xlabel="episode")
-        panels[1].set(xlabel="seconds of fitting and planning")
-        panels[1].legend(frameon=False, loc="lower right")
-        for panel in panels:
-            panel.spines[["top", "right"]].set_visible(False)
+def plot(curves: dict[str, dict[str, list]]) -> None:
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    for (task, models), panel in zip(
+        curves.items(), figure.subplots(1, len(curves), squeeze=False)[0], strict=True
+    ):
+        for model, runs in models.items():
+            returns = np.array([[each["return"] for each in facts] for facts in runs])
+            before = runs[0][0]["seconds"] * np.arange(returns.shape[1])
+            panel.plot(
+                before,
+                returns.mean(0),
+                ".--" if model == "true dynamics" else ".-",
+                color=COLOURS[model],
+                label=model,
+            )
+            panel.fill_between(before, returns.min(0), returns.max(0), color=COLOURS[model], alpha=0.12, lw=0)
+        panel.set(ylabel=f"return, simulated {task}", xlabel="seconds of interaction before the episode")
+        panel.spines[["top", "right"]].set_visible(False)
+    panel.legend(frameon=False, loc="lower right")
     figure.savefig(FOLDER / "learning.png", dpi=80)
 
 
-def main(wanted: set[str]) -> None:
+def main(tasks: list[str]) -> None:
     torch.set_num_threads(1)
     time.perf_counter = time.process_time  # the agent's clock: a busy machine must not count
-    header = ["Model", "First solved in episode", "After, s", "Last episodes solved", "Their return"]
-    header += ["Planning, ms a step", "Fitting, s", "Whole run, s"]
-    results: dict[str, dict[str, list]] = {}
-    for task, methods in METHODS.items():
-        results[task] = {
-            method: [kept(f"{task}-{method}-{seed}", partial(run, task, method, seed)) for seed in SEEDS]
-            for method in methods
-            if wanted <= {task, method}
-        }
-        print(task, end="\n\n")
-        table(header, [row(task, method, runs) for method, runs in results[task].items()])
-    if not wanted:
-        plot(results)
+
+    def runs(task: str, model: str, seeds: range, **options: int) -> list[list[dict]]:
+        return [kept(f"{task}-{model}-{seed}", partial(run, task, model, seed, **options)) for seed in seeds]
+
+    rows, curves = [], {}
+    for task in tasks:
+        if task in CURVES:
+            curves[task] = {model: runs(task, model, SEEDS, episodes=CURVES[task]) for model in COLOURS}
+            rows += [row(task, model, found, 3) for model, found in curves[task].items()]
+        elif task in UNTIL_SOLVED:
+            seeds, streak = UNTIL_SOLVED[task]
+            rows.append(row(task, "default", runs(task, "default", range(seeds), streak=streak), streak))
+        else:
+            for model in ("default", "black box"):
+                rows.append(
+                    row(task, model, runs(task, model, range(PUSHER_SEEDS), episodes=PUSHER_EPISODES), 3)
+                )
+    header = ["Task", "Model", "Solved in a row", "After, s, by seed", "Return of as many last episodes"]
+    table([*header, "Planning, ms a step", "Longest fitting in an episode, s"], rows)
+    if curves:
+        plot(curves)
 
 
 if __name__ == "__main__":
-    main(set(sys.argv[1:]))
+    main(sys.argv[1:] or list(BENCHMARKS))
