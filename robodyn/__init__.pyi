@@ -25,3 +25,5 @@ from .models.fit.recipe import fit as fit
 from .models.inverse import InverseDynamics as InverseDynamics
 from .models.inverse import load as load
 from .motion.excitation.design import excite as excite
+
+__version__: str

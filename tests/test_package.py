@@ -26,3 +26,8 @@ def test_every_export_loads():
     assert robodyn.__getattr__("control").MPPI.__name__ == "MPPI"
     assert "control" not in robodyn.__all__
     assert not hasattr(robodyn, "absent")
+
+
+def test_the_command_prints_the_version():
+    command = [sys.executable, "-m", "robodyn", "--version"]
+    assert subprocess.check_output(command, text=True).split()[-1] == robodyn.__version__

@@ -60,7 +60,8 @@ def gaussian_process(x: Tensor, y: Tensor) -> Model:
 def most_promising(model: Model, x: Tensor, y: Tensor) -> Tensor:
     bounds = torch.tensor([[0.0], [1.0]]).to(x).expand(2, x.shape[1])
     search = {"num_restarts": 4, "raw_samples": 256, "options": {"maxiter": 30}}
-    with warnings.catch_warnings(action="ignore"):  # of a line search that ends early, at the optimum
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of a line search that ends early, at the optimum
         return optimize_acqf(LogExpectedImprovement(model, y.max()), bounds, q=1, **search)[0]
 
 

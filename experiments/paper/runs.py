@@ -48,7 +48,8 @@ class Results:
         try:
             for job in tqdm([job for job in jobs if job not in self.done], disable=None):
                 start = time.process_time()
-                with warnings.catch_warnings(action="ignore", category=RobodynWarning):
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", RobodynWarning)
                     figures = run(*job)
                 self.done[job] = {"seconds": time.process_time() - start} | figures
                 with atomic_path(self.path) as scratch:

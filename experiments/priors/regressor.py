@@ -1,11 +1,11 @@
 """The interface of robodyn's regressors, for comparison models of one target."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from robodyn import Prediction
 

@@ -145,7 +145,8 @@ def payload() -> None:
     print("\n| Update | RMSE of all joints | Of each | Coverage |\n|---|---|---|---|")
     for options in (None, {}, {"half_life": 100}, {"payload": True}):
         updated = model if options is None else deepcopy(model).update(first, **options)
-        with warnings.catch_warnings(action="ignore"):  # that the model does not explain this log
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that the model does not explain this log
             metrics = updated.evaluate(rest)
         each = np.array([joint.rmse for joint in metrics.joints])
         print(f"| {options} | {np.sqrt(np.mean(each**2)):.1f} | {each.round(1)} | {metrics.coverage:.0%} |")

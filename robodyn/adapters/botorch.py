@@ -1,10 +1,11 @@
 """The last-layer regressors as BoTorch models, for its acquisition functions, samplers and optimisers."""
 
 from copy import copy, deepcopy
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from robodyn.bayes.linalg import cholesky, identity, whiten
 from robodyn.bayes.regressors import GBLL, fitted_state

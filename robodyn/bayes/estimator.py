@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
+from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.prediction import Array, Prediction

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor, seeded, usable_device
 from robodyn.bayes.derivative import DerivativePrior, derivative_distribution

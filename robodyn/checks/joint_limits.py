@@ -1,7 +1,6 @@
 """Limits of effort, speed and position, from numbers, names, a file or a URDF."""
 
 import json
-import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomli
 from numpy.typing import ArrayLike
 
 from robodyn.errors import InputError, RobodynWarning
@@ -155,7 +155,7 @@ def _loaded(given: Any) -> Any:
         if path.stat().st_size > LARGEST_FILE:
             raise ValueError("it is larger than 1 MB")
         text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text) if suffix == ".toml" else json.loads(text, object_pairs_hook=named_once)
+        return tomli.loads(text) if suffix == ".toml" else json.loads(text, object_pairs_hook=named_once)
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(
             f"cannot read limits from {path}: {getattr(error, 'strerror', None) or error}"

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from robodyn import __version__
 from robodyn.cli.check import check
 from robodyn.cli.convert import convert
 from robodyn.cli.datasets import datasets
@@ -53,6 +54,6 @@ class _Commands(click.Group):
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
-@click.version_option(package_name="robodyn")
+@click.version_option(__version__)
 def main() -> None:
     """Learn a robot's inverse dynamics from its logs, and predict torque with error bars."""

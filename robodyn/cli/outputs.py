@@ -57,7 +57,8 @@ def refuse_recording(output: str, replaceable: "Callable[[Log], bool]") -> None:
     from robodyn.logs.read import read_log
 
     if Path(output).is_file() and Path(output).stat().st_size:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             existing = read_log(output, max_gb=math.inf)
         if not replaceable(existing):
             raise InputError(f"{output} holds another recording: choose another name, or delete it first")

@@ -43,14 +43,17 @@ def update(
     model, rows, squares = robodyn.load(model_file, device=device), 0, {"before": 0.0, "after": 0.0}
     replaces = Path(output).exists() and Path(output).samefile(model_file)
     for log in [read(*logs)] if payload else read.stream(*logs):
-        with warnings.catch_warnings(action="ignore" if payload else None):  # a new load is not explained yet
+        with warnings.catch_warnings():
+            if payload:
+                warnings.simplefilter("ignore")  # a new load is not explained yet
             before = model.evaluate(log)
         if before.coverage < 0.5 and replaces and not (payload or half_life):
             raise InputError(
                 f"the intervals of {model_file} hold only {before.coverage:.0%} of these efforts, so it was "
                 "not replaced. If the robot has changed, pass --payload or --half-life, or choose another -o"
             )
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             after = model.update(log, half_life=half_life, payload=payload).evaluate(log)
         rows += len(log)
         squares["before"] += len(log) * before.rmse**2

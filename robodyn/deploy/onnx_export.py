@@ -31,7 +31,8 @@ def write_onnx(model: InverseDynamics, path: Path) -> list[Path]:
         raise InputError('an ONNX export needs the onnx extra: pip install ".[onnx]" in robodyn\'s folder')
     module, rows = _Moments(model).cpu().float().eval(), torch.export.Dim("rows")
     example = tuple(torch.zeros(5, len(model.joints), dtype=torch.float32) for _ in range(3))
-    with atomic_path(path) as scratch, warnings.catch_warnings(action="ignore"):  # about torch's own insides
+    with atomic_path(path) as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about torch's own insides
         program = torch.onnx.export(
             module,
             example,

@@ -4,9 +4,9 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.joint_names import only_numbered, spelled_like

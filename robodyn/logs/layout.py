@@ -1,7 +1,6 @@
 """Layouts: where a file keeps its signals and what they mean, as TOML, as flags or as keywords."""
 
 import math
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
@@ -11,6 +10,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 import numpy as np
+import tomli
 
 from robodyn.errors import InputError
 from robodyn.logs.settings import Preparation
@@ -144,7 +144,7 @@ def load_layout(name: PathArg) -> Layout:
 
 def _from_toml(path: Path) -> Layout:
     try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        keys = tomli.loads(path.read_text(encoding="utf-8-sig"))
         version = keys.pop("version", None)
         if type(version) is not int:
             raise InputError(f"it must begin with the line: version = {LAYOUT_VERSION}")

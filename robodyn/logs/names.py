@@ -147,7 +147,7 @@ def unread_joint_signal(unread: dict[str, tuple[int, ...]], joints: Sequence[str
         if not other and len(shape) == 2 and min(shape) == len(joints) > 1:
             return [name]
         if not other and len(shape) == 1 and (own & {*parts} or any(map(str.isdecimal, parts))):
-            families[*(word for word in parts if word not in own and not word.isdecimal())].append(name)
+            families[tuple(word for word in parts if word not in own and not word.isdecimal())].append(name)
     return next((names for names in families.values() if len(names) == len(joints)), [])
 
 

@@ -30,7 +30,7 @@ def recordings(paths: Sequence[PathArg], layout: Layout, max_gb: float) -> list[
     runs = defaultdict(list)  # run1_q.csv belongs with run1_tau.csv, and run1/q with run1/tau
     for path in paths:
         stem = _stem(path)
-        runs[Path(path).parent, *(word for word in words(stem) if word != signal_word(stem))].append(path)
+        runs[Path(path).parent, tuple(word for word in words(stem) if word != signal_word(stem))].append(path)
     for groups in (list(runs.values()), [paths]):
         if all(_share_one_recording(group, layout, max_gb) for group in groups):
             return [tuple(group) for group in groups]

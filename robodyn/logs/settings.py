@@ -3,7 +3,9 @@
 import math
 from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from robodyn.errors import InputError
 

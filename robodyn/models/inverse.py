@@ -1,11 +1,11 @@
 """The fitted model as users see it: arrays, logs and files."""
 
 import warnings
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor, usable_device
 from robodyn.bayes.prediction import Array, Prediction

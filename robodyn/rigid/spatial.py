@@ -12,7 +12,7 @@ LINK_PARAMETERS = len(MOMENT_ORDERS)
 MASSIVE = 4  # the first parameters, mass and first moment, are the only ones that give a force
 TURN, SLIDE = 2, 5  # the entry of a motion that each kind of joint drives
 
-SKEW = np.cross(np.eye(3)[:, None], np.eye(3)).mT  # a × b = Σ aᵢ SKEW[i] b
+SKEW = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2)  # a × b = Σ aᵢ SKEW[i] b
 
 # For motions, u × v = Σ uᵢ CROSS[i] v. Against a wrench, the matrices are negated and transposed.
 CROSS = np.concatenate([np.kron(np.eye(2), SKEW), np.kron([[0, 0], [1, 0]], SKEW)])
@@ -33,7 +33,7 @@ INERTIAS = _inertias()  # the 6 × 6 inertia that one unit of each parameter giv
 def _wrenches() -> np.ndarray:
     quadratic = -np.einsum("iks,pkj->psij", CROSS, INERTIAS)
     # Products of two linear velocities cancel, and the mixed ones are counted once.
-    quadratic[..., :3, 3:] += quadratic[..., 3:, :3].mT
+    quadratic[..., :3, 3:] += quadratic[..., 3:, :3].swapaxes(-1, -2)
     return np.concatenate([INERTIAS, quadratic[..., :3, :].reshape(LINK_PARAMETERS, 6, 18)], -1)
 
 

@@ -1,11 +1,11 @@
 """A simulated robot: a URDF's rigid bodies, drives with friction and cogging, and noisy sensors."""
 
 import math
-import tomllib
 from numbers import Real
 from pathlib import Path
 
 import numpy as np
+import tomli
 import torch
 
 from robodyn.errors import InputError
@@ -40,7 +40,7 @@ class SimulatedRobot:
         if not isinstance(payload, Real) or not 0 <= payload < math.inf:
             raise InputError(f"payload must be a mass of at least 0 kg, not {payload!r}")
         folder = ROBOTS / name
-        settings = tomllib.loads((folder / "robot.toml").read_text(encoding="utf-8"))
+        settings = tomli.loads((folder / "robot.toml").read_text(encoding="utf-8"))
         self.urdf, self.payload = folder / "robot.urdf", payload
         self.mechanism, self.tool = read_urdf(self.urdf), torch.tensor(settings["tool"], dtype=torch.float64)
         self.mechanism.inertial[-1] += point_mass(payload, self.tool)

@@ -11,7 +11,9 @@ def test_the_solution_is_that_of_one_dense_weighted_regression(shared):
     rng, joints, size = np.random.default_rng(0), 3, shared + 6
     columns, tau = rng.normal(size=(joints, shared + 2, 25)), rng.normal(size=(joints, 1, 25))
     weight, precision, prior_mean = rng.uniform(1, 9, joints), rng.uniform(1, 9, size), rng.normal(size=size)
-    design = np.hstack([np.vstack(columns[:, :shared].mT), block_diag(*columns[:, shared:].mT)])
+    design = np.hstack(
+        [np.vstack(columns[:, :shared].swapaxes(1, 2)), block_diag(*columns[:, shared:].swapaxes(1, 2))]
+    )
     weighted = design.T * weight.repeat(25)
     covariance = np.linalg.inv(weighted @ design + np.diag(precision))
     mean = covariance @ (weighted @ tau.ravel() + precision * prior_mean)

@@ -1,8 +1,8 @@
 import json
-import tomllib
 
 import numpy as np
 import pytest
+import tomli
 from click.testing import CliRunner
 
 from robodyn.cli.inspect import inspect
@@ -44,7 +44,7 @@ def test_the_suggested_layout_reads_the_file(tmp_path):
     result = run(tmp_path, header="")
     assert result.exit_code == 2
     layout = result.output[result.output.index("version = 1") :]
-    assert tomllib.loads(layout) == {"version": 1, "t": "[0]", "q": "[1:3]", "qd": "[3:5]"}
+    assert tomli.loads(layout) == {"version": 1, "t": "[0]", "q": "[1:3]", "qd": "[3:5]"}
     (tmp_path / "layout.toml").write_text(layout)
     assert "400 rows" in run(tmp_path, "--layout", str(tmp_path / "layout.toml"), header="").output
 
@@ -52,9 +52,7 @@ def test_the_suggested_layout_reads_the_file(tmp_path):
 def test_odd_names_stay_text_in_the_suggested_layout(tmp_path):
     (report,) = json.loads(run(tmp_path, "--json", header='"a""b\\",enc1,enc2,w,x,y,z').stdout)
     assert report["status"] == "needs a layout" and 'a"b\\' in report["arrays"]
-    assert (
-        '"enc*"' in report["suggested_layout"] and tomllib.loads(report["suggested_layout"])["version"] == 1
-    )
+    assert '"enc*"' in report["suggested_layout"] and tomli.loads(report["suggested_layout"])["version"] == 1
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])

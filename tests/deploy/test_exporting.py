@@ -90,7 +90,7 @@ def test_the_onnx_file_matches_torch_for_any_number_of_rows(model, state, expect
 def test_the_casadi_function_and_its_jacobians_match_torch(model, state, expected, tmp_path):
     function = casadi.Function.load(str(robodyn.export(model, tmp_path / "arm.casadi")[0]))
     found = function(*(signal.T.astype(float) for signal in state))
-    np.testing.assert_allclose(np.array(found).mT, expected, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(np.swapaxes(found, -1, -2), expected, rtol=1e-5, atol=1e-6)
 
     names, precise = function.name_in(), copy.deepcopy(model).double()
     slopes = function.factory("slopes", names, [f"jac:{of}:{by}" for of in ("mean", "std") for by in names])

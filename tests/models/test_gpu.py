@@ -51,5 +51,5 @@ def test_checks_updates_and_the_real_time_step_of_a_model_on_the_gpu_match_the_c
     for device in ("cpu", "cuda"):
         updated = copy.deepcopy(model).to(device).update(log, half_life=500, payload=True)
         result, step = robodyn.check(updated, fast, [24, 8]), robodyn.realtime(updated)
-        found.append(np.r_[result.novelty, result.slowdown, *step(fast.q[0], fast.qd[0], fast.qdd[0])])
+        found.append(np.hstack([result.novelty, result.slowdown, *step(fast.q[0], fast.qd[0], fast.qdd[0])]))
     np.testing.assert_allclose(*found, rtol=0.02)

@@ -5,11 +5,11 @@ import json
 import pkgutil
 import shutil
 import tempfile
-from contextlib import chdir
 from dataclasses import asdict
 from functools import partial
 
 import gymnasium
+import pytest
 import torch
 from click.testing import CliRunner
 
@@ -193,7 +193,8 @@ def of_release(folder):
     members = [(label, name) for label, names in MEMBERS.items() for name in names.split()]
     names = [f"{m.__name__}:{name}" for m in (robodyn, robodyn.control, robodyn.sim) for name in m.__all__]
     names += [f"robodyn.adapters.{name}" for name in ADAPTERS]
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(scratch)
         fields = run_commands(folder)
         for name in OUTPUTS:
             shutil.copy(name.replace("export-v1.c", "export-v1.h"), folder)

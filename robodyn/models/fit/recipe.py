@@ -109,7 +109,8 @@ def fit_recipe(
     _warn(sample.notes)
 
     def redraw(delay: float) -> Sample:
-        with warnings.catch_warnings(action="ignore", category=RobodynWarning):  # given the first time
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RobodynWarning)  # given the first time
             return draw_sample(logs, processes, delay)
 
     kinds = [TERM_CLASSES[type(term)] for term in recipe.terms]
@@ -146,7 +147,8 @@ def fit_recipe(
         team.map(TermSum.absorb, fits, seen)
         if sampled:
             team.stage("All rows")
-            with warnings.catch_warnings(action="ignore", category=RobodynWarning):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", RobodynWarning)
                 tables = all_tables(logs, processes, sample.preparation.delay)
                 absorb_all_rows(whole, tables, sample.rows * rows.size / len(sample.table), team, processes)
 

@@ -134,7 +134,8 @@ def test_the_least_of_logs_fits_one_joint_without_noise_in_double_precision(tmp_
     }
     torch.set_default_dtype(torch.float64)
     try:
-        with warnings.catch_warnings(action="ignore"):  # regions of twelve rows may well be missed
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # regions of twelve rows may well be missed
             robodyn.fit(Log(**signals)).save(tmp_path / "model.h5")
     finally:
         torch.set_default_dtype(torch.float32)
