@@ -21,6 +21,7 @@ from .logs.log import Log as Log
 from .logs.read import read_log as read_log
 from .logs.settings import Preparation as Preparation
 from .logs.stream import stream_logs as stream_logs
+from .models.adapt.tracker import Tracker as Tracker
 from .models.fit.recipe import fit as fit
 from .models.inverse import InverseDynamics as InverseDynamics
 from .models.inverse import load as load

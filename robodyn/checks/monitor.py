@@ -19,6 +19,8 @@ from robodyn.errors import InputError
 from robodyn.logs.consistency import LONGEST_PERIOD
 from robodyn.logs.filtering import CUTOFF_RANGE
 from robodyn.logs.settings import Preparation
+from robodyn.models.adapt.drift import Drift
+from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.models.rows import LARGEST_SIGNAL
 
@@ -80,6 +82,7 @@ class Monitor:
             unless you had set it. It is at most a quarter of the sample rate.
         delay: seconds that the filter may look ahead. By default one cycle of the cutoff. With less, an alarm
             comes sooner, and rougher accelerations raise more false ones.
+        wear: whether to follow the drift too, for the attribute `wear`. It changes no verdict.
 
     Attributes:
         delay: by how many seconds a verdict lags, unless `step` is given accelerations.
@@ -98,6 +101,7 @@ class Monitor:
         false_alarm_rate: float = FALSE_ALARM_RATE,
         cutoff: float | None = None,
         delay: float | None = None,
+        wear: bool = False,
     ) -> None:
         self._standardiser, joints = core_of(model).standardiser(), model.joints
         if not (isinstance(period, int | float | np.number) and 1e-5 <= period <= 1):
@@ -108,6 +112,9 @@ class Monitor:
         self._limits = JointLimits(joints, limits, positions, speeds)
         self._max_risk, self._warn_only = probability("max_risk", max_risk), finding_names(warn_only)
         self._efforts_limited, self._period, self._joints = limits is not None, period, len(joints)
+        self._tracked = realtime(Tracker(model)) if wear else None
+        if self._tracked:
+            self._tracked.tracker.clock.period = period
         self._predict, revolute = realtime(model), np.array(joints.types) == "revolute"
         self._known, self._rest_bounds = known_poses(model.core), rest_bounds(model.core)
         self._parked = np.full(len(joints), np.inf), np.inf  # the latest pose of rest, and its novelty
@@ -125,6 +132,11 @@ class Monitor:
         self.delay = self._filter.lag * period
         self._unjudged = 0  # samples in a row; not even `reset` forgets them
         self.reset()
+
+    @property
+    def wear(self) -> Drift | None:
+        """What has drifted from the model, as `Tracker.drift`. None unless it was asked for."""
+        return self._tracked.tracker.drift if self._tracked else None
 
     def reset(self) -> None:
         """Forget the past, as after a pause in the samples."""
@@ -177,6 +189,8 @@ class Monitor:
         self, delay: float, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray, tau: np.ndarray
     ) -> tuple[list[str], Judged]:
         (mean, std, epistemic_std, _), novelty = self._predict.everything(q, qd, qdd)
+        if self._tracked:
+            self._tracked.observe(q, qd, qdd, tau)
         error, risk, found = tau - mean, np.zeros(self._joints), []
         if novelty > 1 and not np.count_nonzero(np.abs((qd, qdd)) > self._rest_bounds):
             novelty = min(novelty, self._novelty_of_rest(q))

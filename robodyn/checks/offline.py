@@ -15,6 +15,7 @@ from robodyn.checks.result import CheckResult
 from robodyn.errors import InputError
 from robodyn.logs.clock import stretch_numbers
 from robodyn.logs.log import Log
+from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.inverse import InverseDynamics, core_of, prepared_for
 
 
@@ -28,6 +29,7 @@ def check(
     warn_only: str | Iterable[str] = (),
     max_risk: float = MAX_RISK,
     false_alarm_rate: float = FALSE_ALARM_RATE,
+    wear: bool = False,
 ) -> CheckResult:
     """Is the motion novel, is it likely to exceed a limit, and does its measured effort show an anomaly?
 
@@ -42,6 +44,7 @@ def check(
         warn_only: the findings that are reported, but do not fail the check, such as "novelty".
         max_risk: the accepted probability that any joint exceeds its limit anywhere in the log.
         false_alarm_rate: the accepted share of a healthy robot's rows that are marked as anomalous.
+        wear: whether to report what has drifted by the end of a recording. It changes no finding.
     """
     standardiser = core_of(model).standardiser()
     bounds, prepared = JointLimits(model.joints, limits, positions, speeds), prepared_for(model, log)
@@ -72,4 +75,5 @@ def check(
         bounds.efforts,
         *risks,
         warn_only,
+        Tracker(model).observe(checked).drift if wear else None,
     )

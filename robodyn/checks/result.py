@@ -11,6 +11,7 @@ from robodyn.bayes.prediction import Prediction
 from robodyn.checks.findings import Event, Finding
 from robodyn.evaluation.metrics import aligned
 from robodyn.logs.log import Log
+from robodyn.models.adapt.drift import Drift
 
 LISTED_EVENTS = 12
 MARKS = {True: "pass", False: "FAIL", None: "-"}
@@ -35,6 +36,7 @@ class CheckResult:
         slowdown: the smallest factor on the duration that keeps the speed limits, and makes the predicted
             risk acceptable. It is 1 if none is needed, and None if none is enough.
         warn_only: the findings that do not fail the check.
+        wear: what has drifted from the model, as `Tracker.drift`. None unless it was asked for.
     """
 
     findings: dict[str, Finding]
@@ -50,6 +52,7 @@ class CheckResult:
     risk: float
     slowdown: float | None
     warn_only: tuple[str, ...] = ()
+    wear: Drift | None = None
 
     @property
     def reasons(self) -> tuple[str, ...]:
@@ -101,6 +104,7 @@ class CheckResult:
             "joints": limited,
             "slowdown": self.slowdown,
             "events": [asdict(event) for event in self.events],
+            "wear": self.wear and self.wear.as_dict(),
         }
 
     def event_table(self, most: int) -> list[list[str]]:
@@ -126,4 +130,6 @@ class CheckResult:
             lines += ["", aligned(self.event_table(LISTED_EVENTS))]
         if len(self.events) > LISTED_EVENTS:
             lines.append(f"and {len(self.events) - LISTED_EVENTS:,} more events")
+        if self.wear:
+            lines += ["", str(self.wear)]
         return "\n".join([f"{self.verdict}.", "", *lines])

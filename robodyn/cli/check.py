@@ -50,6 +50,7 @@ from robodyn.cli.outputs import check_output, output_option, report_option
     default=FALSE_ALARM_RATE,
     help="The accepted share of a healthy robot's rows that count as anomalous.",
 )
+@click.option("--wear", is_flag=True, help="Also report what has drifted, per joint. It changes no finding.")
 @output_option("A .csv or .h5 file for every row's result.", required=False)
 @report_option
 @device_option

@@ -21,6 +21,9 @@ PLOTTED_ROWS = 2000
 @click.option(
     "--plot", type=click.Path(dir_okay=False), help=f"Draw the first {PLOTTED_ROWS} rows: .png, .pdf or .svg."
 )
+@click.option(
+    "--track", is_flag=True, help="Follow the robot's drift: predict each second from those before it."
+)
 @report_option
 @dt_option
 @device_option
@@ -30,6 +33,7 @@ def evaluate(
     model_file: str,
     logs: tuple[str, ...],
     plot: str | None,
+    track: bool,
     report: str | None,
     dt: float | None,
     device: str,
@@ -43,10 +47,13 @@ def evaluate(
     """
     from robodyn.forward.dynamics import ForwardDynamics
     from robodyn.forward.transitions import read_transitions
+    from robodyn.models.adapt.tracker import Tracker, tracked_prediction
 
     for written in (plot, report):
         check_output(written, [model_file, *logs])
     model = open_model(model_file, dt, device)
+    if track and (report or isinstance(model, ForwardDynamics)):
+        raise InputError("--track goes with neither --report, --dt nor a forward model")
     if isinstance(model, ForwardDynamics):
         if plot or report:
             raise InputError("--plot and --report show efforts, which a forward model does not predict")
@@ -54,15 +61,21 @@ def evaluate(
         click.echo(json.dumps(asdict(forecasts)) if as_json else forecasts)
         return
     log = model.prepare(read(*logs))
-    metrics = model.evaluate(log)
+    tracker = Tracker(model) if track else None
+    metrics = (tracker or model).evaluate(log)
     if plot is not None:
         from robodyn.report.torque_plot import plot_torques
 
         shown = log.select(slice(PLOTTED_ROWS))
         title = f"{Path(model_file).name} on the first {len(shown):,} rows of {Path(logs[0]).name}"
-        plot_torques(plot, shown, model.predict(shown.q, shown.qd, shown.qdd), title)
+        prediction = tracked_prediction(tracker, shown)[1] if tracker else model(shown.q, shown.qd, shown.qdd)
+        plot_torques(plot, shown, prediction, title)
     if report is not None:
         from robodyn.report.reports import write_evaluation_report
 
         write_evaluation_report(report, model, log, metrics, report_subject(model_file, "is tested on", logs))
-    click.echo(json.dumps(asdict(metrics)) if as_json else metrics)
+    fields, text = asdict(metrics), str(metrics)
+    if tracker:
+        drift = tracker.observe(log).drift
+        fields, text = fields | {"drift": drift.as_dict()}, f"{text}\n\n{drift}"
+    click.echo(json.dumps(fields) if as_json else text)

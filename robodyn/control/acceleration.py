@@ -9,6 +9,7 @@ from robodyn.bayes.prediction import Array, Prediction
 from robodyn.control.planner import require_positive
 from robodyn.control.problem import Cost, Problem, total_cost
 from robodyn.errors import InputError
+from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.inverse import InverseDynamics
 
 
@@ -19,6 +20,7 @@ class AccelerationProblem(Problem):
     rollout is then an exact integration, and one call of the inverse model covers all plans and steps.
 
     Args:
+        model: or a `Tracker`, which is used as it is at each call.
         cost: of each next state (rows, 2 × joints) and the acceleration (rows, joints) that led to it.
         max_acceleration, effort_limits: one positive number, or one per joint.
         violation: the chance that a joint may have of passing its limit in one step. With 0.5, only the mean
@@ -33,7 +35,7 @@ class AccelerationProblem(Problem):
 
     def __init__(
         self,
-        model: InverseDynamics,
+        model: InverseDynamics | Tracker,
         cost: Cost,
         *,
         dt: float,
@@ -81,8 +83,8 @@ class AccelerationProblem(Problem):
         return self.model.predict(q + seconds * qd + seconds**2 / 2 * qdd, qd + seconds * qdd, qdd)
 
 
-def require_actuated(model: InverseDynamics, purpose: str) -> None:
-    if not isinstance(model, InverseDynamics):
+def require_actuated(model: InverseDynamics | Tracker, purpose: str) -> None:
+    if not isinstance(model, InverseDynamics | Tracker):
         raise InputError(f"{purpose} needs a model from robodyn.fit, not a {type(model).__name__}")
     if not all(model.joints.actuated):
         passive = model.joints.names[model.joints.actuated.index(False)]
@@ -91,7 +93,7 @@ def require_actuated(model: InverseDynamics, purpose: str) -> None:
         )
 
 
-def per_joint(name: str, values: Array, model: InverseDynamics) -> Tensor:
+def per_joint(name: str, values: Array, model: InverseDynamics | Tracker) -> Tensor:
     """One positive number for all joints or one for each, as (joints,) of the model's type and device."""
     given = as_tensor(name, values.cpu().numpy() if isinstance(values, Tensor) else values, torch.zeros(()))
     if given.shape not in ((), (len(model.joints),)) or not (given > 0).all():

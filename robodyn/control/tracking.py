@@ -7,6 +7,7 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.prediction import Array
 from robodyn.control.acceleration import per_joint, require_actuated
 from robodyn.errors import InputError
+from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.compiled_prediction import compiled_row, compiled_rows
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.rows import Rows
@@ -20,6 +21,7 @@ class ComputedTorque(nn.Module):
     stiff where it does not. The damping rises with its square root, which keeps the damping ratio.
 
     Args:
+        model: or a `Tracker`, which is used as it is at each call.
         kp, kd: the least gains, in the model's effort unit per rad or m, and per rad/s or m/s. Like
             `tolerance` and `effort_limits`, each is one positive number or one per joint.
         tolerance: in rad or m.
@@ -36,7 +38,7 @@ class ComputedTorque(nn.Module):
 
     def __init__(
         self,
-        model: InverseDynamics,
+        model: InverseDynamics | Tracker,
         kp: Array,
         kd: Array,
         *,

@@ -1,6 +1,7 @@
 """`robodyn.realtime`: one sample in, mean and standard deviation out, in microseconds."""
 
 import math
+from typing import overload
 
 import numpy as np
 import torch
@@ -9,7 +10,9 @@ from torch import Tensor
 
 from robodyn.compiled.kernel import CpuKernel
 from robodyn.compiled.modules import compiled
+from robodyn.deploy.tracked_step import TrackedStep
 from robodyn.errors import InputError
+from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.compiled_prediction import moments_and_ratio, row_function
 from robodyn.models.inverse import InverseDynamics, core_of
 
@@ -42,11 +45,18 @@ class RealtimeStep:
         return outputs
 
 
-def realtime(model: InverseDynamics) -> RealtimeStep:
+@overload
+def realtime(model: InverseDynamics) -> RealtimeStep: ...
+@overload
+def realtime(model: Tracker) -> TrackedStep: ...
+def realtime(model: InverseDynamics | Tracker) -> RealtimeStep | TrackedStep:
     """Compile the model as it is now for a control loop: `mean, std = step(q, qd, qdd)` on 1-D arrays.
 
     This needs a C compiler. It takes seconds for the first model of a robot, and milliseconds after that.
+    For a `Tracker`, the step also has `observe(q, qd, qdd, tau, t=None)`.
     """
+    if isinstance(model, Tracker):
+        return TrackedStep(model)
     core = core_of(model)
     kernel, table = compiled(
         core, row_function(moments_and_ratio, len(model.joints)), torch.device("cpu"), lanes=1

@@ -17,6 +17,7 @@ from robodyn.forward.effort_error import EffortError
 from robodyn.forward.transitions import logged_transitions
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import prepare
+from robodyn.models.adapt.tracker import Tracker, drifted_model
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.rows import Rows
 from robodyn.rigid.bodies import Bodies
@@ -161,8 +162,12 @@ class SolvedDynamics(ForwardDynamics):
         return torch.cat([q + self.dt * qd + self.dt**2 / 2 * qdd, qd + self.dt * qdd], -1)
 
 
-def forward_model(model: InverseDynamics, dt: float) -> SolvedDynamics:
-    """A simulator of the robot, with steps of `dt` seconds, from a copy of its inverse model."""
+def forward_model(model: InverseDynamics | Tracker, dt: float) -> SolvedDynamics:
+    """A simulator of the robot, with steps of `dt` seconds, from a copy of its inverse model.
+
+    Of a `Tracker`, it takes the model with the present `drift`.
+    """
+    model = drifted_model(model) if isinstance(model, Tracker) else model
     if not isinstance(model, InverseDynamics):
         raise InputError(f"forward_model needs a model from robodyn.fit, not a {type(model).__name__}")
     if not isinstance(dt, Real) or not 0 < dt <= 1:

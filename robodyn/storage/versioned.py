@@ -22,6 +22,7 @@ Migration = Callable[[dict, Arrays], tuple[dict, Arrays]]  # from one version to
 CONTENTS = {
     "log": "a log: open it with `read_log`",
     "model": "an inverse dynamics model: open it with `load`",
+    "tracker": "a tracker's state: open it with `Tracker.load`",
     "dynamics": "a forward model: open it with `load_forward`",
     "checkpoint": "a checkpoint: resume it with `control.learn` or `robodyn learn`",
     "prediction": "predicted efforts: open it with h5py",

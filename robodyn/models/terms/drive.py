@@ -100,6 +100,15 @@ class Drive(LinearTerm, spec=DriveSpec):
             "rotor_inertia": ([ROTOR], unit / scales.acceleration),
         }
 
+    def shift(self, weights: Tensor, scales: Scales, sliding_speed: float, *changes: Tensor) -> None:
+        """Add an offset, Coulomb and viscous friction and inertia, each (joints,) in the log's units."""
+        offset, coulomb, viscous, inertia = (change / (scales.sign * scales.effort) for change in changes)
+        nearest = min(self.spec.friction_speeds, key=lambda speed: abs(speed - sliding_speed))
+        weights[:, OFFSET] += offset * scales.effort / scales.load
+        weights[:, self.dry.start + self.spec.friction_speeds.index(nearest)] += coulomb
+        weights[:, VISCOUS] = (weights[:, VISCOUS] + viscous * scales.speed).relu()
+        weights[:, ROTOR] += inertia * scales.acceleration
+
     def refresh(self, weights: Tensor, scales: Scales) -> None:
         steps = (self.spec.breakaway_speed / weights.new_tensor(self.spec.friction_speeds)).tanh()
         self.static_friction.copy_((weights[:, self.dry] @ steps).abs() * scales.effort)

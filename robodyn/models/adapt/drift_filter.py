@@ -1,0 +1,256 @@
+"""The tracker's arithmetic: a Kalman filter per joint on the model's error. See docs/tracking.md#method.
+
+It is traced to C, so it must not branch on values. Leading axes of rows are a batch; the state has none.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from msgspec import Struct
+from torch import Tensor, nn
+
+from robodyn.models.spec import Topology
+
+# The first weights are physical. The last two are the joint's memory: presliding and the local error.
+PHYSICAL = ("offset", "coulomb_friction", "viscous_friction", "inertia")
+WEIGHTS = 14
+LARGEST_FEATURE = 10.0  # times the typical size, so that a wild sample has no leverage
+
+
+class DriftSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Speeds are relative to the joint's typical one, and so are distances, which makes them seconds."""
+
+    # Prior standard deviations, for signals of typical size. In units of the linear terms' noise:
+    offset: float = 0.55
+    coulomb_friction: float = 0.5
+    viscous_friction: float = 0.15
+    inertia: float = 0.3
+    load_friction: float = 0.35
+    # In units of the row's epistemic standard deviation:
+    gain: float = 0.35
+    coupling: float = 0.18
+    # In units of the row's standard deviation:
+    presliding: float = 0.8
+    local: float = 0.65
+
+    memory: float = 300.0  # seconds in which the weights and the scales fade
+    unrest: float = 0.3  # how much faster the weights wander, per unit of the error's squared scale
+    sliding_speed: float = 0.05
+    resting_speed: float = 0.04
+    presliding_distance: float = 0.02  # of Dahl's model
+    local_memory: float = 2.0  # seconds; the local error also fades over these two
+    local_distance: float = 0.45
+    local_speed: float = 0.25
+    row_noise: float = 0.35  # a row's noise is (this + noise_time / period) times the model's variance
+    noise_time: float = 0.0015
+    tail: float = 1.7  # the squared standardised error at which a row counts half
+
+    gate: float = 4.0  # standard deviations beyond which an error is a contact or a bad sample
+    contact_time: float = 0.05  # seconds over which errors are averaged to find a contact
+    patience: float = 12.0  # how many times longer the scales take in a contact
+    horizon: float = 1.0  # seconds by which the weights lag that the far scale and contacts are judged with
+    scale_time: float = 2.5  # seconds over which the scales are averaged
+    first_scale_time: float = 0.2  # the same at the start
+    far_variance: float = 0.85  # the mean squared standardised error, up to the gate, that each scale aims at
+    near_variance: float = 1.1
+    least_share: float = 0.5  # of the variance, which knowing the weights does not remove
+
+
+class State(NamedTuple):
+    """Tensors (joints, ...), which lie side by side in one array."""
+
+    weights: Tensor  # (joints, WEIGHTS), a priori standard normal
+    earlier: Tensor  # the lasting weights as they were a moment ago
+    covariance: Tensor  # the weights' upper triangle, row by row
+    log_scales: Tensor  # (joints, 2): of the error far from the last row, and next to it
+    presliding: Tensor  # Dahl's state: the friction over its sliding value
+    surprise: Tensor  # the recent mean of the standardised error
+    seconds: Tensor  # of recent data
+    q: Tensor  # of the last row
+    qd: Tensor
+
+
+class Row(NamedTuple):
+    """A motion and the model's prediction, (..., joints), and the seconds since the last observed row."""
+
+    q: Tensor
+    qd: Tensor
+    qdd: Tensor
+    mean: Tensor
+    epistemic_std: Tensor
+    aleatoric_std: Tensor
+    elapsed: Tensor  # (..., 1)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.epistemic_std.square() + self.aleatoric_std.square()
+
+
+class _Forecast(NamedTuple):
+    features: Tensor  # (..., joints, WEIGHTS), in the effort's unit
+    kept: Tensor  # the share of each weight that lasts from the last row to this one
+    gain: Tensor  # the covariance of each weight with this row's error
+    correction: Tensor  # (..., joints)
+    variances: Tensor  # (..., joints, 2): factors on the model's, far from the last row and next to it
+    nearness: Tensor
+    presliding: Tensor
+    remembered: Tensor  # (..., 1): that share of all but the local error
+
+
+class DriftFilter(nn.Module):
+    """Holds what does not change: the constants, and the typical size of each joint's signals."""
+
+    noise: Tensor  # the standard deviation of the linear terms' error, (joints,)
+    speed: Tensor
+    acceleration: Tensor
+    load: Tensor
+    driven: Tensor  # 1 for an actuated joint, and 0 for a passive one, which is left as it is
+    upper: Tensor  # (2, entries): the row and column of each entry of the packed covariance
+    square: Tensor  # (WEIGHTS, WEIGHTS): the place of each entry in it
+
+    def __init__(self, spec: DriftSpec, topology: Topology) -> None:
+        super().__init__()
+        self.spec, self.topology = spec, topology
+        for name in ("noise", "speed", "acceleration", "load"):
+            self.register_buffer(name, torch.ones(topology.joints))
+        upper, square = torch.triu_indices(WEIGHTS, WEIGHTS), torch.zeros(WEIGHTS, WEIGHTS, dtype=torch.long)
+        square[upper[0], upper[1]] = square[upper[1], upper[0]] = torch.arange(upper.shape[1])
+        self.register_buffer("driven", torch.Tensor(topology.actuated), persistent=False)
+        self.register_buffer("upper", upper, persistent=False)
+        self.register_buffer("square", square, persistent=False)
+
+    def start(self) -> Tensor:
+        """The state (joints, size) before any row, in which the filter predicts what the model does."""
+        zero = torch.zeros_like(self.noise)[:, None]
+        return torch.cat([zero.expand(-1, 2 * WEIGHTS - 1), zero + self._identity(), zero.expand(-1, 7)], 1)
+
+    def unpack(self, state: Tensor) -> State:
+        *blocks, others = state.split([WEIGHTS, WEIGHTS - 1, self.upper.shape[1], 2, 5], 1)
+        return State(*blocks, *others.unbind(1))
+
+    def forward(self, state: Tensor, row: Row) -> tuple[Tensor, Tensor]:
+        """The corrected mean, and the factor on the model's standard deviations: (..., joints)."""
+        return self._predicted(row, self._forecast(self.unpack(state), row))
+
+    def advance(self, state: Tensor, row: Row, tau: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The state after one row (joints,), and what `forward` said before it."""
+        spec, old = self.spec, self.unpack(state)
+        ahead, error = self._forecast(old, row), tau - row.mean
+        variance = row.variance
+        driven = self.driven
+        # The latest weights fit the latest rows too well to tell how they will do on the next second.
+        earlier = ahead.remembered * old.earlier
+        misses = (
+            torch.stack([error - (ahead.features[:, :-1] * earlier).sum(-1), error - ahead.correction], -1)
+            * driven[:, None]
+        )
+        far, near = (misses * (variance[:, None] * ahead.variances).rsqrt()).clamp(-1e3, 1e3).unbind(-1)
+
+        # A contact is judged without the local error, which would follow it. It stops all joints' learning,
+        # since it loads them all. What lasts widens the intervals until it passes the gate.
+        recent = far.clamp(-2 * spec.gate, 2 * spec.gate)
+        surprise = old.surprise + (row.elapsed / spec.contact_time).tanh() * (recent - old.surprise)
+        calm = _gate(surprise.abs().amax(0) / spec.gate)
+        trust = driven * calm * _gate(far / (2 * spec.gate)) / (1 + far.square() / spec.tail)
+
+        # Rows in quick succession share their noise, so each counts for less.
+        worth = trust * row.elapsed / (variance * (spec.row_noise * row.elapsed + spec.noise_time))
+        step = worth / (1 + worth * (ahead.gain * ahead.features).sum(-1).relu())
+        weights = ahead.kept * old.weights + ahead.gain * (step * (error - ahead.correction))[:, None]
+        earlier = earlier + (row.elapsed / spec.horizon).tanh() * (weights[:, :-1] - earlier)
+        first, second = self.upper
+        kept, identity = ahead.kept[:, first] * ahead.kept[:, second], self._identity()
+        covariance = old.covariance + (1 - kept) * (identity - old.covariance)
+        covariance = covariance - (ahead.gain * step[:, None])[:, first] * ahead.gain[:, second]
+        unrest = (spec.unrest * trust * row.elapsed / spec.memory * (2 * old.log_scales[:, 0]).exp()).tanh()
+        covariance = covariance + unrest[:, None] * (identity - covariance)
+
+        counted = row.elapsed.clamp_max(0.1)  # a pause is no evidence
+        seconds = (ahead.remembered * old.seconds + counted).clamp_max(spec.scale_time)
+        rate = driven * counted / (spec.first_scale_time + seconds * (1 + spec.patience * (1 - calm)))
+        excess = [
+            far.square().clamp_max(spec.gate**2) / spec.far_variance - 1,
+            ahead.nearness * (near.square().clamp_max(spec.gate**2) / spec.near_variance - 1),
+        ]
+        log_scales = ahead.remembered * old.log_scales + rate[:, None] * torch.stack(excess, -1) / 2
+        log_scales = log_scales.clamp(math.log(0.1), math.log(1e3))
+
+        others = torch.stack([ahead.presliding, surprise, seconds, row.q, row.qd], 1)
+        return torch.cat([weights, earlier, covariance, log_scales, others], 1), *self._predicted(row, ahead)
+
+    def physical(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The PHYSICAL drift and its standard deviation, (joints, 4), in the effort's unit and SI units.
+
+        It is what a filter without the other lasting weights would hold. The weights as they are would
+        understate it: on one motion, several features can explain the same error.
+        """
+        spec, count, parts = self.spec, len(PHYSICAL), self.unpack(state.double())
+        covariance, own, others = parts.covariance[:, self.square], slice(count), slice(count, WEIGHTS - 2)
+        regression = torch.linalg.solve(covariance[:, others, others], covariance[:, others, own]).mT
+        mean = parts.weights[:, own] - (regression @ parts.weights[:, others, None])[..., 0]
+        variance = (covariance[:, own, own] - regression @ covariance[:, others, own]).diagonal(0, 1, 2)
+        one = torch.ones_like(self.noise)
+        units = torch.stack([one, one, 1 / self.speed, 1 / self.acceleration], 1) * self.noise[:, None]
+        units = units * one.new_tensor([getattr(spec, name) for name in PHYSICAL])
+        return mean * units, variance.relu().sqrt() * parts.log_scales[:, :1].exp() * units
+
+    def _predicted(self, row: Row, ahead: _Forecast) -> tuple[Tensor, Tensor]:
+        far, near = ahead.variances.unbind(-1)
+        return row.mean + ahead.correction, (far + ahead.nearness * (near - far)).sqrt()
+
+    def _forecast(self, state: State, row: Row) -> _Forecast:
+        spec, moved = self.spec, (row.q - state.q) / self.speed
+        # Dahl's friction depends on the distance alone, so one step is exact unless the joint turned back.
+        sliding = 1 - (-moved.abs() / spec.presliding_distance).exp()
+        presliding = state.presliding + sliding * (moved.sign() - state.presliding)
+        features = self._features(row, presliding)
+
+        remembered = (-row.elapsed / spec.memory).exp()
+        apart = moved.abs() / spec.local_distance + (row.qd - state.qd).abs() / self.speed / spec.local_speed
+        local = (-apart - row.elapsed / spec.local_memory).exp()
+        kept = torch.stack([remembered.expand_as(local)] * (WEIGHTS - 1) + [local], -1)
+
+        faded = kept * features
+        by_joint = faded.movedim(-2, 0)
+        product = by_joint.reshape(len(by_joint), -1, WEIGHTS) @ state.covariance[:, self.square]
+        known = product.view(by_joint.shape).movedim(0, -2) - faded
+        gain, correction = features + kept * known, (faded * state.weights).sum(-1)
+        unknown = ((gain * features).sum(-1) / features.square().sum(-1)).clamp(0, 1)
+        share = spec.least_share + (1 - spec.least_share) * unknown
+        variances = share[..., None] * (2 * remembered[..., None] * state.log_scales).exp()
+        return _Forecast(features, kept, gain, correction, variances, local.square(), presliding, remembered)
+
+    def _features(self, row: Row, presliding: Tensor) -> Tensor:
+        spec, joints = self.spec, self.topology.joints
+        parents = [parent if parent < joints else -1 for parent in self.topology.parents[:joints]]
+        signals = torch.stack([row.qd / self.speed, row.qdd / self.acceleration, row.mean / self.load], -1)
+        signals = signals.clamp(-LARGEST_FEATURE, LARGEST_FEATURE)
+        speed, acceleration, load = signals.unbind(-1)
+        direction = (speed / spec.sliding_speed).tanh()
+        std = row.variance.sqrt()
+        drive = [
+            spec.offset * torch.ones_like(speed),
+            spec.coulomb_friction * direction,
+            spec.viscous_friction * speed,
+            spec.inertia * acceleration,
+            spec.load_friction * direction * load.abs(),
+        ]
+        each = [*signals.unbind(-2), torch.zeros_like(signals[..., 0, :])]  # the last stands for no joint
+        children = [parents.index(joint) if joint in parents else -1 for joint in range(len(parents))]
+        before, after = (torch.stack([each[joint] for joint in others], -2) for others in (parents, children))
+        errors = torch.cat([spec.gain * load[..., None], spec.coupling * before, spec.coupling * after], -1)
+        memory = [
+            spec.presliding * presliding / (1 + (speed / spec.resting_speed).square()) * std,
+            spec.local * std,
+        ]
+        blocks = torch.stack(drive, -1) * self.noise[:, None], errors * row.epistemic_std[..., None]
+        return torch.cat([*blocks, torch.stack(memory, -1)], -1)
+
+    def _identity(self) -> Tensor:
+        return torch.where(self.upper[0] == self.upper[1], 1.0, 0.0)
+
+
+def _gate(value: Tensor) -> Tensor:
+    """1 up to ±3/4, and 0 beyond ±1."""
+    return (4 - 4 * value.abs()).clamp(0, 1)
