@@ -1,6 +1,6 @@
 """Score the default model, its ablations and the baselines on real logs, and print the tables of the docs.
 
-Each finished fit is appended to the results file, and is not repeated.
+Each finished fit is appended to the results file, and is not repeated until the code changes.
 """
 
 import json
@@ -15,8 +15,10 @@ import ablations
 import baselines
 import click
 import numpy as np
+import physics_baselines
 import torch
-from tasks import GROUPS, TASKS
+from paper.runs import code_digest
+from tasks import GROUPS, TASKS, urdf_of
 from tqdm import tqdm
 
 import robodyn
@@ -24,6 +26,12 @@ from robodyn.evaluation.metrics import score
 
 Job = tuple[str, str, int, str]  # model, task, seed, device
 Scores = dict[tuple[str, str], np.ndarray]  # (model, task) -> (seeds, 4): LL, RMSE, coverage, worst joint's
+PARTS = {
+    "robodyn": ["robodyn"],
+    "baselines": list(baselines.BASELINES),
+    "physics": list(physics_baselines.NAMES),
+    "ablations": ["ablations"],
+}
 
 
 def run(job: Job) -> dict:
@@ -35,6 +43,9 @@ def run(job: Job) -> dict:
         predictions = [(model, robodyn.fit(train, seed, device=device).predict(test.q, test.qd, test.qdd))]
     elif model == "ablations":
         predictions = list(ablations.predictions(split, seed, device))
+    elif model in physics_baselines.NAMES:
+        found = physics_baselines.predict(model, split, urdf_of(task), seed, device)
+        predictions = [] if found is None else [(model, found)]
     else:
         predictions = [(model, baselines.predict(model, split, seed, device))]
     figures = {}
@@ -42,7 +53,7 @@ def run(job: Job) -> dict:
         metrics = score(prediction, test.tau, test.joints)
         worst = min(joint.coverage["95%"] for joint in metrics.joints)
         figures[name] = [metrics.log_likelihood, metrics.rmse, metrics.coverage, worst]
-    return {"job": job, "figures": figures}
+    return {"job": job, "code": code_digest(), "figures": figures}
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -96,8 +107,18 @@ def print_tables(scores: Scores, group: Sequence[str]) -> None:
         print_table([title, *header], rows)
 
 
+def print_physics_table(scores: Scores) -> None:
+    def cell(model: str, task: str) -> str:
+        return (
+            "{:.2f}, {:.3g}, {:.0%}".format(*scores[model, task].mean(0)) if (model, task) in scores else ""
+        )
+
+    rows = [[f"`{task}`", *(cell(model, task) for model in physics_baselines.NAMES)] for task in TASKS]
+    print_table(["LL, RMSE, coverage", *physics_baselines.NAMES], [row for row in rows if any(row[1:])])
+
+
 @click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(["robodyn", "baselines", "ablations"]))
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--tasks", "chosen", multiple=True, default=["main"], type=click.Choice([*GROUPS, *TASKS]))
 @click.option("--seeds", default=1, show_default=True)
 @click.option("--device", default="cpu", show_default=True)
@@ -109,7 +130,10 @@ def main(
     results.parent.mkdir(parents=True, exist_ok=True)
     results.touch()
     records = [json.loads(line) for line in results.read_text().splitlines()]
-    models = [model for part in parts for model in (baselines.BASELINES if part == "baselines" else [part])]
+    if stale := sum(record.get("code") != code_digest() for record in records):
+        click.echo(f"The code has changed since {stale} of the stored fits, so they are left out.", err=True)
+    records = [record for record in records if record.get("code") == code_digest()]
+    models = [model for part in parts for model in PARTS[part]]
     tasks = [task for name in chosen for task in GROUPS.get(name, [name])]
     done = {tuple(record["job"]) for record in records}
     if jobs := [job for job in product(models, tasks, range(seeds), [device]) if job not in done]:
@@ -127,6 +151,7 @@ def main(
     scores = {key: np.array(figures) for key, figures in runs.items()}
     for group in GROUPS.values():
         print_tables(scores, list(group))
+    print_physics_table(scores)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,11 @@ def recorded(*names: str, layout: str | None = None) -> Log:
         return read_log(*(Path(os.environ["ROBODYN_DATA"], name) for name in names), layout=layout)
 
 
+def urdf_of(task: str) -> Path | None:
+    """The true kinematics, where they come with the logs."""
+    return Path(os.environ["ROBODYN_DATA"], "ur10e/ur10e.urdf") if task.startswith("ur10e") else None
+
+
 def raw_ur10e(run: str) -> Log:
     return recorded(f"ur10e/ur-{UR10E_RUNS[run]}.csv", layout="ur10e-calibration")
 

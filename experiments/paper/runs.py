@@ -1,9 +1,11 @@
 """What the experiments share: results that outlast a run, and their tables."""
 
+import hashlib
 import json
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,24 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
+import robodyn
 from robodyn import RobodynWarning
 from robodyn.storage.atomic import atomic_path
 
 VERSION = 1
-BUILD = Path(__file__).resolve().parents[2] / "build"
+EXPERIMENTS = Path(__file__).resolve().parents[1]
+BUILD = EXPERIMENTS.parent / "build"
+
+
+@cache
+def code_digest() -> str:
+    """Changes with robodyn, the experiments or torch. Results of other code are not shown."""
+    digest = hashlib.sha256(torch.__version__.encode())
+    for folder in (Path(robodyn.__file__).parent, EXPERIMENTS):
+        for path in sorted(folder.rglob("*")):
+            if path.suffix in (".py", ".c", ".toml", ".urdf"):
+                digest.update(path.relative_to(folder).as_posix().encode() + path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def experiment(command: Callable[..., None]) -> click.Command:
@@ -39,6 +54,10 @@ class Results:
         stored = json.loads(self.path.read_text()) if self.path.exists() else {"version": VERSION, "jobs": []}
         if stored["version"] != VERSION:
             raise click.ClickException(f"{self.path} is of another version: move it away to start afresh")
+        if stored["jobs"] and stored.get("code") != code_digest():
+            aside = self.path.replace(self.path.with_suffix(f".{stored.get('code', 'earlier')}"))
+            click.echo(f"The code has changed. The results from before are now in {aside}.", err=True)
+            stored["jobs"] = []
         self.done: dict[tuple, dict[str, Any]] = {tuple(job): figures for job, figures in stored["jobs"]}
 
     def complete(self, jobs: Iterable[tuple], run: Callable[..., dict[str, Any]]) -> None:
@@ -53,7 +72,8 @@ class Results:
                     figures = run(*job)
                 self.done[job] = {"seconds": time.process_time() - start} | figures
                 with atomic_path(self.path) as scratch:
-                    scratch.write_text(json.dumps({"version": VERSION, "jobs": list(self.done.items())}))
+                    header = {"version": VERSION, "code": code_digest()}
+                    scratch.write_text(json.dumps(header | {"jobs": list(self.done.items())}))
         finally:
             torch.set_flush_denormal(False)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
+from paper import runs
 from paper.runs import Results, mean_and_error
 
 COMMANDS = {
@@ -33,6 +34,17 @@ def test_an_experiment_runs_and_gives_finite_figures(module, expected, tmp_path,
     jobs = json.loads(stored.read_text())["jobs"]
     figures = [value for _, figures in jobs for name, value in figures.items() if name != "words"]
     assert figures and all(np.isfinite(value).all() for value in figures)
+
+
+def test_results_of_other_code_are_set_aside(tmp_path, monkeypatch):
+    source = tmp_path / "experiment.py"
+    monkeypatch.setattr(runs, "EXPERIMENTS", tmp_path)
+    monkeypatch.setattr(runs, "code_digest", runs.code_digest.__wrapped__)
+    source.write_text("STEPS = 1")
+    Results(tmp_path, "trial", quick=False).complete([("a", 0)], lambda *job: {"value": 1})
+    assert Results(tmp_path, "trial", quick=False).done
+    source.write_text("STEPS = 2")
+    assert not Results(tmp_path, "trial", quick=False).done and list(tmp_path.glob("trial.*"))
 
 
 def test_an_interrupted_experiment_resumes_with_the_job_that_it_was_at(tmp_path):
