@@ -61,9 +61,10 @@ class Calibration(nn.Module):
         fading: the power of its variance ratio by which those odds fall.
         scale: the factor on each variance part.
         dof: of each joint's Student-t. It is on the host, where quantiles are computed.
+        payload_factor: on each joint's standard deviation, since a change of load. `scale` includes it.
     """
 
-    untraced = ("dof",)
+    untraced = ("dof", "payload_factor")
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
@@ -78,7 +79,14 @@ class Calibration(nn.Module):
             *((math.log(part.typical), *SCALE_SPREADS) for part in self.variance_parts),
             DOF_PRIOR,
         ]
+        self.payload_factor = (1.0,) * spec.topology.joints
         self.dof = tuple(self._set(torch.zeros(1 + spec.topology.joints, len(self._prior))).tolist())
+
+    def widen(self, factors: Sequence[float]) -> None:
+        """Replace the `payload_factor`."""
+        for scale in self.scale.buffers():
+            scale *= (scale.new_tensor(factors) / scale.new_tensor(self.payload_factor)).square()
+        self.payload_factor = tuple(factors)
 
     def forward(self, parts: Parts) -> Prediction:
         mean, variances = self.variances(parts)

@@ -137,7 +137,8 @@ class InverseDynamics(nn.Module):
             half_life: in rows. With it, a row's weight halves with every so many later rows, those of the
                 fit included, so that the model follows a robot that changes. By default nothing is forgotten.
             payload: whether the robot has picked up, put down or changed a load since the earlier rows. Then
-                seconds of motion are enough, and all else that the model knows is kept.
+                seconds of motion are enough, and all else that the model knows is kept. The intervals widen
+                as far as held-out parts of these rows ask for.
         """
         old = self.core
         self.core = updated(old, prepared_for(self, log), half_life, payload)

@@ -32,6 +32,7 @@ class Header(Struct, Generic[AnyTerm]):
     rows: float
     dof: tuple[float, ...]
     description: Description | None = None
+    payload_factor: tuple[float, ...] = ()
 
 
 def write_model(
@@ -54,6 +55,7 @@ def write_model(
         posterior.rows,
         model.dof,
         description,
+        model.calibration.payload_factor,
     )
     arrays = module_arrays(model.term_sum) | module_arrays(model.calibration, "calibration.")
     _format().write(path, header, arrays | {"moments": posterior.moments.numpy()})
@@ -65,6 +67,7 @@ def read_model(path: PathArg) -> tuple[Joints, Preparation, FitSummary, Model, D
         posterior = model.term_sum.posterior
         posterior.moments = torch.from_numpy(checked_array(arrays, "moments", posterior.moments.shape))
         posterior.rows, model.calibration.dof, model.baseline = header.rows, header.dof, header.baseline
+        model.calibration.payload_factor = header.payload_factor or model.calibration.payload_factor
         load_module_arrays(model.calibration, arrays, "calibration.")
         of_terms = {name: arrays[name] for name in arrays if not name.startswith(("calibration.", "moments"))}
         load_module_arrays(model.term_sum, of_terms)

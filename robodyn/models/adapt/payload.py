@@ -1,22 +1,31 @@
 """Learning a new payload from a few seconds of motion, without forgetting the robot that carries it."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from robodyn.bayes import shared_regression
 from robodyn.errors import InputError
-from robodyn.models.term_sum import TermSum
+from robodyn.models.calibration import WEIGHTS
+from robodyn.models.model import Model
+from robodyn.models.rows import Rows
 from robodyn.rigid.spatial import LINK_PARAMETERS
 
+BLOCKS, LEAST_BLOCK, MOST_SCORED = 4, 10, 500  # held out in turn; their least rows, and those that are scored
+LEVEL = 0.95
+# On the excess that held-out blocks show: they lie close to the rest, and later motion does not.
+FURTHER_AWAY = 1.4
 
-def with_payload(terms: TermSum, new_moments: Tensor) -> Tensor:
+
+def with_payload(model: Model, new_moments: Tensor) -> Tensor:
     """The posterior's moments as if the earlier rows had carried the payload of the new ones.
 
     A payload adds to the inertial parameters of a link at a tip. Those additions are further weights, which
     only the new rows feel. Their prior is wide: a payload as heavy as the link could be. Their covariance is
     added to the posterior's, where it widens the intervals.
     """
-    posterior, topology = terms.posterior, terms.spec.topology
+    terms, posterior, topology = model.term_sum, model.term_sum.posterior, model.topology
     if terms.rigid_body is None or topology.passive:
         raise InputError(
             "a payload can be learned only by a model with the rigid-body chain and no passive joint"
@@ -32,8 +41,35 @@ def with_payload(terms: TermSum, new_moments: Tensor) -> Tensor:
     weights, root = shared_regression.solve(old + new, count + posterior.shared, row_precision, precision)
 
     index, covariance = torch.tensor(added), torch.cholesky_inverse(root)[:count, :count]
-    posterior.added_covariance[index[:, None], index] = covariance.to(posterior.noise)
+    # The calibration may have found the fit's weights better than their posterior says. These are not those.
+    model.calibration.widen([1.0] * topology.joints)
+    shrunk = model.calibration.scale[WEIGHTS.name].min().clamp_max(1)
+    posterior.added_covariance[index[:, None], index] = covariance.to(posterior.noise) / shrunk
     posterior.precision[added] = posterior.precision[added].clamp_max(1)  # or it would pull the payload off
     shift = torch.eye(posterior.moments.shape[1], dtype=torch.float64)
     shift[-1, added] = weights[:count]
     return shift @ posterior.moments @ shift.T
+
+
+def held_out_blocks(moving: Tensor) -> list[Tensor]:
+    """The indices of the moving rows, cut in the order of time. There is no block if they are too few."""
+    (rows,) = moving.nonzero(as_tuple=True)
+    return list(rows.tensor_split(BLOCKS)) if len(rows) >= BLOCKS * LEAST_BLOCK else []
+
+
+def needed_widening(folds: Sequence[tuple[Model, Rows]], joints: int) -> list[float]:
+    """Each joint's factor on its intervals, from updated models and the rows that each did not see.
+
+    A load also adds friction, and shows errors of the gains and the geometry that its ten weights cannot take
+    up. Seconds may not show that in every joint, so none gets less than the joints' root mean square.
+    """
+    if not folds:
+        return [1.0] * joints
+    errors = []
+    for model, rows in folds:
+        prediction = model(rows := rows.at_most(MOST_SCORED))
+        errors.append(
+            ((rows.effort - prediction.mean).abs() / (prediction.interval(LEVEL)[1] - prediction.mean)).cpu()
+        )
+    needed = torch.cat(errors).quantile(LEVEL, 0)
+    return (1 + FURTHER_AWAY * (needed.maximum(needed.square().mean().sqrt()) - 1).clamp_min(0)).tolist()

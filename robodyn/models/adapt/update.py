@@ -4,10 +4,11 @@ from copy import deepcopy
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from robodyn.errors import FitError, InputError
 from robodyn.logs.prepare import Prepared
-from robodyn.models.adapt.payload import with_payload
+from robodyn.models.adapt.payload import held_out_blocks, needed_widening, with_payload
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
 from robodyn.models.screening import refuse_unusable
@@ -24,23 +25,37 @@ def updated(model: Model, prepared: Prepared, half_life: float | None, payload: 
     if half_life is not None and not (isinstance(half_life, int | float | np.number) and half_life >= 1):
         raise InputError(f"half_life counts rows, so it must be a number of at least 1, not {half_life!r}")
     refuse_unusable(prepared)
-    model, rows = deepcopy(model), Rows.of(prepared.log, model.anchor, prepared.smooth_tau)
-    terms, posterior = model.term_sum, model.term_sum.posterior
+    rows, before = Rows.of(prepared.log, model.anchor, prepared.smooth_tau), model.term_sum.posterior.rows
     resting = (rows.qd.abs() < REST * model.scales.speed).all(1).cpu()
-    predicted = torch.cat([terms.linear_effort(chunk) for chunk in rows.chunks()])
+    predicted = torch.cat([model.term_sum.linear_effort(chunk) for chunk in rows.chunks()])
     worth = torch.where(resting, REST_WORTH, 1.0).double() * ~spike_rows(rows, predicted).cpu()
     decay = 0.5 ** (1 / half_life) if half_life else 1.0
     weights, kept = worth * decay ** (worth.sum() - worth.cumsum(0)), decay ** worth.sum().item()
-    count = kept * posterior.rows + weights.sum().item()
-    new = terms.moments_of(rows, weights.to(rows.q.device))
-    moments = kept * (with_payload(terms, new) if payload else posterior.moments) + new
-    moments += (count / posterior.rows - kept) * terms.anchor_moments()  # they keep their share of the weight
-    if not moments.isfinite().all():
-        raise FitError("the update broke down numerically: look for extreme values in the log")
-    most = model.spec.most_counted_rows
-    posterior.row_weight *= max(posterior.rows, most) / max(count, most)
-    terms.condition(moments, count)
-    return model
+
+    def given(new: Tensor, added_rows: float) -> Model:
+        copy, count = deepcopy(model), kept * before + added_rows
+        terms, posterior = copy.term_sum, copy.term_sum.posterior
+        moments = kept * (with_payload(copy, new) if payload else posterior.moments) + new
+        moments += (count / before - kept) * terms.anchor_moments()  # they keep their share of the weight
+        if not moments.isfinite().all():
+            raise FitError("the update broke down numerically: look for extreme values in the log")
+        most = model.spec.most_counted_rows
+        posterior.row_weight *= max(before, most) / max(count, most)
+        terms.condition(moments, count)
+        return copy
+
+    def moments_of(index: Tensor | slice) -> Tensor:
+        return model.term_sum.moments_of(rows.take(index), weights[index].to(rows.q.device))
+
+    result = given(new := moments_of(slice(None)), total := weights.sum().item())
+    if payload:
+        measured = Rows.of(prepared.log, model.anchor)
+        folds = [
+            (given(new - moments_of(block), total - weights[block].sum().item()), measured.take(block))
+            for block in held_out_blocks(~resting)
+        ]
+        result.calibration.widen(needed_widening(folds, model.topology.joints))
+    return result
 
 
 @torch.inference_mode(False)
