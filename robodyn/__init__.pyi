@@ -25,6 +25,9 @@ from .models.adapt.tracker import Tracker as Tracker
 from .models.fit.recipe import fit as fit
 from .models.inverse import InverseDynamics as InverseDynamics
 from .models.inverse import load as load
+from .models.physical.weighing import identify_payload as identify_payload
+from .models.physical.wrench import external_wrench as external_wrench
 from .motion.excitation.design import excite as excite
+from .motion.retiming.fastest import retime as retime
 
 __version__: str

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints
-from robodyn.rigid.urdf import Mechanism, read_urdf
+from robodyn.rigid.urdf import DescribedRobot, read_urdf
 from robodyn.storage.atomic import PathArg
 
 Limits = float | Sequence[float] | np.ndarray | Mapping[str, float] | PathArg
@@ -183,7 +183,7 @@ def _urdf_efforts(path: Any, joints: Joints) -> dict[str, float]:
     return efforts
 
 
-def mechanism_for(joints: Joints, urdf: PathArg) -> Mechanism:
+def mechanism_for(joints: Joints, urdf: PathArg) -> DescribedRobot:
     """The URDF's joints in a model's order: by name, or all from base to tip if the model has no names."""
     mechanism = read_urdf(urdf)
     if joints.named or set(spelled_like(joints.names, mechanism.names)) <= set(mechanism.names):

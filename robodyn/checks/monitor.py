@@ -22,12 +22,13 @@ from robodyn.logs.settings import Preparation
 from robodyn.models.adapt.drift import Drift
 from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.inverse import InverseDynamics, core_of
+from robodyn.models.physical.wrench import Wrench, WrenchEstimator
 from robodyn.models.rows import LARGEST_SIGNAL
 
 LEAST_CUTOFF = 10.0  # Hz: a filter chosen for slow logs would be late, and would flatten faster motion
 _Q_QD_TAU = np.array([0, 1, -1])
 Judged = tuple[
-    float, np.ndarray, np.ndarray, np.ndarray, float, np.ndarray, np.ndarray
+    float, np.ndarray, np.ndarray, np.ndarray, float, np.ndarray, np.ndarray, Wrench | None
 ]  # a verdict's numbers
 
 
@@ -48,6 +49,7 @@ class Verdict:
         inconsistent: which joints are frozen, or have signals that contradict each other.
         beyond_limits: which joints are beyond a limit of position, speed or effort in the latest sample.
         warnings: the findings that would be reasons, but are to warn only.
+        wrench: on the monitor's `frame`, as from `robodyn.external_wrench`. None without a frame or numbers.
     """
 
     reasons: tuple[str, ...]
@@ -61,6 +63,7 @@ class Verdict:
     inconsistent: np.ndarray | None = None
     beyond_limits: np.ndarray | None = None
     warnings: tuple[str, ...] = ()
+    wrench: Wrench | None = None
 
     @property
     def ok(self) -> bool:
@@ -83,6 +86,7 @@ class Monitor:
         delay: seconds that the filter may look ahead. By default one cycle of the cutoff. With less, an alarm
             comes sooner, and rougher accelerations raise more false ones.
         wear: whether to follow the drift too, for the attribute `wear`. It changes no verdict.
+        frame, force_only: as for `robodyn.external_wrench`, to have the wrench in each verdict.
 
     Attributes:
         delay: by how many seconds a verdict lags, unless `step` is given accelerations.
@@ -102,6 +106,8 @@ class Monitor:
         cutoff: float | None = None,
         delay: float | None = None,
         wear: bool = False,
+        frame: str | None = None,
+        force_only: bool = False,
     ) -> None:
         self._standardiser, joints = core_of(model).standardiser(), model.joints
         if not (isinstance(period, int | float | np.number) and 1e-5 <= period <= 1):
@@ -118,6 +124,7 @@ class Monitor:
         self._predict, revolute = realtime(model), np.array(joints.types) == "revolute"
         self._known, self._rest_bounds = known_poses(model.core), rest_bounds(model.core)
         self._parked = np.full(len(joints), np.inf), np.inf  # the latest pose of rest, and its novelty
+        self._wrench = None if frame is None else WrenchEstimator(model, frame, force_only)
         self._consistency = StreamConsistency(period, revolute)
         self._detector = AnomalyDetector(baseline, joints.actuated, period, false_alarm_rate)
         cutoff = settings.cutoff or LEAST_CUTOFF
@@ -205,7 +212,8 @@ class Monitor:
         if np.count_nonzero(alarms):  # quicker than `any`, here and elsewhere
             found.append("anomalies")
             anomalous |= alarms.any(axis=0)
-        return found, (delay, mean, std, error, novelty, risk, anomalous)
+        wrench = None if self._wrench is None else self._wrench(q, error, std)
+        return found, (delay, mean, std, error, novelty, risk, anomalous, wrench)
 
     def _novelty_of_rest(self, q: np.ndarray) -> float:
         if np.count_nonzero(np.abs(q - self._parked[0]) > self._known.resolution):
@@ -221,7 +229,7 @@ class Monitor:
         self._unjudged = self._unjudged + 1 if judged is None else 0
         if judged is None:
             mean, std, error, risk = np.full((4, self._joints), np.nan)
-            judged = self.delay, mean, std, error, np.nan, risk, np.zeros(self._joints, bool)
+            judged = self.delay, mean, std, error, np.nan, risk, np.zeros(self._joints, bool), None
         beyond = np.zeros(self._joints, bool)
         if exceeded is not None and np.count_nonzero(exceeded):
             found += ["limits"] * ("limits" not in found)
@@ -232,4 +240,4 @@ class Monitor:
             found.append("coverage")
         warnings = tuple(name for name in self._warn_only if name in found) if found else ()
         reasons = tuple(name for name in found if name not in warnings) if found else ()
-        return Verdict(reasons, *judged, inconsistent, beyond, warnings)
+        return Verdict(reasons, *judged[:-1], inconsistent, beyond, warnings, judged[-1])

@@ -1,7 +1,6 @@
 """`robodyn excite`: the motion to record next."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,8 +8,7 @@ import click
 from robodyn import defaults
 from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits, parse_ranges
 from robodyn.cli.options import device_option, json_option, model_argument, progress_option, seed_option
-from robodyn.cli.outputs import check_output, output_option, refuse_recording
-from robodyn.errors import InputError
+from robodyn.cli.outputs import check_motion_output, output_option, save_motion
 
 
 def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -62,28 +60,17 @@ def excite(model_file: str, output: str, device: str, as_json: bool, **settings:
     """Design the excitation trajectory that would improve MODEL most. Collisions are not checked."""
     if settings["limits"] is None:
         raise click.UsageError("--limits is needed, because the motion uses as much effort as it is allowed")
-    suffix = Path(output).suffix.lower()
-    if suffix not in (".csv", ".h5", ".hdf5"):
-        raise InputError(f"the output's name must end in .csv, .h5 or .hdf5, and {output} does not")
-    check_output(output, [model_file], None if suffix == ".csv" else "log")
-    if suffix != ".csv":
-        refuse_recording(output, lambda log: log.tau is None and log.qdd is not None)  # as in a plan
+    check_motion_output(output, [model_file])
 
     import numpy as np
     import pandas as pd
 
     import robodyn
-    from robodyn.report.row_table import RowTable
 
     design = robodyn.excite(robodyn.load(model_file, device=device), **settings)
     log = design.log
-    q, qd, qdd = design.at(t := np.asarray(log.t))
-    if suffix == ".csv":
-        RowTable("motion", {"joint_names": log.joint_names}, {"t": t}, {"q": q, "qd": qd, "qdd": qdd}).save(
-            output
-        )
-    else:
-        log.save(output)
+    q, qd, qdd = design.at(np.asarray(log.t))
+    save_motion(log, output)
     columns = {
         "start": q[0],
         "lowest": q.min(0),

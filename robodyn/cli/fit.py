@@ -24,7 +24,9 @@ STREAMED_BYTES = 100e6
 @click.command()
 @logs_argument
 @output_option("The model file to write.")
-@click.option("--urdf", type=click.Path(), help="Take the geometry from this file instead of learning it.")
+@click.option(
+    "--urdf", type=click.Path(), help="Take the geometry from a URDF or MJCF instead of learning it."
+)
 @click.option("--gravity", type=float, nargs=3, metavar="X Y Z", help="In the URDF's root frame [0 0 -9.81].")
 @click.option(
     "--physics/--no-physics", default=True, help="Leave rigid-body dynamics out for a soft or parallel robot."
@@ -91,7 +93,10 @@ def fit(
         part = f"; the first {len(shown):,} rows are shown" * (stream or share.distributed)
         write_fit_report(report, model, shown, report_subject(output, "was fitted on", logs) + part)
     if as_json:
-        click.echo(json.dumps({"output": output, "seconds": round(seconds, 1)} | asdict(model.summary)))
+        result = {"output": output, "seconds": round(seconds, 1)} | asdict(model.summary)
+        if physics:
+            result["parameters"] = model.mechanism.parameters.reset_index().to_dict("records")
+        click.echo(json.dumps(result))
     else:
         click.echo(f"Fitted {len(model.joints)} joints on {model.summary.rows:,} rows in {seconds:.0f} s.")
         click.echo(f"\n{model.summary}\n\nWrote {output}")

@@ -16,7 +16,9 @@ from robodyn.cli.export import export
 from robodyn.cli.fit import fit
 from robodyn.cli.inspect import inspect
 from robodyn.cli.learn import learn
+from robodyn.cli.payload import payload
 from robodyn.cli.predict import predict
+from robodyn.cli.retime import retime
 from robodyn.cli.simulate import simulate
 from robodyn.cli.update import update
 from robodyn.errors import RobodynError, RobodynWarning
@@ -48,7 +50,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(demo, fit, update, predict, evaluate, check, export),
+        *(demo, fit, update, predict, evaluate, check, export, payload, retime),
         *(inspect, convert, datasets),
         *(simulate, learn, excite),
     ],

@@ -64,6 +64,27 @@ def refuse_recording(output: str, replaceable: "Callable[[Log], bool]") -> None:
             raise InputError(f"{output} holds another recording: choose another name, or delete it first")
 
 
+def check_motion_output(output: str, inputs: Iterable[str | None]) -> None:
+    """`check_output` for a planned motion, which may replace only an earlier one."""
+    suffix = Path(output).suffix.lower()
+    if suffix not in (".csv", ".h5", ".hdf5"):
+        raise InputError(f"the output's name must end in .csv, .h5 or .hdf5, and {output} does not")
+    check_output(output, inputs, None if suffix == ".csv" else "log")
+    if suffix != ".csv":
+        refuse_recording(output, lambda log: log.tau is None and log.qdd is not None)  # as in a plan
+
+
+def save_motion(log: "Log", output: str) -> None:
+    from robodyn.logs.log import signals_of
+    from robodyn.report.row_table import RowTable
+
+    if Path(output).suffix.lower() == ".csv":
+        signals = signals_of(log)
+        RowTable("motion", {"joint_names": log.joint_names}, {"t": signals.pop("t")}, signals).save(output)
+    else:
+        log.save(output)
+
+
 def files_in_folder(folder: str | Path, names: dict[str, str]) -> dict[str, str]:
     """The path of each file, in a folder that is made if it is missing."""
     try:

@@ -31,11 +31,15 @@ def write_description(model: InverseDynamics, path: Path) -> list[Path]:
     arm, as_mjcf = model.mechanism, path.suffix.lower() == ".xml"
     source = model.description or _learned_description(model)
     _refuse_to_replace(path, source)
-    geometry, notes = Geometry(source, model.joints, ""), list(arm.notes)
+    geometry, notes = Geometry(source, model.joints, arm.chain.mimics), list(arm.notes)
     bodies = shared_out(geometry, pseudo_inertia(arm.inertial))
     # A mimic joint's friction is part of its leader's.
     drives = dict.fromkeys(geometry.robot.link_joints, JointDynamics(0, 0, 0))
     drives |= dict(zip(geometry.robot.names, map(JointDynamics._make, arm.drives), strict=True))
+    if arm.chain.mimics and "<mimic" not in source.urdf:
+        notes.append(
+            "It lacks the coupling of the mimic joints that the fit found: add it to the description."
+        )
     home, folder, missing = Path(source.path).parent, path.absolute().parent, []
 
     if as_mjcf and source.mjcf is not None:

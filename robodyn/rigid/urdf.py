@@ -31,7 +31,7 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mechanism:
+class DescribedRobot:
     """The joints asked for, in that order and in float64. Each carries the links up to the next of them.
 
     The chain and `inertial` go on with the joints that were not asked for, but mimic one that was.
@@ -49,7 +49,7 @@ class Mechanism:
 
 def read_urdf(
     source: PathArg | Description, names: Sequence[str] | None = None, gravity: Sequence[float] | None = None
-) -> Mechanism:
+) -> DescribedRobot:
     """Read the named joints of a URDF or MJCF, by default all moving ones from base to tip. Others are held
     at zero, unless they mimic one of those.
 
@@ -62,7 +62,7 @@ def read_urdf(
         raise InputError(f"cannot use {source} as a robot's description: {error}") from error
 
 
-def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[float]) -> Mechanism:
+def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[float]) -> DescribedRobot:
     joints = _base_to_tip(robot.findall("joint"))
     moving = {joint.get("name", ""): joint for joint in joints if joint.get("type") in MOVING}
     names = tuple(moving if wanted is None else spelled_like(wanted, moving))
@@ -100,7 +100,7 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
     rotation, translation = torch.tensor(placements[:, :3, :3]), torch.tensor(placements[:, :3, 3])
     chain = Chain(rotation, translation, prismatic, parents, gravity, mimics, len(names))
     limits = np.array([_limits(moving[name]) for name in names])
-    return Mechanism(
+    return DescribedRobot(
         names, links, frames, chain, torch.from_numpy(inertial), limits[:, :2], limits[:, 2], limits[:, 3]
     )
 

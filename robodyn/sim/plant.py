@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.definite import solve_definite
-from robodyn.rigid.urdf import Mechanism
+from robodyn.rigid.urdf import DescribedRobot
 
 SUBSTEP = 0.005  # s; control periods and delays are multiples of it
 STOP_DEPTH = 0.005  # rad or m by which a drive's full effort presses a joint into its end stop
@@ -73,7 +73,7 @@ class Plant(nn.Module):
     driven: Tensor  # (actuated, joints), the joint of each command
 
     def __init__(
-        self, mechanism: Mechanism, drives: Drives, motor: Motor | None, period: float, delay: float
+        self, mechanism: DescribedRobot, drives: Drives, motor: Motor | None, period: float, delay: float
     ) -> None:
         super().__init__()
         self.bodies, self.drives, self.motor = Bodies(mechanism.chain, mechanism.inertial), drives, motor

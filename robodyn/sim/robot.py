@@ -13,7 +13,7 @@ from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.rigid.bodies import point_mass
 from robodyn.rigid.dynamics import torques
-from robodyn.rigid.urdf import Mechanism, read_urdf
+from robodyn.rigid.urdf import DescribedRobot, read_urdf
 from robodyn.sim.motion import Motion
 from robodyn.sim.plant import Drives, Motor, Plant
 
@@ -26,7 +26,7 @@ class SimulatedRobot:
     `effort` and `record` take it to follow any motion exactly. Its `plant` moves as commands make it.
     """
 
-    mechanism: Mechanism
+    mechanism: DescribedRobot
     plant: Plant
     joints: Joints
     sensors: dict[str, np.ndarray]

@@ -12,6 +12,7 @@ CALLED = {
     "update": [robodyn.InverseDynamics.update],
     "check": [robodyn.check],
     "excite": [robodyn.excite],
+    "retime": [robodyn.retime],
     "learn": [robodyn.control.learn, Settings],
 }
 

@@ -8,10 +8,13 @@ import mujoco
 import numpy as np
 import pinocchio
 import pytest
+import torch
 
 import robodyn
 from robodyn import InputError, RobodynWarning
 from robodyn.rigid.description import read_description
+from robodyn.rigid.dynamics import torques
+from robodyn.rigid.urdf import read_urdf
 from tests import mujoco_arm
 
 STATE = np.random.default_rng(0).normal(size=(3, 4, 4))
@@ -105,7 +108,12 @@ def test_without_a_description_the_learned_chain_is_written(model, tmp_path):
 
 
 def test_a_mimic_joint_stays_coupled_and_has_no_friction_of_its_own(linkage, arm, quick, tmp_path):
-    model = robodyn.fit(robodyn.Log(**arm(rows=300), joint_names=["lift", "wrist"]), urdf=linkage)
+    signals, truth = arm(rows=300, hertz=1.0), read_urdf(linkage, ["lift", "wrist"])
+    rigid = torques(
+        truth.chain, truth.inertial, *(torch.tensor(signals[name]) for name in ("q", "qd", "qdd"))
+    )
+    signals["tau"] = np.random.default_rng(0).normal(rigid.numpy() + 0.5 * signals["qd"], 0.05)
+    model = robodyn.fit(robodyn.Log(**signals, joint_names=truth.names), urdf=linkage)
     loaded = mujoco.MjModel.from_xml_path(str(robodyn.export(model, tmp_path / "out.xml")[0]))
     np.testing.assert_allclose(loaded.eq_data[:, :2], [[0.3, -0.5]])
     follow, state = np.array([[1, 0], [-0.5, 0], [0, 1]]), STATE[..., :2]

@@ -45,8 +45,13 @@ def _prior_structure(fit: TermSum) -> tuple[Tensor, list[int]]:
 def effective_rows(residual: Tensor) -> Tensor:
     """How many independent observations each column of a residual in time order (rows, joints) is worth."""
     rows = len(residual)
+    # Halved, because the fit has already absorbed the slowest part of the error.
+    return (rows / correlation_rows(residual) / 2).clamp_min(min(LEAST_EFFECTIVE_ROWS, rows))
+
+
+def correlation_rows(residual: Tensor) -> Tensor:
+    """How many rows of each column make one independent observation."""
+    rows = len(residual)
     power = torch.fft.rfft(residual - residual.mean(0), 2 * rows, dim=0).abs().square()
     covariance = torch.fft.irfft(power, dim=0)[: rows // 10 + 1]
-    correlation_time = (2 * covariance.cumsum(0) / (covariance[0] + 1e-30) - 1).amax(0).clamp_min(1)
-    # Halved, because the fit has already absorbed the slowest part of the error.
-    return (rows / correlation_time / 2).clamp_min(min(LEAST_EFFECTIVE_ROWS, rows))
+    return (2 * covariance.cumsum(0) / (covariance[0] + 1e-30) - 1).amax(0).clamp_min(1)

@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
 import torch
 
 from robodyn.bayes.arrays import seeded, usable_device
@@ -103,7 +104,10 @@ def fit_recipe(
 
     # 1. An even sample of the logs.
     sample = draw_sample(logs, processes)
-    description = None if urdf is None else read_description(urdf, gravity)
+    # No gravity in the efforts does not mean none on the robot.
+    description = (
+        None if urdf is None else read_description(urdf, gravity if np.any(np.array(gravity)) else None)
+    )
     kinematics = Kinematics(sample, description, gravity, device, processes)
     joints, rigid = kinematics.joints, any(term.name == "rigid_body" for term in recipe.terms)
     _warn(sample.notes)

@@ -1,7 +1,8 @@
 """The frames of a model's description: where they are, and how they move."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,20 +13,51 @@ from robodyn.errors import InputError
 from robodyn.logs.joints import Joints
 from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.rigid.bodies import Bodies
+from robodyn.rigid.chain import Chain, Mimic
 from robodyn.rigid.description import Description
 from robodyn.rigid.urdf import Frame, read_urdf
+
+if TYPE_CHECKING:
+    from robodyn.models.inverse import InverseDynamics
 
 
 class Geometry:
     """It is in float64 on the host, and needs no estimate."""
 
-    def __init__(self, description: Description | None, joints: Joints, needed_for: str) -> None:
-        if description is None:
+    def __init__(self, description: Description, joints: Joints, mimics: tuple[Mimic, ...]) -> None:
+        """`mimics` are the model's, which may have found some that the description lacks."""
+        robot, self._joints = read_urdf(description, joints.names), len(joints)
+        own = robot.chain
+        chain = Chain(
+            own.rotation,
+            own.translation,
+            own.prismatic,
+            own.parents,
+            description.gravity,
+            mimics,
+            len(joints),
+        )
+        self.robot = replace(robot, chain=chain)
+
+    @classmethod
+    def for_forces(cls, model: "InverseDynamics", needed_for: str) -> "Geometry":
+        """It refuses a model that cannot know the size of a force in N."""
+        if model.description is None:
+            raise no_description(needed_for)
+        if model.joints.effort != "torque":
             raise InputError(
-                f"{needed_for} needs the robot's description, because efforts alone fix neither lengths nor "
-                "frames. This model holds none: fit it with a URDF or MJCF (urdf=, or --urdf)"
+                f"{needed_for} cannot be known from a {model.joints.effort}, which has no scale in N m. "
+                "Fit on torques: give the drives' gains with --gain, or multiply the efforts by them"
             )
-        self.robot, self._joints = read_urdf(description, joints.names), len(joints)
+        return cls(model.description, model.joints, model.core.topology.mimics)
+
+    def tip(self) -> str:
+        """The name of the last link that a joint of the log moves."""
+        chain = self.robot.chain
+        inner = {parent for link in range(self._joints) for parent in chain.path(link)[:-1]}
+        if len(tips := [self.link_names[link] for link in range(self._joints) if link not in inner]) > 1:
+            raise InputError(f"the robot ends in {' and '.join(tips)}: say which frame carries the load")
+        return tips[0]
 
     @cached_property
     def link_names(self) -> tuple[str, ...]:
@@ -57,6 +89,13 @@ class Geometry:
     @cached_property
     def _bodies(self) -> Bodies:
         return Bodies(self.robot.chain, self.robot.inertial)
+
+
+def no_description(needed_for: str) -> InputError:
+    return InputError(
+        f"{needed_for} needs the robot's description, because efforts alone fix neither lengths nor frames. "
+        "This model holds none: fit it with a URDF or MJCF (urdf=, or --urdf)"
+    )
 
 
 def joint_values(name: str, values: Any, joints: int) -> Tensor:

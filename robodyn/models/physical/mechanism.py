@@ -15,7 +15,7 @@ from robodyn.evaluation.metrics import aligned
 from robodyn.logs.joints import Joints
 from robodyn.models.model import Model
 from robodyn.models.physical.estimation import DRIVE_PARAMETERS, estimate
-from robodyn.models.physical.geometry import Geometry, joint_values, torque_signs
+from robodyn.models.physical.geometry import Geometry, joint_values, no_description, torque_signs
 from robodyn.models.physical.links import GUESSED_WIDTH, described_links, guessed_links
 from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.description import Description
@@ -52,7 +52,7 @@ class Mechanism:
         mechanics, self._joints = model.mechanics(), joints
         if mechanics.chain is None:
             raise InputError("this model was fitted without the rigid-body chain, so it has no mechanism")
-        self._geometry = None if description is None else Geometry(description, joints, "")
+        self._geometry = None if description is None else Geometry(description, joints, model.topology.mimics)
         self.chain = chain = deepcopy(mechanics.chain).to("cpu", torch.float64)  # no public API
         torques, driven = joints.effort == "torque", np.array(joints.actuated)
         gain = torque_signs(mechanics.gain) if torques else mechanics.gain.numpy(force=True).astype(float)
@@ -169,7 +169,9 @@ class Mechanism:
         return joint_values(name, values, len(self._joints))
 
     def _described(self) -> Geometry:
-        return self._geometry or Geometry(None, self._joints, "a frame")
+        if self._geometry is None:
+            raise no_description("a frame")
+        return self._geometry
 
 
 def _rounded(value: float, std: float) -> str:

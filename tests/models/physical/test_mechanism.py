@@ -64,11 +64,12 @@ def test_the_stated_errors_are_those_on_the_fitted_rows(described):
         np.testing.assert_allclose(arm.rmse[name], (predicted - log.tau).std(0), rtol=0.3)
 
 
-def test_currents_get_their_gains_from_the_descriptions_masses(quick, tmp_path):
+def test_currents_of_either_sign_get_their_gains_from_the_descriptions_masses(quick, tmp_path):
     (tmp_path / "arm.xml").write_text(mujoco_arm.TEXT)
-    log, gain = mujoco_arm.record(mujoco_arm.arm(), 16), np.array([0.3, 0.2, 0.4, 0.9])
+    log, gain = mujoco_arm.record(mujoco_arm.arm(), 16), np.array([0.3, 0.2, -0.4, 0.9])
     signals = {"t": log.t, "q": log.q, "qd": log.qd, "qdd": log.qdd, "tau": gain * log.tau}
-    model = robodyn.fit(robodyn.Log(**signals, effort="current"), urdf=tmp_path / "arm.xml")
+    with pytest.warns(robodyn.RobodynWarning, match="opposite sign"):
+        model = robodyn.fit(robodyn.Log(**signals, effort="current"), urdf=tmp_path / "arm.xml")
     np.testing.assert_allclose(model.mechanism.gain, gain, rtol=0.15)
     assert "scale of all masses is the description's" in str(model.mechanism)
 

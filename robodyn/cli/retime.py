@@ -1,0 +1,64 @@
+"""`robodyn retime`: the fastest safe timing of a plan's path."""
+
+import json
+from typing import Any
+
+import click
+
+from robodyn import defaults
+from robodyn.checks.findings import MAX_RISK
+from robodyn.cli.limit_options import PROBABILITY, limits_option, parse_limits, parse_ranges
+from robodyn.cli.log_options import Reader, log_options
+from robodyn.cli.options import json_option, model_argument
+from robodyn.cli.outputs import check_motion_output, output_option, save_motion
+
+
+def _largest(name: str, what: str) -> Any:
+    text = f"The largest |{what}|, given like --limits."
+    return click.option(name, metavar="LIMITS", multiple=True, callback=parse_limits, help=text)
+
+
+@click.command()
+@model_argument
+@click.argument("plan", type=click.Path())
+@output_option("A .csv or .h5 file.")
+@limits_option
+@click.option(
+    "--risk",
+    "--max-risk",
+    type=PROBABILITY,
+    default=MAX_RISK,
+    help="The accepted probability of exceeding any effort limit at any time.",
+)
+@_largest("--speeds", "speed")
+@_largest("--accelerations", "acceleration")
+@_largest("--jerks", "jerk")
+@click.option(
+    "--positions",
+    metavar="RANGES",
+    multiple=True,
+    callback=parse_ranges,
+    help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a .urdf file. A path that leaves them is refused.",
+)
+@click.option(
+    "--rate", type=float, help="The output's sample rate in Hz. By default the plan's, at least 100."
+)
+@click.option("--tolerance", default=defaults.PATH_TOLERANCE, help="From the plan's positions, in rad or m.")
+@json_option
+@log_options
+def retime(model_file: str, plan: str, output: str, as_json: bool, read: Reader, **settings: Any) -> None:
+    """Find the fastest timing of PLAN's path, from rest to rest, that keeps the limits."""
+    import robodyn
+
+    check_motion_output(
+        output, [model_file, plan, *(each for each in settings.values() if isinstance(each, str))]
+    )
+    model, given = robodyn.load(model_file), read(plan)
+    fast = robodyn.retime(model, given, **settings)
+    save_motion(fast, output)
+    seconds, before = (None if log.t is None else float(log.t[-1] - log.t[0]) for log in (fast, given))
+    result = {"output": output, "rows": len(fast), "seconds": seconds, "plan_seconds": before}
+    text = f"The motion takes {seconds:.3f} s" + (
+        "." if before is None else f", and the plan took {before:.3f} s."
+    )
+    click.echo(json.dumps(result) if as_json else f"{text}\nWrote {output} ({len(fast):,} rows)")
