@@ -11,6 +11,7 @@ from robodyn.models.adapt.drift_filter import DriftFilter, Row
 from robodyn.models.inverse import CPU_ROWS
 from robodyn.models.model import Model
 from robodyn.models.rows import CHUNK_ROWS, Rows
+from robodyn.models.scales import Scales
 
 
 class TrackedModel(nn.Module):
@@ -22,6 +23,14 @@ class TrackedModel(nn.Module):
         super().__init__()
         self.model, self.filter = model, drift_filter
         self.register_buffer("state", drift_filter.start())
+
+    @property
+    def anchor(self) -> Tensor:
+        return self.model.anchor
+
+    @property
+    def scales(self) -> Scales:
+        return self.model.scales
 
     def forward(self, rows: Rows) -> Prediction:
         """For just after the last observed row."""

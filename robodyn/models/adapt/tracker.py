@@ -3,12 +3,12 @@
 import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 import torch
 from msgspec import Struct
 from torch import Tensor, nn
+from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor, checked_array, load_module_arrays, module_arrays
 from robodyn.bayes.prediction import Array, Prediction, on_host
