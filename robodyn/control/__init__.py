@@ -1,4 +1,4 @@
-"""Planners, the learning loop and excitation design. See docs/control.md."""
+"""Planners, the learning loop and excitation design. See docs/how-to/control.md."""
 
 from robodyn.control.acceleration import AccelerationProblem
 from robodyn.control.cem import CEM

@@ -1,4 +1,4 @@
-"""robodyn's own log format. See docs/log-format.md."""
+"""robodyn's own log format. See docs/reference/log-format.md."""
 
 from dataclasses import dataclass
 

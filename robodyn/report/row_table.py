@@ -1,4 +1,4 @@
-"""Results with a row per sample: CSV, HDF5 or plain data. See docs/model-format.md."""
+"""Results with a row per sample: CSV, HDF5 or plain data. See docs/reference/model-format.md."""
 
 import csv
 import re

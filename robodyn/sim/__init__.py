@@ -1,4 +1,4 @@
-"""Simulated robots. Importing this registers their Gymnasium environments; see docs/simulation.md."""
+"""Simulated robots. Importing this registers their Gymnasium environments: docs/reference/simulation.md."""
 
 import gymnasium
 

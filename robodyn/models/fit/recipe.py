@@ -1,4 +1,4 @@
-"""`robodyn.fit`: from a log to a calibrated model, in the steps of docs/method.md."""
+"""`robodyn.fit`: from a log to a calibrated model, in the steps of docs/method/model.md."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
