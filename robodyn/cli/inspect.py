@@ -45,7 +45,11 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     if "error" in report:
         yield f"\nNot read: {report['error'].partition('; `robodyn inspect`')[0]}"
     if "suggested_layout" in report:
-        yield "\nComplete this layout, save it as layout.toml, and pass --layout layout.toml:\n"
+        from robodyn.logs.layout import built_in_layouts
+
+        named = ", ".join(name for name, layout in built_in_layouts().items() if not layout.detect)
+        yield f"\nIf one of these built-in layouts is for this file, pass it as --layout NAME: {named}."
+        yield "Otherwise complete this layout, save it as layout.toml, and pass --layout layout.toml:\n"
         yield report["suggested_layout"]
 
 
