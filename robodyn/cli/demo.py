@@ -1,7 +1,9 @@
 """`robodyn demo`: the whole job on a simulated arm."""
 
 import json
+import shlex
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
@@ -13,7 +15,38 @@ FILES = {
     "fast": "simulated-fast.h5",
     "model": "wam-model.h5",
     "plot": "torques.png",
+    "payload": "simulated-payload.h5",
+    "plan": "wam-plan.csv",
+    "urdf": "wam.urdf",
+    "limits": "wam-limits.toml",
 }
+PAYLOAD = 1.0  # kg
+NEXT_COMMAND = f"robodyn fit {FILES['slow']} --urdf {FILES['urdf']} -o arm.h5"
+
+
+def _plan(joint_names: list[str]) -> str:
+    """A slow, curved move from rest to rest: 8 s of times and positions, as CSV."""
+    import numpy as np
+    import pandas as pd
+
+    t = np.linspace(0, 8, 801)
+    phase = t[:, None] / t[-1]
+    s = 10 * phase**3 - 15 * phase**4 + 6 * phase**5  # minimum jerk
+    start, end, bend = np.array([[-0.7, -0.5, 0.6, 0.8], [0.7, 0.5, -0.6, 1.3], [0, 0.1, 0, 0.4]])
+    q = start + (end - start) * s + bend * np.sin(np.pi * s)
+    table = pd.DataFrame(np.c_[t, q], columns=["t", *(f"q_{name}" for name in joint_names)])
+    return table.to_csv(index=False, float_format="%.6f", lineterminator="\n")
+
+
+def _write_unless_present(path: str, text: str) -> None:
+    """The plan, the URDF and the limits are there to be edited, so another run must not undo that."""
+    from robodyn.storage.atomic import atomic_path
+
+    if not Path(path).is_file():
+        with atomic_path(path) as scratch:
+            scratch.write_bytes(text.encode())
+    elif Path(path).read_bytes() != text.encode():
+        click.echo(f"Warning: kept {path}, which differs from the demo's. Delete it to get that.", err=True)
 
 
 @click.command()
@@ -23,7 +56,10 @@ FILES = {
 @progress_option
 @json_option
 def demo(output: str, seed: int, device: str, progress: bool, as_json: bool) -> None:
-    """Fit a simulated Barrett WAM on slow motion, without its URDF, and test it on fast motion."""
+    """Fit a simulated Barrett WAM on slow motion, without its URDF, and test it on fast motion.
+
+    It also writes the logs, the plan, the URDF and the limits that the tutorial uses.
+    """
     import numpy as np
 
     import robodyn
@@ -32,18 +68,25 @@ def demo(output: str, seed: int, device: str, progress: bool, as_json: bool) -> 
     from robodyn.sim.robot import SimulatedRobot
 
     paths = files_in_folder(output, FILES)
-    for role, kind in (("slow", "log"), ("fast", "log"), ("model", "model")):
+    for role, kind in (("slow", "log"), ("fast", "log"), ("payload", "log"), ("model", "model")):
         check_output(paths[role], kind=kind)
 
     robot, rng = SimulatedRobot("wam"), np.random.default_rng(seed)
     limits = robot.mechanism.position_limits
     slow = robot.record(random_waves(limits, reach=0.5, hertz=0.2, rng=rng), 60, rng)
     fast = robot.record(random_waves(limits, reach=0.6, hertz=0.5, rng=rng), 15, rng)
+    loaded = SimulatedRobot("wam", PAYLOAD).record(random_waves(limits, 0.5, 0.3, rng), 15, rng)
     click.echo("Fitting on 60 s of slow motion of a simulated Barrett WAM, without its URDF.", err=True)
     model = robodyn.fit(slow, seed, device=device, progress=progress)
 
-    for role, result in (("slow", slow), ("fast", fast), ("model", model)):
+    for role, result in (("slow", slow), ("fast", fast), ("payload", loaded), ("model", model)):
         result.save(paths[role])
+    names = list(robot.mechanism.names)
+    efforts = zip(names, robot.mechanism.effort_limits.tolist(), strict=True)
+    _write_unless_present(paths["plan"], _plan(names))
+    _write_unless_present(paths["urdf"], robot.urdf.read_text(encoding="utf-8"))
+    _write_unless_present(paths["limits"], "".join(f"{name} = {most:g}  # N m\n" for name, most in efforts))
+
     fast = model.prepare(fast)
     metrics = model.evaluate(fast)
     title = "Simulated Barrett WAM: fitted on slow motion, tested on motion about three times as fast"
@@ -52,4 +95,6 @@ def demo(output: str, seed: int, device: str, progress: bool, as_json: bool) -> 
         click.echo(json.dumps({"simulated": True, "files": paths, "metrics": asdict(metrics)}))
     else:
         click.echo(f"\nOn 15 s of simulated motion about three times as fast:\n\n{metrics}\n")
-        click.echo(f"Wrote {', '.join(paths.values())}")
+        click.echo(f"In {output}: {', '.join(FILES.values())}\n")
+        click.echo("Next, fit a model yourself, this time with the URDF:\n")
+        click.echo(f"    cd {shlex.quote(output)}\n    {NEXT_COMMAND}")

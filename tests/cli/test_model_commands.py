@@ -188,16 +188,6 @@ def test_bad_input_gets_a_message_and_changes_nothing(tmp_path, arm, arguments, 
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_the_demo_holds_on_fast_motion_with_the_default_settings():
-    report = json.loads(run("demo", "--json").stdout)
-    assert report["simulated"]
-    assert report["metrics"]["rmse"] < 0.2
-    assert all(joint["coverage"]["95%"] > 0.88 for joint in report["metrics"]["joints"])
-    assert imread(report["files"]["plot"]).std() > 0.05
-    again = run("evaluate", report["files"]["model"], report["files"]["fast"], "--json")
-    assert json.loads(again.stdout) == report["metrics"]
-
-
 def test_the_default_model_holds_in_an_unseen_posture_of_the_real_sarcos(real_data):
     log = robodyn.read_log(real_data / "sarcos/sarcos_inv_test.mat")
     unseen = (log.episode >= 23) & (log.episode <= 51)

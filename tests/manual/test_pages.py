@@ -1,0 +1,41 @@
+"""The pages name what the code has. `mkdocs build` checks the links within docs/."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import robodyn
+from robodyn.cli.main import main
+from robodyn.logs.layout import built_in_layouts
+
+ROOT = Path(__file__).parents[2]
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def test_the_reference_names_every_export_command_and_layout():
+    exports = {*robodyn.__all__, *(f"control.{name}" for name in robodyn.control.__all__)}
+    assert exports <= set(re.findall(r"::: robodyn\.(\S+)", read("docs/reference/api.md")))
+    assert set(main.commands) <= set(re.findall(r"`(\w+)`", read("docs/reference/commands.md")))
+    assert set(built_in_layouts()) <= set(re.findall(r"`([\w-]+)`", read("docs/reference/layouts.md")))
+
+
+def test_troubleshooting_quotes_real_messages():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("robodyn/**/*.py"))
+    source = re.sub(r'"\s*\n\s*f?"', "", source)  # join strings that span lines
+    quoted = re.findall(r"^\| `([^`]+ [^`]+)`", read("docs/how-to/troubleshooting.md"), re.MULTILINE)
+    assert quoted
+    assert [message for message in quoted if message not in source] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "examples/README.md"])
+def test_links_from_outside_the_manual_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]+)#?([^):]*)\)", read(page)):
+        target = (ROOT / page).parent / path
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", read(target).lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], path
