@@ -11,6 +11,7 @@ from msgspec import Struct
 from torch import Tensor, nn
 
 from robodyn.models.spec import Topology
+from robodyn.models.terms.base import below
 
 # The first weights are physical. The last two are the joint's memory: presliding and the local error.
 PHYSICAL = ("offset", "coulomb_friction", "viscous_friction", "inertia")
@@ -137,14 +138,11 @@ class DriftFilter(nn.Module):
         """The state after one row (joints,), and what `forward` said before it."""
         spec, old = self.spec, self.unpack(state)
         ahead, error = self._forecast(old, row), tau - row.mean
-        variance = row.variance
-        driven = self.driven
+        variance, driven = row.variance, self.driven
         # The latest weights fit the latest rows too well to tell how they will do on the next second.
         earlier = ahead.remembered * old.earlier
-        misses = (
-            torch.stack([error - (ahead.features[:, :-1] * earlier).sum(-1), error - ahead.correction], -1)
-            * driven[:, None]
-        )
+        corrections = torch.stack([(ahead.features[:, :-1] * earlier).sum(-1), ahead.correction], -1)
+        misses = (error[:, None] - corrections) * driven[:, None]
         far, near = (misses * (variance[:, None] * ahead.variances).rsqrt()).clamp(-1e3, 1e3).unbind(-1)
 
         # A contact is judged without the local error, which would follow it. It stops all joints' learning,
@@ -169,8 +167,11 @@ class DriftFilter(nn.Module):
         counted = row.elapsed.clamp_max(0.1)  # a pause is no evidence
         seconds = (ahead.remembered * old.seconds + counted).clamp_max(spec.scale_time)
         rate = driven * counted / (spec.first_scale_time + seconds * (1 + spec.patience * (1 - calm)))
+        # A resting joint's error is easy to learn, and must not narrow the intervals for its next motion.
+        moving = 1 - below(row.qd / self.speed, spec.resting_speed)
+        telling = torch.where(old.log_scales[:, 0] > 0, 1.0, moving.maximum(1 - calm))
         excess = [
-            far.square().clamp_max(spec.gate**2) / spec.far_variance - 1,
+            telling * (far.square().clamp_max(spec.gate**2) / spec.far_variance - 1),
             ahead.nearness * (near.square().clamp_max(spec.gate**2) / spec.near_variance - 1),
         ]
         log_scales = ahead.remembered * old.log_scales + rate[:, None] * torch.stack(excess, -1) / 2
@@ -241,7 +242,7 @@ class DriftFilter(nn.Module):
         before, after = (torch.stack([each[joint] for joint in others], -2) for others in (parents, children))
         errors = torch.cat([spec.gain * load[..., None], spec.coupling * before, spec.coupling * after], -1)
         memory = [
-            spec.presliding * presliding / (1 + (speed / spec.resting_speed).square()) * std,
+            spec.presliding * presliding * below(speed, spec.resting_speed) * std,
             spec.local * std,
         ]
         blocks = torch.stack(drive, -1) * self.noise[:, None], errors * row.epistemic_std[..., None]

@@ -94,6 +94,13 @@ def test_a_change_that_lasts_is_learned_however_large(model, arm):
     assert metrics.coverage > 0.9 and metrics.joints[0].rmse < 0.2
 
 
+def test_a_long_rest_leaves_the_intervals_right_for_the_next_motion(model, worn, tracker):
+    pose, still = np.tile(worn["q"][999], (1500, 1)), np.zeros((1500, 2))
+    held = model.predict_mean(pose, still, still) + OFFSET + [0.2, -0.2]  # by static friction
+    tracker.observe(Log(q=pose, qd=still, qdd=still, tau=held))
+    assert tracker.evaluate(rows(worn, 1000, 1075)).coverage > 0.85
+
+
 def test_a_log_its_pieces_the_compiled_step_and_torch_agree(model, worn, monkeypatch):
     log, names = rows(worn, 0, 60), ("q", "qd", "qdd", "tau", "t")
     whole, pieces, stepped, eager = (Tracker(model) for _ in range(4))
