@@ -40,9 +40,9 @@ class _Plans(NamedTuple):
 class ILQR(Planner):
     """Improves a few plans on the mean model, and acts on the one that posterior samples favour.
 
-    The plans are the last one, its best rival, and the best of some sampled ones. Each is judged under its
-    own feedback, without which the samples of an unstable robot would all fall. It computes partly on the
-    host.
+    The plans are the last one, its best rival, the best of some sampled ones, and a regulator around the
+    present state. Each is judged under its own feedback, without which the samples of an unstable robot would
+    all fall.
 
     Args:
         horizon: steps in a plan.

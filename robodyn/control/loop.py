@@ -59,8 +59,9 @@ def learn(
             Settings that are not given then come from it, and one that differs is refused.
         progress: whether to show a progress bar on standard error.
         after_episode: called with the agent, once the checkpoint is written.
-        settings: `horizon`, `samples`, `particles`, `random_steps`, `max_steps`, `mechanism`, `explore`,
-            `avoid_failure`, `refit_in_episodes` and `seed` (see docs/how-to/control.md), and these three:
+        settings: `horizon`, `samples`, `particles`, `random_steps`, `max_steps`, `terminal_weight`,
+            `mechanism`, `explore`, `avoid_failure`, `refit_in_episodes` and `seed` (see docs/control.md),
+            and:
 
             - `planner`: "ilqr", "mppi", "cem", or a function that makes one from a `ForwardProblem`.
             - `risk`: "mean", "cvar", "penalty", "bonus", or a function as for `ForwardProblem`.

@@ -16,7 +16,7 @@ that, and are compiled where no gradient is asked for. For that, `_step` must be
 - Whatever is drawn once per particle comes from `_posterior_sample`, which may use any torch function.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from numbers import Integral
@@ -282,15 +282,6 @@ def _as_rows(values: Tensor, batch: Sequence[int], kept: int) -> Tensor:
     """(rows, ...), with the last so many axes kept."""
     tail = values.shape[-kept:]
     return values.expand(*batch, *tail).reshape(-1, *tail)
-
-
-def unroll(step: Callable[..., Tensor], state: Tensor, plans: Tensor, shocks: Tensor | None = None) -> Tensor:
-    """States (particles, rows, horizon, size) from (particles, rows, size) and (rows, horizon, actions)."""
-    states = []
-    for time, action in enumerate(plans.expand(len(state), -1, -1, -1).unbind(2)):
-        state = step(state, action) if shocks is None else step(state, action, shocks[time])
-        states.append(state)
-    return torch.stack(states, 2)
 
 
 def require_counts(**counts: int) -> None:
