@@ -19,12 +19,12 @@ from results import FOLDER, SEEDS, kept, table
 from robodyn.control import learn
 from robodyn.control.agent import Agent
 
-CURVES = {"cartpole": 5, "reacher": 5}  # episodes, for every model and all seeds
+CURVES = {"cartpole": 4, "reacher": 5}  # episodes, for every model and all seeds
 COLOURS = {"default": "#08519c", "black box": "#31a354", "ensemble": "#e6550d", "true dynamics": "#555555"}
 # The seeds, and the solved episodes in a row that end a run.
-UNTIL_SOLVED = {"double-pendulum": (3, 3), "quanser": (3, 1), "wam": (2, 3), "inverted-pendulum": (2, 1)}
+UNTIL_SOLVED = {"double-pendulum": (3, 3), "quanser": (3, 1), "wam": (1, 3), "inverted-pendulum": (1, 1)}
 MOST_SECONDS = 30
-PUSHER_SEEDS, PUSHER_EPISODES = 1, 4
+PUSHER_SEEDS, PUSHER_EPISODES = 1, 3
 
 
 class Finished(Exception):

@@ -17,7 +17,7 @@ from robodyn.control import learn
 from robodyn.control.agent import Agent
 
 PERIOD = 0.04  # s, for which an action is repeated
-HORIZON, SEEDS, TRIALS = 30, range(1), 2
+HORIZON, SEEDS, TRIALS = 30, range(1), 1
 REPORTED = (1, 5)  # episodes, of 1,000 of the suite's steps each
 
 

@@ -32,6 +32,7 @@ from robodyn.sim import ENVIRONMENTS
 from robodyn.sim.environment import make_environment
 from robodyn.storage.atomic import PathArg
 
+MOST_ILQR_INPUTS = 64  # of a state and an action together: its work grows with their cube
 OBJECTS = ("planner", "risk", "dynamics")  # the settings that may be objects
 
 
@@ -77,6 +78,8 @@ def learn(
         task = Task(
             environment_name(env), name, terminal_cost and name_of(terminal_cost), environment_arguments(env)
         )
+        if spaces.state_size + len(spaces.low) > MOST_ILQR_INPUTS:
+            settings.setdefault("planner", "mppi")
         agent = Agent(task, spaces, Settings(**settings), Parts(function, terminal_cost, **objects), device)
         if checkpoint is not None:
             agent.save(checkpoint)  # a folder that is missing shows before the robot moves

@@ -137,6 +137,13 @@ def test_a_checkpoint_refuses_an_environment_with_other_arguments(make, tmp_path
     assert len(learn(make(g=10, render_mode="rgb_array"), 2, **options).episodes) == 2
 
 
+def test_a_large_state_is_planned_by_sampling_unless_told_otherwise():
+    space = gymnasium.spaces.Box(-99, 99, (70,))
+    env = gymnasium.wrappers.TransformObservation(Drift(), lambda x: x.repeat(70), space)
+    chosen = [learn(env, 1, cost=squared, **given).settings.planner for given in ({}, {"planner": "ilqr"})]
+    assert chosen == ["mppi", "ilqr"]
+
+
 def test_bad_input_is_refused():
     for options, cause in (
         ({"env": gymnasium.make_vec("Pendulum-v1", 2)}, "vector environment of 2"),

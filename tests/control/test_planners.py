@@ -5,9 +5,10 @@ import torch
 
 import robodyn
 from robodyn import InputError, RobodynWarning
-from robodyn.control import CEM, MPPI, CVaR, Epistemic, ForwardProblem, Mean
+from robodyn.control import CEM, ILQR, MPPI, CVaR, Epistemic, ForwardProblem, Mean
 
 both = pytest.mark.parametrize("kind", [MPPI, CEM])
+every = pytest.mark.parametrize("kind", [MPPI, CEM, ILQR])
 
 
 def pendulum(state, action):
@@ -56,7 +57,7 @@ def test_the_rest_of_the_plan_starts_the_next_step_and_a_seed_repeats_it(kind):
     assert planner(np.array([3.0])) == first
 
 
-@both
+@every
 def test_diverging_plans_are_avoided_even_if_the_cost_hides_them(kind):
     def cliff(state, action):
         return torch.where(action > 0.2, torch.nan, state + action)
@@ -66,7 +67,7 @@ def test_diverging_plans_are_avoided_even_if_the_cost_hides_them(kind):
     assert not planner.diverged
 
 
-@both
+@every
 def test_when_all_diverge_the_old_plan_goes_on(kind):
     planner = kind(ForwardProblem(torch.add, effort_and_distance, [-1], [1]), horizon=4)
     planner(np.array([3.0]))
