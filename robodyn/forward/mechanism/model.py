@@ -18,7 +18,6 @@ from robodyn.forward.mechanism.structure import Joint, Structure
 from robodyn.forward.regression import Regression, RegressionSpec
 from robodyn.storage.versioned import Arrays
 
-LEAST_DOUBT = 0.1
 ROUNDING = 1e-6  # the least standard deviation of an entry, relative to its size or to 1
 
 
@@ -39,9 +38,8 @@ class MechanismModel(nn.Module):
         needs_previous: whether it does, and the state does not hold that action.
     """
 
-    share: Tensor  # (outputs,), how much of the residual's mean has proved itself on held-out rows
+    share: Tensor  # (outputs,), how much of the residual has proved itself on held-out rows
     correlation: Tensor  # (outputs,), of the errors from one step to the next
-    least_doubt: Tensor
     input_range: Tensor  # (2, inputs), beyond which the residual stays as it is
     largest: Tensor  # (outputs,), where its targets are cut off, so that an impact teaches it little
 
@@ -71,7 +69,6 @@ class MechanismModel(nn.Module):
         self.draw_size = len(physics.correction) + self.residual.draw_size
         for name in ("share", "correlation", "largest"):
             self.register_buffer(name, torch.zeros(observation.change_size))
-        self.register_buffer("least_doubt", torch.tensor(LEAST_DOUBT))
         self.register_buffer("input_range", torch.zeros(2, inputs))
 
     @classmethod
@@ -150,11 +147,9 @@ class MechanismModel(nn.Module):
 
     def posterior_sample(self, draws: Tensor) -> Tensor:
         physics, residual = draws.split([len(self.physics.correction), self.residual.draw_size], 1)
-        mean = self.residual.sampled_weights(torch.zeros_like(residual[:1])).unflatten(
-            1, (-1, len(self.share))
-        )
-        varied = self.residual.sampled_weights(residual).unflatten(1, mean.shape[1:]) - mean
-        residual = (self.share * mean + self._doubt() * varied).flatten(1)
+        residual = (
+            self.share * self.residual.sampled_weights(residual).unflatten(1, (-1, len(self.share)))
+        ).flatten(1)
         return torch.cat([self.physics.correction + physics @ self.physics.spread.T, residual], 1)
 
     def shocks(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
@@ -193,7 +188,7 @@ class MechanismModel(nn.Module):
         shared = torch.linalg.cholesky_ex(covariance + jitter).L.to(state).movedim(2, 0)
         own, noise = (
             std.diag_embed().movedim(2, 0)
-            for std in (self._doubt() * residual.epistemic_std, residual.aleatoric_std)
+            for std in (self.share * residual.epistemic_std, residual.aleatoric_std)
         )
         shared = nn.functional.pad(shared, (len(shared), len(own) - 2 * len(shared)))
         return Prediction(
@@ -225,10 +220,6 @@ class MechanismModel(nn.Module):
         missed = (dqd - step.dqd - deviation) * ~self.observation.clipped(next_state)[:, None]
         missed = torch.cat([dq - step.dq - self.physics.travel(deviation + missed), missed, rest], 1)
         return self._features(state, action, previous), missed.nan_to_num(0, 0, 0)
-
-    def _doubt(self) -> Tensor:
-        """The share of the residual's spread that counts. Unproven, it stands for unmodelled effects."""
-        return self.share.clamp_min(self.least_doubt)
 
     def _advance(self, state: Tensor, action: Tensor, previous: Tensor) -> Advance:
         return self.physics.advance(*self.observation.read(state), action, previous)
