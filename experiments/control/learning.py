@@ -24,7 +24,7 @@ COLOURS = {"default": "#08519c", "black box": "#31a354", "ensemble": "#e6550d", 
 # The seeds, and the solved episodes in a row that end a run.
 UNTIL_SOLVED = {"double-pendulum": (3, 3), "quanser": (3, 1), "wam": (1, 3), "inverted-pendulum": (1, 1)}
 MOST_SECONDS = 30
-PUSHER_SEEDS, PUSHER_EPISODES = 1, 3
+PUSHER_SEEDS, PUSHER_EPISODES = 1, 2
 
 
 class Finished(Exception):

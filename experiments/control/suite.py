@@ -1,9 +1,11 @@
 """The learning loop on three tasks of the DeepMind Control Suite. It needs `pip install dm_control`.
 
-python experiments/control/suite.py
+python experiments/control/suite.py      # after 1,000 and 5,000 steps
+python experiments/control/suite.py 1    # after 1,000 only
 """
 
 import os
+import sys
 from functools import partial
 
 import gymnasium
@@ -18,7 +20,6 @@ from robodyn.control.agent import Agent
 
 PERIOD = 0.04  # s, for which an action is repeated
 HORIZON, SEEDS, TRIALS = 30, range(1), 1
-REPORTED = (1, 5)  # episodes, of 1,000 of the suite's steps each
 
 
 class Suite(gymnasium.Env):
@@ -57,24 +58,25 @@ def acrobot(state: Tensor, action: Tensor) -> Tensor:
 COSTS = {"cartpole-swingup": cartpole, "reacher-hard": reacher, "acrobot-swingup": acrobot}
 
 
-def run(name: str, seed: int) -> list[list[float]]:
+def run(name: str, seed: int, reported: list[int]) -> list[list[float]]:
+    """The returns after so many episodes, of 1,000 of the suite's steps each."""
     returns = []
 
     def evaluate(agent: Agent) -> None:
-        if len(agent.episodes) in REPORTED:
+        if len(agent.episodes) in reported:
             agent.refit_if_due()
             returns.append(agent.evaluate(Suite(name), TRIALS, seed=1000))
 
-    learn(Suite(name), max(REPORTED), cost=COSTS[name], horizon=HORIZON, seed=seed, after_episode=evaluate)
+    learn(Suite(name), max(reported), cost=COSTS[name], horizon=HORIZON, seed=seed, after_episode=evaluate)
     return returns
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    rows = []
+    rows, reported = [], sorted(map(int, sys.argv[1:])) or [1, 5]
     for name in COSTS:
         returns = np.concatenate(
-            [kept(f"suite-{name}-{seed}", partial(run, name, seed)) for seed in SEEDS], 1
+            [kept(f"suite-{name}-{reported}-{seed}", partial(run, name, seed, reported)) for seed in SEEDS], 1
         )
         rows.append([name, *(", ".join(f"{value:.0f}" for value in each) for each in returns)])
-    table(["Task", *(f"Returns after {episodes},000 steps" for episodes in REPORTED)], rows)
+    table(["Task", *(f"Returns after {episodes},000 steps" for episodes in reported)], rows)
