@@ -61,7 +61,7 @@ def learn(
         progress: whether to show a progress bar on standard error.
         after_episode: called with the agent, once the checkpoint is written.
         settings: `horizon`, `samples`, `particles`, `random_steps`, `max_steps`, `terminal_weight`,
-            `mechanism`, `explore`, `avoid_failure`, `refit_in_episodes` and `seed` (see docs/control.md),
+            `mechanism`, `explore`, `avoid_failure`, `refit_in_episodes` and `seed` (see the manual),
             and:
 
             - `planner`: "ilqr", "mppi", "cem", or a function that makes one from a `ForwardProblem`.
