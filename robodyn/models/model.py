@@ -77,8 +77,7 @@ class Model(nn.Module):
         """A cheaper `mean` for states near these, row by row, and exact at them.
 
         It keeps what is costly and changes slowly as it is here: the residuals that see the whole robot, and
-            how
-        far each residual is trusted.
+        how far each residual is trusted.
         """
         terms, here = self.term_sum, self.term_sum.means(rows)
         return lambda near: self.calibration.mean(here if near is rows else terms.means_near(here, near))

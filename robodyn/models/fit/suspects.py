@@ -29,7 +29,7 @@ def suspects(trial: Trial, joints: Joints, misfits: Sequence[int], misordered: b
     flips = [trial.backwards, *([joint] for joint in {*trial.backwards, *misfits})]
     for flip in [*flips, *[driven] * (2 * len(trial.backwards) > len(driven))]:
         yield replace(now, flipped=now.flipped ^ set(flip))
-    if misfits or trial.gravity_share < NO_GRAVITY:
+    if misfits or trial.gravity_share < NO_GRAVITY or trial.search.known is not None:  # that search is quick
         yield replace(now, gravity=False)
     if trial.search.known is None:
         for order in _orders(trial, joints, thorough=misordered or bool(misfits)):
