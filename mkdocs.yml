@@ -17,6 +17,7 @@ plugins:
           paths: [.]
           options:
             allow_inspection: false # reads the source, and imports nothing
+            docstring_options: { warnings: false } # "q, qd, qdd: ..." describes several arguments at once
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -27,6 +27,7 @@ class SimulatedRobot:
     """
 
     mechanism: DescribedRobot
+    urdf: Path
     plant: Plant
     joints: Joints
     sensors: dict[str, np.ndarray]
