@@ -1,6 +1,7 @@
-"""Error and coverage against the horizon, on held-out swing-ups of a real cartpole."""
+"""Error and coverage against the horizon, on held-out runs of a real cartpole and a real WAM."""
 
 import sys
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from robodyn.forward.solved import forward_model
 from robodyn.logs.log import episode_slices
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tasks import cartpole, raw_cartpole
+from tasks import TASKS, cartpole, raw_cartpole
 
 DT, HORIZONS = 0.02, (1, 5, 10, 25, 50)
 TRAINING_RUNS = 30  # of the 40, in the order of their recording
@@ -73,8 +74,32 @@ def score(method: str, seed: int) -> dict:
     }
 
 
-def main() -> None:
-    torch.set_num_threads(1)
+def wam_forecasts() -> dict:
+    """Fitted on the first four fifths of the log, and scored on the rest."""
+    (train, test), path = TASKS["wam-time"](), FOLDER / "real-wam.h5"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        robodyn.fit(train).save(path)
+    return asdict(forward_model(robodyn.load(path), DT).evaluate(test, horizons=HORIZONS))
+
+
+def wam_table() -> None:
+    found = kept("horizon-wam", wam_forecasts)["horizons"]
+    print(f"WAM: {found[-1]['starts']} starts, {found[-1]['diverged']:.1%} diverged")
+    print("\nRMSE in mrad (coverage of the 95% band)\n")
+    rows = [
+        [
+            str(joint + 1),
+            *(f"{1000 * each['rmse'][joint]:.1f} ({each['coverage'][joint]:.0%})" for each in found),
+        ]
+        for joint in range(7)
+    ]
+    for name, key in (("All", "rmse"), ("All, if nothing moved", "unchanged_rmse")):
+        rows.append([name, *(f"{1000 * np.sqrt(np.square(each[key][:7]).mean()):.1f}" for each in found)])
+    table(["Joint", *(f"{steps * DT:g} s" for steps in HORIZONS)], rows)
+
+
+def cartpole_table() -> None:
     rows = []
     for method in ("forward_model", "fit_forward", "constant velocity"):
         found = [kept(f"horizon-{method}-{seed}", partial(score, method, seed)) for seed in SEEDS]
@@ -91,4 +116,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(1)
+    wam_table()
+    cartpole_table()

@@ -120,19 +120,21 @@ EACH_LANE(real_sqrt, (real a), sqrtf(LANE(a, i)))
 EACH_LANE(real_tanh, (real a), quick_tanh(LANE(a, i)))
 EACH_LANE(real_silu, (real a), quick_silu(LANE(a, i)))
 EACH_LANE(real_sigmoid, (real a), keeping_nan(1 / (1 + clipped_exp(-LANE(a, i), 30)), LANE(a, i)))
-EACH_LANE(real_abs, (real a), fabsf(LANE(a, i)))
 EACH_LANE(real_floor, (real a), floorf(LANE(a, i)))
 EACH_LANE(real_round, (real a), rintf(LANE(a, i)))
 EACH_LANE(real_atan2, (real a, real b), quick_atan2(LANE(a, i), LANE(b, i)))
-CALLED static real real_sign(real a) { return TRUTH(a > 0) - TRUTH(a < 0); }
-CALLED static real real_minimum(real a, real b) { return SELECT((a < b) | (a != a), a, b); }
-CALLED static real real_maximum(real a, real b) { return SELECT((a > b) | (a != a), a, b); }
+static inline real real_abs(real a) { return SELECT(a < 0, -a, a); }
+static inline real real_sign(real a) { return TRUTH(a > 0) - TRUTH(a < 0); }
+static inline real real_minimum(real a, real b) { return SELECT((a < b) | (a != a), a, b); }
+static inline real real_maximum(real a, real b) { return SELECT((a > b) | (a != a), a, b); }
 
 enum { LINEAR, TANH, SILU };
 
 /* With one lane, a layer's outputs fill the vectors. Left to itself, GCC would vectorise over the inputs. */
 #if LANES == 1 && defined(__GNUC__) && !defined(__CUDACC__)
-#ifdef __AVX__
+#if defined(__AVX512F__)
+#define PIECE 16
+#elif defined(__AVX__)
 #define PIECE 8
 #else
 #define PIECE 4

@@ -106,14 +106,13 @@ class CpuKernel(Kernel):
         vars(self).update(state)
         self._load()
 
-    def row(self, table: Tensor, inputs: np.ndarray) -> np.ndarray:
-        """All outputs side by side for all inputs of one row, both in float64, with next to no overhead."""
-        assert inputs.size == self._row_sizes[0] and inputs.dtype == np.float64
-        outputs = np.empty(self._row_sizes[1])
-        self._library.run_row(
-            table.data_ptr(), inputs.tobytes(), ctypes.byref(ctypes.c_char.from_buffer(outputs.data))
-        )
-        return outputs
+    def row(self, table: Tensor, inputs: np.ndarray) -> tuple[np.ndarray, bool]:
+        """All outputs of one row side by side, and whether they are finite. All are float64, like the inputs."""
+        (size, results), given = self._row_sizes, inputs.tobytes()
+        assert len(given) == 8 * size
+        outputs = np.empty(results)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(outputs.data))  # quicker than `outputs.ctypes`
+        return outputs, self._library.run_row(table.data_ptr(), given, address) != 0
 
     def _load(self) -> None:
         self._library = load_library(self.source)

@@ -66,12 +66,14 @@ void run(const struct job *job, int64_t first, int64_t end)
     for (; first < end; first += LANES) run_lanes(job, v, first, end);
 }
 
-/* One step of one row, with all inputs side by side, and likewise the outputs. */
-void run_row(const float *table, const double *inputs, double *outputs)
+/* One step of one row, with all inputs side by side, and likewise the outputs. Returns whether they are finite. */
+int run_row(const float *table, const double *inputs, double *outputs)
 {
     real v[PLACES];
     for (int k = 0; k < INPUTS; k++) v[k] = SPLAT((float)inputs[k]);
     step(table, v);
-    for (int k = 0; k < OUTPUTS; k++) outputs[k] = LANE(v[INPUTS + k], 0);
+    double total = 0;
+    for (int k = 0; k < OUTPUTS; k++) total += outputs[k] = LANE(v[INPUTS + k], 0);
+    return isfinite(total);
 }
 #endif

@@ -1,6 +1,5 @@
 """`robodyn.realtime`: one sample in, mean and standard deviation out, in microseconds."""
 
-import math
 from typing import overload
 
 import numpy as np
@@ -39,8 +38,8 @@ class RealtimeStep:
                 raise ValueError(f"they have the shape {state.shape[1:]}")
         except (TypeError, ValueError) as error:
             raise InputError(f"q, qd and qdd must each hold {self._joints} numbers: {error}") from error
-        outputs = self._kernel.row(self._table, state)
-        if not math.isfinite(sum(outputs.tolist())):
+        outputs, finite = self._kernel.row(self._table, state)
+        if not finite:
             raise InputError(f"there is no finite prediction for q, qd, qdd = {', '.join(map(str, state))}")
         return outputs
 

@@ -61,4 +61,4 @@ def compiled_row(
     found = compiled_if_possible(
         module, row_function(call, shape[0], len(given)), [like], warn=False, lanes=1
     )
-    return found[0].row(found[1], rows) if found and isinstance(found[0], CpuKernel) else None
+    return found[0].row(found[1], rows)[0] if found and isinstance(found[0], CpuKernel) else None

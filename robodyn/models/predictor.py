@@ -47,10 +47,14 @@ class Predictor(nn.Module):
         for layer in self.layers:
             hidden = _IN_PLACE[self.activation](layer(hidden))
         features = torch.cat([hidden, x], 1) if self.layers else x
-        # The zeros are there already. Saying so lets compiled code skip them.
-        product = torch.baddbmm(self.readout.bias, self.readout.weight.triu(-self.outputs), features)
-        variance = product[:, self.outputs :].square().sum(1, keepdim=True)
-        return torch.cat([product[:, : self.outputs], variance], 1)
+        # Apart, and with the root's zeros stated, so that compiled code can skip whatever is not needed.
+        sizes = [self.outputs, features.shape[1] + 1]
+        (weight, root), (bias, offset) = (
+            self.readout.weight.split(sizes, 1),
+            self.readout.bias.split(sizes, 1),
+        )
+        variance = torch.baddbmm(offset, root.triu(), features).square().sum(1, keepdim=True)
+        return torch.cat([torch.baddbmm(bias, weight, features), variance], 1)
 
     @property
     def dense(self) -> list[Dense]:
