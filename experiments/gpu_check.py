@@ -29,6 +29,7 @@ from robodyn.sim.robot import SimulatedRobot
 from robodyn.storage.atomic import atomic_path
 
 CPU, DT = torch.device("cpu"), 0.02
+FITTED: dict[torch.device, robodyn.InverseDynamics] = {}  # by the first check
 
 
 class Check(NamedTuple):
@@ -38,6 +39,7 @@ class Check(NamedTuple):
     prepare: Callable[[torch.device], Callable[[], Tensor]]
     tolerance: float  # of the 99% quantile of the differences, relative to the largest result
     repeats: int = 5  # after a first call that may compile; with 0, that call is timed
+    needs_cuda: bool = False
 
 
 @cache
@@ -46,14 +48,9 @@ def wam_log(seed: int) -> robodyn.Log:
     return robot.record(random_waves(robot.mechanism.position_limits, 0.5, 0.3, rng), 30, rng)
 
 
-@cache
-def fitted(device: torch.device) -> robodyn.InverseDynamics:
-    return robodyn.fit(wam_log(0), device=device)
-
-
 def wam_on(device: torch.device) -> tuple[robodyn.InverseDynamics, list[Tensor]]:
     """The CPU's model, and q, qd, qdd and tau of 4,096 new rows."""
-    model = copy.deepcopy(fitted(CPU))
+    model = copy.deepcopy(FITTED[CPU])
     log = model.prepare(wam_log(1))
     signals = np.resize(np.stack([log.q, log.qd, log.qdd, log.tau], 1), (4096, 4, len(model.joints)))
     return model.to(device), list(torch.tensor(signals).float().to(device).unbind(1))
@@ -61,7 +58,7 @@ def wam_on(device: torch.device) -> tuple[robodyn.InverseDynamics, list[Tensor]]
 
 def fit(device: torch.device) -> Callable[[], Tensor]:
     def call() -> Tensor:
-        model = fitted(device) if fitted.cache_info().currsize == 0 else fitted.__wrapped__(device)
+        model = FITTED[device] = robodyn.fit(wam_log(0), device=device)
         return torch.tensor([model.evaluate(wam_log(1)).rmse])
 
     return call
@@ -142,7 +139,7 @@ CHECKS = [
     Check("`predict`, 4,096 rows", predict, 1e-3),
     Check("Rollout in torch, 5 × 128 × 20 steps", rollout(128, eager=True), 0.01, repeats=1),
     Check("Rollout, compiled, the same", rollout(128), 0.01),
-    Check("Rollout, as a CUDA graph, the same", rollout(128, graph=True), 0.01),
+    Check("Rollout, as a CUDA graph, the same", rollout(128, graph=True), 0.01, needs_cuda=True),
     Check("Rollout, compiled, 5 × 4,096 × 20 steps", rollout(4096), 0.01),
     Check("`linearise`, 256 rows", linearise, 0.01),
     Check("`MPPI` on the WAM, one action", plan, 0.05),
@@ -175,6 +172,8 @@ def timed(check: Check, device: torch.device) -> tuple[Tensor, float]:
 
 
 def row_of(check: Check, device: torch.device) -> list[str]:
+    if check.needs_cuda and device.type != "cuda":
+        return [check.name, "", "", "", "not run"]
     try:
         (expected, on_cpu), (found, on_device) = timed(check, CPU), timed(check, device)
     except Exception as error:  # the other checks may still say something

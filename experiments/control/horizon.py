@@ -80,11 +80,18 @@ def wam_forecasts() -> dict:
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         robodyn.fit(train).save(path)
-    return asdict(forward_model(robodyn.load(path), DT).evaluate(test, horizons=HORIZONS))
+    dynamics = forward_model(robodyn.load(path), DT)
+    states, mean_draws = np.c_[test.q, test.qd], np.zeros((1, dynamics.draw_size))
+    particle = dynamics.simulate(states, test.tau[:, None], draws=mean_draws)[0][0, :, 0]
+    step = dynamics.predict(states, test.tau)
+    offsets = np.quantile(np.abs(particle - step.mean) / step.epistemic_std, [0.5, 0.9])
+    return asdict(dynamics.evaluate(test, horizons=HORIZONS)) | {"offsets": offsets.tolist()}
 
 
 def wam_table() -> None:
-    found = kept("horizon-wam", wam_forecasts)["horizons"]
+    results = kept("horizon-wam", wam_forecasts)
+    found, (median, ninetieth) = results["horizons"], results["offsets"]
+    print(f"A particle without error is {median:.2f} std off the mean step (90%: {ninetieth:.2f})")
     print(f"WAM: {found[-1]['starts']} starts, {found[-1]['diverged']:.1%} diverged")
     print("\nRMSE in mrad (coverage of the 95% band)\n")
     rows = [

@@ -107,7 +107,7 @@ class CpuKernel(Kernel):
         self._load()
 
     def row(self, table: Tensor, inputs: np.ndarray) -> tuple[np.ndarray, bool]:
-        """All outputs of one row side by side, and whether they are finite. All are float64, like the inputs."""
+        """All outputs of one row side by side, in float64 like the inputs, and whether they are finite."""
         (size, results), given = self._row_sizes, inputs.tobytes()
         assert len(given) == 8 * size
         outputs = np.empty(results)

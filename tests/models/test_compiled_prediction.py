@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import robodyn
 from robodyn.compiled import modules
-from robodyn.models.compiled_prediction import compiled_rows, moments
+from robodyn.models.compiled_prediction import MOMENTS, compiled_rows, moments
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
 from robodyn.models.spec import ModelSpec, Topology
@@ -112,3 +112,15 @@ def test_the_c_follows_a_loaded_state(model):
     )
     assert np.abs(changed.predict_mean(*state) - before).max() > 1
     np.testing.assert_allclose(changed.predict_mean(*state), changed.double().predict_mean(*state), atol=1e-3)
+
+
+def test_one_numpy_row_takes_the_short_way_to_the_same_results(model, monkeypatch):
+    rows, control = np.random.default_rng(0).normal(size=(5, 2)), robodyn.control.ComputedTorque(model, 50, 5)
+    precise = copy.deepcopy(control).double()
+    expected = [getattr(precise.model(*rows[:3]), name) for name in MOMENTS], precise(*rows)
+    with pytest.raises(robodyn.InputError, match=r"qd\[1\] is nan"):
+        model(rows[0], rows[1] * [1, np.nan], rows[2])
+    for module in ("models.inverse", "control.tracking"):
+        monkeypatch.setattr(f"robodyn.{module}.as_tensor", None)
+    np.testing.assert_allclose([getattr(model(*rows[:3]), name) for name in MOMENTS], expected[0], rtol=1e-4)
+    np.testing.assert_allclose(control(*rows), expected[1], rtol=1e-4)
