@@ -5,6 +5,7 @@ typedef int int32_t;
 typedef long long int64_t;
 #define restrict __restrict__
 #define CALLED __noinline__
+#define INLINED inline
 #define WARP 32
 #define V(place) v[(place) * WARP] /* the arrays of a warp's threads are interleaved, so that it reads whole lines */
 #else
@@ -13,8 +14,10 @@ typedef long long int64_t;
 #define V(place) v[place]
 #ifdef __GNUC__
 #define CALLED __attribute__((noinline, unused)) /* the time to compile grows faster than a function does */
+#define INLINED __attribute__((unused)) inline
 #else
 #define CALLED
+#define INLINED inline
 #endif
 #endif
 
@@ -82,7 +85,7 @@ static inline float quick_log(float x)
     const float r = (m.value - 1) / (m.value + 1), s = r * r;
     m.value = 0.693147181f * (float)doublings + 2 * r * (1 + s * (1 / 3.f + s * (1 / 5.f + s * (1 / 7.f + s * (1 / 9.f)))));
     special.bits = (bits & 0x7fffffff) == 0 ? -0x800000 /* -infinity */ : bits < 0 ? 0x7fc00000 /* NaN */ : bits;
-    m.bits = (bits > 0) & (bits < 0x7f800000) ? m.bits : special.bits;
+    m.bits = ((bits > 0) & (bits < 0x7f800000)) ? m.bits : special.bits;
     return m.value;
 }
 
@@ -123,10 +126,10 @@ EACH_LANE(real_sigmoid, (real a), keeping_nan(1 / (1 + clipped_exp(-LANE(a, i), 
 EACH_LANE(real_floor, (real a), floorf(LANE(a, i)))
 EACH_LANE(real_round, (real a), rintf(LANE(a, i)))
 EACH_LANE(real_atan2, (real a, real b), quick_atan2(LANE(a, i), LANE(b, i)))
-static inline real real_abs(real a) { return SELECT(a < 0, -a, a); }
-static inline real real_sign(real a) { return TRUTH(a > 0) - TRUTH(a < 0); }
-static inline real real_minimum(real a, real b) { return SELECT((a < b) | (a != a), a, b); }
-static inline real real_maximum(real a, real b) { return SELECT((a > b) | (a != a), a, b); }
+static INLINED real real_abs(real a) { return SELECT(a < 0, -a, a); }
+static INLINED real real_sign(real a) { return TRUTH(a > 0) - TRUTH(a < 0); }
+static INLINED real real_minimum(real a, real b) { return SELECT((a < b) | (a != a), a, b); }
+static INLINED real real_maximum(real a, real b) { return SELECT((a > b) | (a != a), a, b); }
 
 enum { LINEAR, TANH, SILU };
 

@@ -182,10 +182,7 @@ class MechanismModel(nn.Module):
             squares = sum(self.observation.difference(each, following).square() for each in moved)
             return (squares + (ROUNDING * following.abs().clamp_min(1)).square()) / 2
 
-        spread = (slopes @ self.physics.spread).double()
-        covariance = spread @ spread.mT
-        jitter = (1e-9 * covariance.diagonal(dim1=1, dim2=2) + 1e-30).diag_embed()
-        shared = torch.linalg.cholesky_ex(covariance + jitter).L.to(state).movedim(2, 0)
+        shared = _square_root(slopes @ self.physics.spread)
         own, noise = (
             std.diag_embed().movedim(2, 0)
             for std in (self.share * residual.epistemic_std, residual.aleatoric_std)
@@ -236,6 +233,19 @@ class MechanismModel(nn.Module):
         dqd = dqd + deviation
         dq = step.dq.view_as(dq) + dq + self.physics.travel(dqd)
         return self.observation.write(state, action, torch.cat([dq, step.dqd.view_as(dq) + dqd, rest], -1))
+
+
+def _square_root(spread: Tensor) -> Tensor:
+    """For S (rows, joints, weights), the columns (joints, rows, joints) of the Cholesky factor of S Sᵀ.
+
+    Gram-Schmidt never forms that product, so float32 is enough, which an export to C needs.
+    """
+    columns = []
+    for joint in range(spread.shape[1]):
+        unit = nn.functional.normalize(spread[:, joint, None], dim=-1, eps=1e-18)
+        columns.append((spread * unit).sum(-1))
+        spread = spread - columns[-1][..., None] * unit
+    return torch.stack(columns)
 
 
 def _bound(value: Tensor) -> float | None:

@@ -2,6 +2,7 @@ import copy
 from dataclasses import replace
 from functools import cache
 
+import casadi
 import numpy as np
 import pytest
 import torch
@@ -53,6 +54,14 @@ def test_the_summary_says_what_was_found():
     summary = fitted("rotary pendulum").summary()
     assert "Joint 0: revolute on joint 1; cosine and sine state[4, 1]; velocity state[0]; passive" in summary
     assert "Constants: state[2]\n  Functions of the positions: state[6]" in summary
+
+
+def test_a_mechanism_is_exported_with_its_spread(tmp_path):
+    dynamics, (states, actions, _) = fitted("rotary pendulum"), transitions("rotary pendulum", 5, seed=1)
+    function = casadi.Function.load(str(robodyn.export(dynamics, tmp_path / "step.casadi")[0]))
+    found, expected = function(state=states.T, action=actions.T), dynamics.predict(states, actions)
+    np.testing.assert_allclose(found["mean"].full().T, expected.mean, atol=1e-4)
+    np.testing.assert_allclose(found["std"].full().T, expected.std, rtol=0.02, atol=1e-6)
 
 
 def test_long_rollouts_keep_angles_on_the_circle_and_constants_and_functions_true():
