@@ -47,7 +47,7 @@ class TrackedStep:
         assert state is not None
         host = state.numpy() if state.is_cpu else state.cpu().numpy()
         inputs[:size], inputs[size:-1], inputs[-1] = host.ravel(), row.ravel(), elapsed
-        outputs = self._kernel.row(self._table, inputs)
+        outputs, _ = self._kernel.row(self._table, inputs)
         if not outputs[-1] < LARGEST_SIGNAL:
             raise InputError(f"{row[: 3 + learn].tolist()} cannot be right, or has no finite prediction")
         if learn:
