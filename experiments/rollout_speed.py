@@ -1,6 +1,6 @@
 """Time rollouts with posterior samples beside MuJoCo's and Pinocchio's certain ones, on simulated arms.
 
-The three simulate the same URDF. robodyn's model is fitted on a short log of it, and kept in build/rollout/.
+The three simulate the same URDF. robodyn's model is fitted on a short log of it.
 """
 
 import os
@@ -39,13 +39,11 @@ def write_urdf(joints: int) -> Path:
 
 
 def fitted(urdf: Path, arm: pinocchio.Model) -> robodyn.InverseDynamics:
-    if not (path := urdf.with_suffix(".h5")).exists():
-        rng, t, data = np.random.default_rng(0), np.arange(600) / 25, arm.createData()
-        q, qd, qdd = random_waves(np.tile([-2.0, 2.0], (arm.nq, 1)), 0.5, 0.5, rng)(t)
-        rigid = np.array([pinocchio.rnea(arm, data, *state).copy() for state in zip(q, qd, qdd, strict=True)])
-        tau = rng.normal(rigid + DAMPING * qd + FRICTION * np.tanh(qd / 0.02), 0.05)
-        robodyn.fit(robodyn.Log(t=t, q=q, qd=qd, qdd=qdd, tau=tau), urdf=urdf).save(path)
-    return robodyn.load(path)
+    rng, t, data = np.random.default_rng(0), np.arange(600) / 25, arm.createData()
+    q, qd, qdd = random_waves(np.tile([-2.0, 2.0], (arm.nq, 1)), 0.5, 0.5, rng)(t)
+    rigid = np.array([pinocchio.rnea(arm, data, *state).copy() for state in zip(q, qd, qdd, strict=True)])
+    tau = rng.normal(rigid + DAMPING * qd + FRICTION * np.tanh(qd / 0.02), 0.05)
+    return robodyn.fit(robodyn.Log(t=t, q=q, qd=qd, qdd=qdd, tau=tau), urdf=urdf)
 
 
 def with_mujoco(urdf: Path, q: np.ndarray, torques: np.ndarray, threads: int, friction: float) -> Callable:
