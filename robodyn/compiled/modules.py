@@ -117,7 +117,7 @@ def runs_compiled(inputs: Sequence[Tensor]) -> bool:
 def _plain(tensors: Sequence[Tensor]) -> bool:
     return not torch.overrides.has_torch_function(tensors) and all(
         type(tensor) in (Tensor, nn.Parameter)
-        and torch.func.debug_unwrap(tensor) is tensor
+        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)  # debug_unwrap needs torch 2.7
         and forward_ad.unpack_dual(tensor).tangent is None
         for tensor in tensors
     )

@@ -27,8 +27,10 @@ class _Moments(nn.Module):
 
 
 def write_onnx(model: InverseDynamics, path: Path) -> list[Path]:
-    if find_spec("onnxscript") is None:
-        raise InputError('an ONNX export needs the onnx extra: pip install ".[onnx]" in robodyn\'s folder')
+    if find_spec("onnxscript") is None or torch.__version__ < "2.11":  # compared as versions
+        raise InputError(
+            'an ONNX export needs the onnx extra, with torch 2.11: pip install ".[onnx]" in robodyn\'s folder'
+        )
     module, rows = _Moments(model).cpu().float().eval(), torch.export.Dim("rows")
     example = tuple(torch.zeros(5, len(model.joints), dtype=torch.float32) for _ in range(3))
     with atomic_path(path) as scratch, warnings.catch_warnings():

@@ -171,7 +171,7 @@ def test_joint_names_stay_text(arm, quick):
         ("check model.h5 log.h5 --report notes.csv", "must end in .html"),
         ("check model.h5 log.h5 --limits elbow=3 --limits elbow=30", "more than one limit"),
         ("check model.h5 log.h5 --limits 3 --limits 30", "more than once only with pairs"),
-        ("check model.h5 log.h5 -o notes.csv", "exists and is not robodyn's table"),
+        ("check model.h5 log.h5 -o notes.csv", "exists and is not an earlier output"),
         ("update model.h5 flipped.h5 -o model.h5", "was not replaced"),
         ("update model.h5 log.h5 -o other.h5", "exists and is not a robodyn model"),
         ("update model.h5 log.h5 absent.h5 -o model.h5", "absent.h5"),

@@ -18,9 +18,10 @@ def test_any_leading_shape_gives_the_same_numbers(model, state):
     flat = model.predict(*state)
     for index in (np.arange(24).reshape(2, 3, 4), CPU_ROWS + 5, np.arange(0), slice(None, None, -1)):
         part = model.predict(*state[:, index])
-        assert isinstance(part.mean, np.ndarray)
-        np.testing.assert_allclose(part.mean, flat.mean[index], atol=1e-4, strict=True)
-        np.testing.assert_allclose(part.std, flat.std[index], rtol=1e-3, strict=True)
+        assert isinstance(part.mean, np.ndarray) and part.mean.dtype == part.std.dtype == flat.mean.dtype
+        assert part.mean.shape == part.std.shape == flat.mean[index].shape
+        np.testing.assert_allclose(part.mean, flat.mean[index], atol=1e-4)
+        np.testing.assert_allclose(part.std, flat.std[index], rtol=1e-3)
 
 
 def test_gradients_of_mean_and_spread_match_finite_differences(model, state):

@@ -83,7 +83,7 @@ def parquet_or_lerobot_source(path: Path, layout: Layout, max_gb: float) -> Sour
 def _read_info(root: Path) -> _Info:
     try:
         info = msgspec.json.decode((root / INFO).read_text(encoding="utf-8-sig"), type=_Info)
-    except ValueError as error:
+    except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{INFO.as_posix()} does not describe a LeRobot data set: {error}") from error
     if not re.match(r"v?[23]\.", info.codebase_version):
         raise InputError(f"it is a LeRobot data set {info.codebase_version}, and robodyn reads v2 and v3")

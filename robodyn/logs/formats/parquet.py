@@ -76,12 +76,12 @@ def _widths(file: Any) -> dict[str, int]:
 
 def _numbers(column: Any, width: int) -> np.ndarray:
     """(rows, width), with times in seconds. Empty cells, and lists of another length, become NaN."""
-    from pyarrow import compute
+    from pyarrow import array, compute
 
     whole = np.full(len(column), True)
     if _is_list(column.type):
         whole = compute.list_value_length(column).to_numpy(zero_copy_only=False) == width
-        column = column.filter(whole).flatten()
+        column = column.filter(array(whole)).flatten()
     if unit := getattr(column.type, "unit", None):
         found = column.cast("int64").to_numpy(zero_copy_only=False) * TIME_UNITS[unit]
     else:
