@@ -1,4 +1,4 @@
-"""The figures of docs/mechanism.md and docs/retiming.md: `python experiments/mechanism.py real simulated`."""
+"""The figures of docs/method/mechanism.md and retiming.md. The arguments are real, simulated or none."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""A model's mechanism as a URDF or an MJCF file. See docs/mechanism.md."""
+"""A model's mechanism as a URDF or an MJCF file. See docs/how-to/mechanism.md."""
 
 import hashlib
 import re

@@ -1,6 +1,7 @@
 """The fitted model as users see it: arrays, logs and files."""
 
 import warnings
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -19,11 +20,13 @@ from robodyn.models import model_file
 from robodyn.models.adapt.update import updated, written_over
 from robodyn.models.compiled_prediction import compiled_row, compiled_rows, moments_and_ratio
 from robodyn.models.model import Model
-from robodyn.models.physical.mechanism import Mechanism
 from robodyn.models.rows import LARGEST_SIGNAL, Rows
 from robodyn.models.summary import FitSummary
 from robodyn.rigid.description import Description
 from robodyn.storage.atomic import PathArg
+
+if TYPE_CHECKING:
+    from robodyn.models.physical.mechanism import Mechanism
 
 CPU_ROWS, DEVICE_ROWS = 4096, 131_072  # predicted at once: within the cache, and within memory
 
@@ -56,8 +59,10 @@ class InverseDynamics(nn.Module):
         return f"<InverseDynamics of {', '.join(self.joints.names)}, from {self.summary.rows:,} rows>"
 
     @property
-    def mechanism(self) -> Mechanism:
+    def mechanism(self) -> "Mechanism":
         """Physically consistent links, friction and rotor inertia. The first use estimates them."""
+        from robodyn.models.physical.mechanism import Mechanism  # it brings pandas and SciPy's solvers
+
         core, known = self.core, self._mechanism
         if known is None or known[0] is not core:
             with torch.inference_mode(False):  # or it could never give gradients

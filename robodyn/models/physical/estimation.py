@@ -28,7 +28,8 @@ class Estimate(NamedTuple):
 
     values: np.ndarray
     covariance: np.ndarray
-    from_prior: np.ndarray  # the part of the covariance that is due to the prior, and not to the log's noise
+    from_prior: np.ndarray  # the parts of the covariance that are due to the prior, and to the log's noise
+    from_noise: np.ndarray
     gain: np.ndarray  # (joints,), the log's effort per N m or N
     rmse: dict[str, np.ndarray]  # (joints,) on the fitted rows: "model", "mechanism", "without rotor inertia"
 
@@ -65,7 +66,8 @@ def estimate(
     inverse = np.linalg.inv(jacobian.T @ jacobian)
     spread = slopes * solved_with @ inverse
     bias = problem.bias(x, weight, jacobian, solved_with)
-    covariance = spread @ (slopes * solved_with).T + np.outer(bias, bias)
+    laplace, from_prior = spread @ (slopes * solved_with).T, spread @ spread.T
+    covariance = laplace + np.outer(bias, bias)
     covariance[: problem.shared, : problem.shared] += problem.added_covariance
     without_rotors = x.copy()
     without_rotors[problem.drives][DRIVE_PARAMETERS.index("rotor_inertia") :: 3] = 0
@@ -74,7 +76,7 @@ def estimate(
         "mechanism": np.sqrt(problem.squared_error(x)),
         "without rotor inertia": np.sqrt(problem.squared_error(without_rotors)),
     }
-    return Estimate(values, covariance, spread @ spread.T, problem.gain(x), rmse)
+    return Estimate(values, covariance, from_prior, laplace - from_prior, problem.gain(x), rmse)
 
 
 class _Problem:
@@ -86,7 +88,8 @@ class _Problem:
         self.roots, self.first_gain, self.shared, joints = upper_root(prior), gain, rigid.size, len(gain)
         self.drives = slice(self.shared, -joints)
         self.variance, self.least_noise = _array(model.scales.effort) ** 2, _array(model.scales.least_noise)
-        self.worth = _array(posterior.row_weight) * posterior.rows  # how many independent rows the log is
+        # How many independent rows the log is. The fit halves that for slow errors, which white noise lacks.
+        self.worth = posterior.rows / np.maximum(1 / _array(posterior.row_weight) - 1, 1)
         sizes, axes = np.linalg.eigh(_array(posterior.linear_moments()) / posterior.rows)
         root = (axes * np.sqrt(sizes.clip(0))[:, None]).swapaxes(1, 2)
         place, scale = terms.places[rigid.name], _array(rigid.inertial_scale)

@@ -84,16 +84,18 @@ class Mechanism:
 
         to_links = block_diag(*(change_of_frame(np.linalg.inv(pose)) for pose in poses), np.eye(len(drives)))
         values, self.covariance = to_links @ found.values, to_links @ found.covariance @ to_links.T
-        variance, from_prior = self.covariance.diagonal(), (to_links @ found.from_prior * to_links).sum(1)
+        from_prior, from_noise = (
+            (to_links @ part * to_links).sum(1) for part in (found.from_prior, found.from_noise)
+        )
         labels = [(owner, name) for owner in owners for name in PARAMETER_NAMES]
         labels += [(joint, name) for joint in joints.names for name in DRIVE_PARAMETERS]
         units = [*LINK_UNITS * len(chain), *(unit for kind in joints.types for unit in DRIVE_UNITS[kind])]
         self.parameters = pd.DataFrame(
             {
                 "value": values,
-                "std": np.sqrt(variance),
+                "std": np.sqrt(self.covariance.diagonal()),
                 "unit": units,
-                "identified": from_prior < IDENTIFIED * variance,
+                "identified": from_prior < IDENTIFIED * (from_prior + from_noise),
             },
             pd.MultiIndex.from_tuples(labels, names=["joint", "parameter"]),
         )

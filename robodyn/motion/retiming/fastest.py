@@ -1,4 +1,4 @@
-"""`robodyn.retime`: from a plan's path to its fastest safe timing. See docs/retiming.md."""
+"""`robodyn.retime`: from a plan's path to its fastest safe timing. See docs/method/retiming.md."""
 
 import math
 import warnings

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.integrate import cumulative_simpson
 from scipy.interpolate import BSpline, CubicHermiteSpline
 from scipy.optimize import linprog
 from scipy.signal import find_peaks
@@ -61,7 +60,8 @@ class Timing:
     @cached_property
     def times(self) -> np.ndarray:
         """At which the `fine` points are reached."""
-        return cumulative_simpson(self.spline(self.fine) ** -0.5, x=self.fine, initial=0)
+        ends, middles = (self.spline(u) ** -0.5 for u in (self.fine, (self.fine[:-1] + self.fine[1:]) / 2))
+        return np.r_[0, np.cumsum(np.diff(self.fine) * (ends[:-1] + 4 * middles + ends[1:]) / 6)]
 
     @property
     def duration(self) -> float:
@@ -114,7 +114,7 @@ class Timing:
         geometry, bases, timing = np.tile(self.path(u), (1, 4, 1)), self._bases(u), self
         widths = np.gradient(u)
         for _ in range(most_steps):
-            relative = [basis @ sparse.diags_array(timing.coefficients) for basis in bases]
+            relative = [basis @ _diagonal(timing.coefficients) for basis in bases]
             b = np.array([basis.sum(1) for basis in relative])
             steps = STEP * (np.abs(b) + b[0] * np.array([[0], [10], [100]]))
             nudged = np.hstack([b, *(b + steps * unit[:, None] for unit in np.eye(3))])
@@ -133,13 +133,13 @@ class Timing:
 
     def _bases(self, u: np.ndarray) -> list[sparse.csr_array]:
         """From the coefficients to b, b′ and b″ at these points."""
-        knots, derivative, bases = self.spline.t, sparse.eye_array(len(self.coefficients), format="csr"), []
+        knots, derivative, bases = self.spline.t, _diagonal(np.ones(len(self.coefficients))), []
         for degree in range(DEGREE, DEGREE - 3, -1):
             bases.append(BSpline.design_matrix(u, knots, degree) @ derivative)
             knots = knots[1:-1]
             if degree:
                 rates = degree / (knots[degree:] - knots[:-degree])
-                derivative = sparse.diags_array(rates) @ (derivative[1:] - derivative[:-1])
+                derivative = _diagonal(rates) @ (derivative[1:] - derivative[:-1])
         return bases
 
 
@@ -160,11 +160,14 @@ def _best_change(
         used + most.max(initial=-least) * (np.abs(slopes) * sizes[..., None]).sum(0) > 1
     )
     rows = sum(
-        sparse.diags_array(slope[point, limit]) @ basis[point]
-        for slope, basis in zip(slopes, bases, strict=True)
+        _diagonal(slope[point, limit]) @ basis[point] for slope, basis in zip(slopes, bases, strict=True)
     )
-    slacks = sparse.eye_array(len(used), format="csr")[point]
+    slacks = _diagonal(np.ones(len(used)))[point]
     bounds = np.r_[np.c_[np.full_like(most, least), most], np.tile([0, np.inf], (len(used), 1))]
     costs = np.r_[-gains, np.ones(len(used))] * len(gains)
     found = linprog(costs, sparse.hstack([rows, -slacks]), 1 - used[point, limit], bounds=bounds)
     return found.x[: len(gains)] if found.success else np.zeros_like(gains)
+
+
+def _diagonal(values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((values, np.diag_indices(len(values))), 2 * values.shape)
