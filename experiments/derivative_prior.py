@@ -32,9 +32,12 @@ from robodyn.models.rows import Rows
 from robodyn.models.term_sum import TermSum
 from robodyn.models.terms.residual import ResidualTerm
 
-RESIDUAL_TASKS = ("cartpole-gap", "sarcos-gap")
-FORWARD_TASKS = {"cartpole-gap": 0.02, "ur10e-ptp": 0.01}  # and their seconds per row
-SIZES, SEEDS = ("100", "500", "all"), 5
+CASES = [
+    *product(["cartpole-gap"], ["100", "500", "all"], ["forward", "residual"]),
+    *product(["ur10e-ptp"], ["100", "all"], ["forward"]),
+    ("sarcos-gap", "100", "residual"),
+]
+PERIODS, SEEDS = {"cartpole-gap": 0.02, "ur10e-ptp": 0.01}, 5
 PRIORS = ("none", "plain", "physics", "physics, 10 × the weight")
 CONTROL = "plain, fixed, 10 × the weight"  # as strong as the last in a forward model, but without physics
 SLOPE_ROWS, STEP = 2000, 0.01  # the slopes at an index point are those of the nearest of so many rows
@@ -156,7 +159,7 @@ def forward_slopes(task: str, size: str) -> tuple[Tensor, Tensor]:
     """Inputs (rows, k), and the slopes (rows, joints, k) of the physics' change of velocity."""
     log, model = TASKS[task]().train, start(task, size).physics
     x, joints = transitions(log, thinned(log, size))[0], len(log.joints)
-    x, dynamics = x[:: 1 + len(x) // SLOPE_ROWS], robodyn.forward_model(model, FORWARD_TASKS[task])
+    x, dynamics = x[:: 1 + len(x) // SLOPE_ROWS], robodyn.forward_model(model, PERIODS[task])
 
     def both(moved: Tensor) -> tuple[Tensor, Tensor]:
         state, action = moved[:, : 2 * joints], moved[:, 2 * joints :]
@@ -203,11 +206,10 @@ def forward_scores(task: str, size: str, seed: int) -> dict:
 @experiment
 def main(quick: bool, folder: Path) -> None:
     results = Results(folder, "derivative-prior", quick)
-    kinds = {"forward": (forward_scores, FORWARD_TASKS), "residual": (residual_scores, RESIDUAL_TASKS)}
-    cases = sorted((task, size, kind) for kind in kinds for task, size in product(kinds[kind][1], SIZES))
-    cases = cases[:2] if quick else [case for case in cases if case[1] != "500" or case[0] == "cartpole-gap"]
+    kinds = {"forward": forward_scores, "residual": residual_scores}
+    cases = CASES[:2] if quick else CASES
     jobs = [(*case, seed) for case in cases for seed in range(1 if quick else SEEDS)]
-    results.complete(jobs, lambda task, size, kind, seed: kinds[kind][0](task, size, seed))
+    results.complete(jobs, lambda task, size, kind, seed: kinds[kind](task, size, seed))
     for kind, names in (("residual", PRIORS), ("forward", (*PRIORS, CONTROL))):
         rows = []
         for case in (case for case in cases if case[2] == kind):
