@@ -12,6 +12,25 @@ typedef long long int64_t;
 #include <math.h>
 #include <stdint.h>
 #define V(place) v[place]
+#ifdef __cplusplus
+#define restrict __restrict
+#endif
+
+/* Denormal numbers, which a resting joint's filtered signals decay to, slow an x86 processor tenfold. Between these
+   two calls, this thread takes them for zero. */
+#if defined(__SSE2__) && defined(__GNUC__)
+static inline unsigned flush_denormals(void)
+{
+    const unsigned mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode | 0x8040);
+    return mode;
+}
+static inline void restore_denormals(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
+#else
+static inline unsigned flush_denormals(void) { return 0; }
+static inline void restore_denormals(unsigned mode) { (void)mode; }
+#endif
+
 #ifdef __GNUC__
 #define CALLED __attribute__((noinline, unused)) /* the time to compile grows faster than a function does */
 #define INLINED __attribute__((unused)) inline

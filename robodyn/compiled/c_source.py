@@ -13,6 +13,7 @@ import numpy as np
 from robodyn.compiled.graph import ZERO, Graph
 from robodyn.compiled.schedule import STAGE_OPERATIONS, Layer, Stage, schedule
 
+ROW_PANEL = 16  # with one lane
 _TEMPLATES = {
     **{name: f"{{}} {sign} {{}}" for name, sign in {"add": "+", "sub": "-", "mul": "*", "div": "/"}.items()},
     **{name: f"TRUTH({{}} {sign} {{}})" for name, sign in {"lt": "<", "le": "<=", "eq": "=="}.items()},
@@ -65,10 +66,26 @@ def c_program(trace: Trace, lanes: int) -> Program:
     return Program("\n".join(source), used, constants, places[writer.table], writer.places, cost)
 
 
+def c_function(trace: Trace, name: str) -> tuple[str, np.ndarray, int]:
+    """For constant weights: `step` for one row under this name, its table, and the length of `v`.
+
+    A file may hold several of them, after one `c_preamble`.
+    """
+    graph, outputs = trace.graph, _joined(trace.outputs)
+    writer = _StepWriter(graph, _joined(trace.inputs), outputs, ROW_PANEL, name)
+    source = writer.write(schedule(graph, outputs, trace.order_hint))
+    with np.errstate(over="ignore"):
+        return source, np.array([graph.nodes[n].detail for n in writer.table], np.float32), writer.places
+
+
+def c_preamble() -> str:
+    return defines({"LANES": 1, "PANEL": ROW_PANEL}) + c_file("arithmetic.c")
+
+
 def _panel(stages: list[Stage], lanes: int) -> int:
     """Outputs summed side by side: enough to keep the multipliers busy, and few enough for the registers."""
     shapes = [stage.matrix.shape for stage in stages if isinstance(stage, Layer)]
-    choices = [16] if lanes == 1 else [12, 8]
+    choices = [ROW_PANEL] if lanes == 1 else [12, 8]
     return min(choices, key=lambda panel: sum(-outputs % panel * inputs for outputs, inputs in shapes))
 
 
@@ -83,7 +100,10 @@ def defines(values: dict) -> str:
 class _StepWriter:
     """A value that outlives its stage gets a place in `v`, which is free again after its last use."""
 
-    def __init__(self, graph: Graph, inputs: list[int], outputs: list[int], panel: int) -> None:
+    def __init__(
+        self, graph: Graph, inputs: list[int], outputs: list[int], panel: int, name: str = "step"
+    ) -> None:
+        self.name = name
         self.graph, self.panel, self.inputs, self.outputs = graph, panel, inputs, outputs
         self.table: list[int] = []
         self._in_table: dict[int | tuple, int] = {}
@@ -106,7 +126,7 @@ class _StepWriter:
             calls.append(call)
             self._free += [self._place.pop(n) for n in reads[at] if last_use[n] == at and n in self._place]
         calls += [f"V({at}) = {self._value(n)};" for at, n in enumerate(self.outputs, len(self.inputs))]
-        return "\n".join([*definitions, _function("step", _STEP_PARAMETERS, calls)])
+        return "\n".join([*definitions, _function(self.name, _STEP_PARAMETERS, calls)])
 
     def _plain(self, at: int, stage: list[int]) -> tuple[str, str]:
         lines, reused = ["(void)table;"], set(self._reads(stage))
@@ -119,7 +139,7 @@ class _StepWriter:
                 local[number] = f"r{len(local)}"
                 value = f"const real {local[number]} = {value}"
             lines.append(f"{value};")
-        return _function(f"stage_{at}", _STEP_PARAMETERS, lines), f"stage_{at}(table, v);"
+        return _function(f"{self.name}_{at}", _STEP_PARAMETERS, lines), f"{self.name}_{at}(table, v);"
 
     def _layer(self, at: int, layer: Layer) -> tuple[str, str]:
         """As `layer` in arithmetic.c describes it."""
@@ -137,11 +157,12 @@ class _StepWriter:
                 *[self._spare] * padding,
             ]
         numbers = ", ".join(map(str, [*(self._place[number] for number in layer.inputs), *plan]))
+        name = f"{self.name}_plan_{at}"
         arguments = (
-            f"table + {self._stored(tuple(weights), weights)}, v, plan_{at}, "
-            f"plan_{at} + {len(layer.inputs)}, {len(plan) // (2 + self.panel)}, {layer.activation.upper()}"
+            f"table + {self._stored(tuple(weights), weights)}, v, {name}, "
+            f"{name} + {len(layer.inputs)}, {len(plan) // (2 + self.panel)}, {layer.activation.upper()}"
         )
-        return f"static const int plan_{at}[] = {{{numbers}}};\n", f"layer({arguments});"
+        return f"static const int {name}[] = {{{numbers}}};\n", f"layer({arguments});"
 
     def _reads(self, stage: Stage) -> list[int]:
         if isinstance(stage, Layer):

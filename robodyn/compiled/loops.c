@@ -71,7 +71,9 @@ int run_row(const float *table, const double *inputs, double *outputs)
 {
     real v[PLACES];
     for (int k = 0; k < INPUTS; k++) v[k] = SPLAT((float)inputs[k]);
+    const unsigned mode = flush_denormals();
     step(table, v);
+    restore_denormals(mode);
     double total = 0;
     for (int k = 0; k < OUTPUTS; k++) total += outputs[k] = LANE(v[INPUTS + k], 0);
     return isfinite(total);

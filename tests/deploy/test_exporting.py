@@ -65,8 +65,12 @@ def test_a_c_export_replaces_only_an_earlier_export(model, tmp_path):
     (tmp_path / "controller.h").write_text("mine")
     with pytest.raises(InputError, match=r"controller\.h exists and is not an export"):
         robodyn.export(model, tmp_path / "controller.c")
-    assert {path.name for path in tmp_path.iterdir()} == {"arm.c", "arm.h", "controller.h"}
+    assert {path.name for path in tmp_path.iterdir()} == {"arm.c", "arm.h", "arm.cmake", "controller.h"}
     assert (tmp_path / "controller.h").read_text() == "mine"
+    (tmp_path / "arm.cmake").write_text("mine")
+    with pytest.warns(robodyn.RobodynWarning, match="left as it is"):
+        source, header = robodyn.export(model, tmp_path / "arm.c")
+    assert (source.name, header.name, (tmp_path / "arm.cmake").read_text()) == ("arm.c", "arm.h", "mine")
 
 
 @pytest.mark.parametrize(
