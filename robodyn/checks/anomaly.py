@@ -60,6 +60,8 @@ def _explains(friction: Event, other: Event) -> bool:
 class AnomalyDetector:
     """Causal, with constant memory. Rows may come in blocks of any size, with the same result."""
 
+    state = ("_means", "_variances", "_fresh")
+
     def __init__(
         self, baseline: Baseline, actuated: tuple[bool, ...], period: float, false_alarm_rate: float
     ) -> None:
@@ -73,22 +75,22 @@ class AnomalyDetector:
 
     def reset(self) -> None:
         """For a new episode."""
-        self._means, self._variances, self._fresh = np.zeros(self._shape), np.ones(self._shape), True
+        self._means, self._variances, self._fresh = np.zeros(self._shape), np.ones(self._shape), np.ones(1)
 
     def __call__(self, errors: Errors, relative_speed: np.ndarray) -> np.ndarray:
         """From (rows, joints) to (rows, channels, joints): the sign of each mean in alarm, or else 0."""
         score, gains = errors.score[:, None], self._gains
-        if self._fresh:  # so that even an episode of one row is judged
-            self._means[0], self._fresh = errors.score[0], False
+        # So that even an episode of one row is judged:
+        self._means[0], self._fresh = np.where(self._fresh, errors.score[0], self._means[0]), np.zeros(1)
         variances = self._left + (1 - self._left) * errors.lasting[:, None]
         bounds = self._threshold * np.sqrt(running_means(variances, gains, self._variances))
         quickest = running_means(score, gains[:1], self._means[:1])
         rest = np.where(self._along_motion, score * np.tanh(relative_speed[:, None] / REVERSAL_SPEED), score)
         # During a quick alarm the others rise only to their bounds, so that it ends with its cause.
-        if np.count_nonzero(quick_alarm := np.abs(quickest) > bounds[:, :1]):
-            rest = np.where(quick_alarm, np.minimum(np.maximum(rest, -bounds[:, 1:]), bounds[:, 1:]), rest)
+        bounded = np.minimum(np.maximum(rest, -bounds[:, 1:]), bounds[:, 1:])
+        rest = np.where(np.abs(quickest) > bounds[:, :1], bounded, rest)
         means = np.concatenate([quickest, running_means(rest, gains[1:], self._means[1:])], axis=1)
-        return (means > bounds).view(np.int8) - (means < -bounds)
+        return np.sign(means) * (np.abs(means) > bounds)
 
 
 def _left_by_averaging(baseline: Baseline, period: float, gain: float) -> np.ndarray:

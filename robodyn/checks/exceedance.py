@@ -32,7 +32,7 @@ def distance_to_limits(
     standardiser: Standardiser, mean: np.ndarray, std: np.ndarray, limits: np.ndarray
 ) -> np.ndarray:
     """(2, ..., joints): how far the upper and the lower limit are, in standard normals."""
-    return standardiser.normal(np.array([limits - mean, limits + mean]) / std)
+    return standardiser.normal(np.stack([limits - mean, limits + mean]) / std)
 
 
 def row_risk(levels: np.ndarray) -> np.ndarray:

@@ -26,10 +26,11 @@ Novelty = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # from q, 
 _found: WeakKeyDictionary[Model, tuple[int, "KnownPoses"]] = WeakKeyDictionary()
 
 
-def rest_bounds(core: Model) -> np.ndarray:
-    """The largest |qd| and |qdd| that count as rest, (2, joints)."""
+def is_resting(core: Model, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
+    """From (rows, joints) to (rows,)."""
     typical = np.array([core.scales.speed.tolist(), core.scales.acceleration.tolist()])
-    return np.maximum(REST_SHARES * typical, REST_FLOORS)
+    speed, acceleration = np.maximum(REST_SHARES * typical, REST_FLOORS)
+    return np.asanyarray(((np.abs(qd) <= speed) & (np.abs(qdd) <= acceleration)).all(axis=1))
 
 
 def known_poses(core: Model) -> "KnownPoses":
@@ -49,17 +50,24 @@ class KnownPoses:
         margin = RANGE_MARGIN * (highest - lowest) + self._spread / 10
         self._lowest, self._highest = lowest - margin, highest + margin
         self._states, self.resolution = _familiar_states(core), SAME_POSE * self._spread
-        self._tree = KDTree(self._place(self._states[0]))
+        self._tree = KDTree(self.place(self._states[0]))
 
     def novelty(self, q: np.ndarray, score: Novelty) -> np.ndarray:
         """Of rest in the poses (rows, joints). It is infinite outside the logged range."""
-        nearest = self._tree.query(self._place(q), NEIGHBOURS)[1].T
+        nearest = self._tree.query(self.place(q), NEIGHBOURS)[1].T
         least = np.min([score(q, *self._states[1:, each]) for each in nearest], axis=0)
-        return np.where(((self._lowest <= q) & (q <= self._highest)).all(axis=1), least, np.inf)
+        return np.where(self.is_logged(q), least, np.inf)
 
-    def _place(self, q: np.ndarray) -> np.ndarray:
+    def is_logged(self, q: np.ndarray) -> np.ndarray:
+        return np.asanyarray(((q >= self._lowest) & (q <= self._highest)).all(axis=1))
+
+    def table(self) -> np.ndarray:
+        """(states, 4 × joints): each familiar state's `place`, qd and qdd, for a search without the tree."""
+        return np.hstack([self._tree.data, *self._states[1:]])
+
+    def place(self, q: np.ndarray) -> np.ndarray:
         """A whole turn is no distance."""
-        return np.hstack([np.sin(q) / self._spread, np.cos(q) / self._spread])
+        return np.concatenate([np.sin(q) / self._spread, np.cos(q) / self._spread], axis=1)
 
 
 @torch.inference_mode(False)

@@ -1,35 +1,35 @@
 """`robodyn.Monitor`: the checks inside a control loop."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
-from robodyn.checks.anomaly import AnomalyDetector
-from robodyn.checks.exceedance import distance_to_limits, row_risk
 from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK, finding_names
 from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
-from robodyn.checks.known_poses import known_poses, rest_bounds
-from robodyn.checks.novelty import ENOUGH_EVIDENCE, NoveltyEvidence
+from robodyn.checks.monitor_library import MonitorLibrary
+from robodyn.checks.monitor_program import REASONS, UNJUDGED, monitor_program
 from robodyn.checks.online_filter import OnlineFilter
-from robodyn.checks.stream_consistency import StreamConsistency
+from robodyn.deploy.c_export import write_c
 from robodyn.deploy.realtime import realtime
 from robodyn.errors import InputError
-from robodyn.logs.consistency import LONGEST_PERIOD
 from robodyn.logs.filtering import CUTOFF_RANGE
 from robodyn.logs.settings import Preparation
 from robodyn.models.adapt.drift import Drift
 from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.models.physical.wrench import Wrench, WrenchEstimator
-from robodyn.models.rows import LARGEST_SIGNAL
+from robodyn.storage.atomic import PathArg
 
 LEAST_CUTOFF = 10.0  # Hz: a filter chosen for slow logs would be late, and would flatten faster motion
-_Q_QD_TAU = np.array([0, 1, -1])
-Judged = tuple[
-    float, np.ndarray, np.ndarray, np.ndarray, float, np.ndarray, np.ndarray, Wrench | None
-]  # a verdict's numbers
+_NAMES = [
+    tuple(name for at, name in enumerate(REASONS) if bits >> at & 1) for bits in range(2 ** len(REASONS))
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,36 +109,26 @@ class Monitor:
         frame: str | None = None,
         force_only: bool = False,
     ) -> None:
-        self._standardiser, joints = core_of(model).standardiser(), model.joints
+        core_of(model)  # it refuses anything but a model
         if not (isinstance(period, int | float | np.number) and 1e-5 <= period <= 1):
             raise InputError(f"period is in seconds, and must lie between 1e-5 and 1, not {period!r}")
         if delay is not None and not (isinstance(delay, int | float | np.number) and 0 <= delay < np.inf):
             raise InputError(f"delay must be zero or more seconds, not {delay!r}")
-        baseline, settings = model.core.baseline, model.preparation.updated(Preparation(cutoff))
-        self._limits = JointLimits(joints, limits, positions, speeds)
-        self._max_risk, self._warn_only = probability("max_risk", max_risk), finding_names(warn_only)
-        self._efforts_limited, self._period, self._joints = limits is not None, period, len(joints)
+        joints, settings = model.joints, model.preparation.updated(Preparation(cutoff))
+        bounds = JointLimits(joints, limits, positions, speeds)
+        max_risk, warn_only = probability("max_risk", max_risk), finding_names(warn_only)
+        cutoff = settings.cutoff or LEAST_CUTOFF
+        cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff
+        effort_delay = (settings.delay or 0.0) + settings.holds(joints.effort) * period / 2
+        online = OnlineFilter(period, min(cutoff, CUTOFF_RANGE[1] / period), delay, effort_delay)
+        self._wrench = None if frame is None else WrenchEstimator(model, frame, force_only)
         self._tracked = realtime(Tracker(model)) if wear else None
         if self._tracked:
             self._tracked.tracker.clock.period = period
-        self._predict, revolute = realtime(model), np.array(joints.types) == "revolute"
-        self._known, self._rest_bounds = known_poses(model.core), rest_bounds(model.core)
-        self._parked = np.full(len(joints), np.inf), np.inf  # the latest pose of rest, and its novelty
-        self._wrench = None if frame is None else WrenchEstimator(model, frame, force_only)
-        self._consistency = StreamConsistency(period, revolute)
-        self._detector = AnomalyDetector(baseline, joints.actuated, period, false_alarm_rate)
-        cutoff = settings.cutoff or LEAST_CUTOFF
-        cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff
-        self._filter = OnlineFilter(
-            period,
-            min(cutoff, CUTOFF_RANGE[1] / period),
-            delay,
-            (settings.delay or 0.0) + settings.holds(joints.effort) * period / 2,
-            revolute,
-        )
-        self.delay = self._filter.lag * period
-        self._unjudged = 0  # samples in a row; not even `reset` forgets them
-        self.reset()
+        program = monitor_program(model, period, online, bounds, warn_only, max_risk, false_alarm_rate)
+        self._library = MonitorLibrary(program, realtime(model))
+        with torch.inference_mode(False):
+            self._model, self._joints, self.delay = deepcopy(model), len(joints), online.lag * period
 
     @property
     def wear(self) -> Drift | None:
@@ -147,10 +137,7 @@ class Monitor:
 
     def reset(self) -> None:
         """Forget the past, as after a pause in the samples."""
-        self._filter.reset()
-        self._detector.reset()
-        self._consistency.restart()
-        self._filtering, self._novelty = False, NoveltyEvidence(self._period)
+        self._library.reset()
 
     def step(
         self, q: ArrayLike, qd: ArrayLike | None = None, qdd: ArrayLike | None = None, *, tau: ArrayLike
@@ -164,80 +151,18 @@ class Monitor:
                 raise ValueError("q and tau are needed, and qd with qdd")
         except (TypeError, ValueError) as error:
             raise InputError(f"each signal must hold {self._joints} numbers: {error}") from error
-        if np.count_nonzero(np.abs(sample) < LARGEST_SIGNAL) < sample.size:
-            return self._bad_sample()
+        reasons, warnings, delay, novelty, numbers, flags = self._library.step(sample)
+        mean, std, residual, wrench = numbers[0], numbers[1], numbers[2], None
+        if self._tracked and not reasons & UNJUDGED:
+            with suppress(InputError):  # a row that the tracker refuses changes no verdict
+                self._tracked.observe(*numbers[4:])
+        if self._wrench and not reasons & UNJUDGED:
+            wrench = self._wrench(numbers[4], residual, std)
+        judged = delay, mean, std, residual, novelty, numbers[3]
+        return Verdict(_NAMES[reasons], *judged, flags[0], flags[1], flags[2], _NAMES[warnings], wrench)
 
-        state, self._filtering = None, self._filtering or qdd is None
-        if self._filtering:  # also with accelerations, if they come and go
-            state = self._filter(sample[0], None if qd is None else sample[1], sample[-1])
-        latest = sample.take(_Q_QD_TAU, axis=0)
-        if qd is None:
-            latest[1] = 0 if state is None else state[1]
-            inconsistent = self._consistency(latest, None if state is None else np.array(state[:2]), True)
-        else:
-            inconsistent = self._consistency(latest, sample[:-1], False)
-        exceeded = self._limits.exceeded(latest) if self._limits.any else None  # this needs no delay
-        try:
-            if qdd is not None:
-                return self._verdict(*self._judge(0.0, *sample), inconsistent, exceeded)
-            if state is not None:
-                return self._verdict(*self._judge(self.delay, *state), inconsistent, exceeded)
-        except InputError:  # too extreme for a finite prediction
-            return self._bad_sample(exceeded)
-        return self._verdict(["starting"], None, inconsistent, exceeded)
-
-    def _bad_sample(self, exceeded: np.ndarray | None = None) -> Verdict:
-        """The filter starts again, but the evidence of an anomaly stays."""
-        self._filter.reset()
-        self._consistency.interrupt()
-        return self._verdict(["bad sample"], None, np.zeros(self._joints, bool), exceeded)
-
-    def _judge(
-        self, delay: float, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray, tau: np.ndarray
-    ) -> tuple[list[str], Judged]:
-        (mean, std, epistemic_std, _), novelty = self._predict.everything(q, qd, qdd)
-        if self._tracked:
-            self._tracked.observe(q, qd, qdd, tau)
-        error, risk, found = tau - mean, np.zeros(self._joints), []
-        if novelty > 1 and not np.count_nonzero(np.abs((qd, qdd)) > self._rest_bounds):
-            novelty = min(novelty, self._novelty_of_rest(q))
-        if self._novelty.add(novelty) >= ENOUGH_EVIDENCE:
-            found.append("novelty")
-        if self._efforts_limited:
-            risk = row_risk(distance_to_limits(self._standardiser, mean, std, self._limits.efforts))
-            found += ["limits"] * bool(np.count_nonzero(risk > self._max_risk))
-        errors = self._standardiser(error[None], std[None], epistemic_std[None], qd[None])
-        alarms = self._detector(errors, qd[None] / self._standardiser.typical_speed)[0]
-        anomalous = np.zeros(self._joints, bool)
-        if np.count_nonzero(alarms):  # quicker than `any`, here and elsewhere
-            found.append("anomalies")
-            anomalous |= alarms.any(axis=0)
-        wrench = None if self._wrench is None else self._wrench(q, error, std)
-        return found, (delay, mean, std, error, novelty, risk, anomalous, wrench)
-
-    def _novelty_of_rest(self, q: np.ndarray) -> float:
-        if np.count_nonzero(np.abs(q - self._parked[0]) > self._known.resolution):
-            scores = self._known.novelty(
-                q[None], lambda *rows: np.array([self._predict.everything(*np.vstack(rows))[1]])
-            )
-            self._parked = q.copy(), float(scores[0])
-        return self._parked[1]
-
-    def _verdict(
-        self, found: list[str], judged: Judged | None, inconsistent: np.ndarray, exceeded: np.ndarray | None
-    ) -> Verdict:
-        self._unjudged = self._unjudged + 1 if judged is None else 0
-        if judged is None:
-            mean, std, error, risk = np.full((4, self._joints), np.nan)
-            judged = self.delay, mean, std, error, np.nan, risk, np.zeros(self._joints, bool), None
-        beyond = np.zeros(self._joints, bool)
-        if exceeded is not None and np.count_nonzero(exceeded):
-            found += ["limits"] * ("limits" not in found)
-            beyond, judged[5][exceeded[2]] = np.asarray(exceeded.any(axis=0)), 1.0
-        # Loops ignore "starting", so it must not last.
-        stalled = self._unjudged > 2 * self._filter.size and "starting" in found
-        if stalled or np.count_nonzero(inconsistent) or self._period > LONGEST_PERIOD:
-            found.append("coverage")
-        warnings = tuple(name for name in self._warn_only if name in found) if found else ()
-        reasons = tuple(name for name in found if name not in warnings) if found else ()
-        return Verdict(reasons, *judged[:-1], inconsistent, beyond, warnings, judged[-1])
+    def export(self, path: PathArg) -> list[Path]:
+        """As `robodyn.export` to a .c file, with this monitor and its settings. It has no wear or wrench."""
+        if Path(path).suffix.lower() != ".c":
+            raise InputError(f"a monitor can be exported only as C, and {path} does not end in .c")
+        return write_c(self._model, Path(path), [self._library.program.exported()])

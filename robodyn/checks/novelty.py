@@ -1,12 +1,10 @@
 """Is a motion unlike anything that the model has seen, and in what?"""
 
-import math
-
 import numpy as np
 import torch
 
 from robodyn.checks.findings import Event, Finding
-from robodyn.checks.known_poses import known_poses, rest_bounds
+from robodyn.checks.known_poses import is_resting, known_poses
 from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
 from robodyn.logs.log import Log, episode_slices
 from robodyn.models.baseline import Baseline
@@ -30,9 +28,9 @@ def novelty(model: InverseDynamics, log: Log) -> np.ndarray:
         chunks = Rows(*core.anchor.new_tensor(np.array(state))).chunks(CPU_ROWS)
         return torch.cat([core.novelty(rows) for rows in chunks]).cpu().double().numpy()
 
-    motion = np.stack([np.asarray(log.qd), np.asarray(log.qdd)], 1)
-    scores = score(log.q, *motion.swapaxes(0, 1))
-    if (resting := (scores > 1) & (np.abs(motion) <= rest_bounds(core)).all(axis=(1, 2))).any():
+    qd, qdd = np.asarray(log.qd), np.asarray(log.qdd)
+    scores = score(log.q, qd, qdd)
+    if (resting := (scores > 1) & is_resting(core, qd, qdd)).any():
         scores[resting] = np.minimum(scores[resting], known_poses(core).novelty(log.q[resting], score))
     return scores
 
@@ -40,23 +38,30 @@ def novelty(model: InverseDynamics, log: Log) -> np.ndarray:
 class NoveltyEvidence:
     """Adds up novel rows as they come. A familiar spell longer than EVENT_GAP starts the sum again."""
 
-    def __init__(self, period: float) -> None:
-        self._period, self._familiar_rows, self._total = period, 0, 0.0
+    state = ("_familiar_rows", "_total")
 
-    def add(self, score: float) -> float:
-        """The sum with this row. From ENOUGH_EVIDENCE on, the motion counts as novel."""
-        self._familiar_rows = 0 if score > 1 else self._familiar_rows + 1
-        if score > 1:
-            self._total += math.log(score) * self._period + ENOUGH_EVIDENCE * (score >= OUTRIGHT)
-        elif self._familiar_rows > EVENT_GAP / self._period:
-            self._total = 0.0
-        return self._total
+    def __init__(self, period: float) -> None:
+        self._period = period
+        self.reset()
+
+    def reset(self) -> None:
+        self._familiar_rows, self._total = np.zeros((2, 1))
+
+    def add(self, scores: np.ndarray) -> np.ndarray:
+        """The sum with each of these rows. From ENOUGH_EVIDENCE on, the motion counts as novel."""
+        row = np.arange(len(scores))
+        familiar_rows = row - np.maximum.accumulate(np.where(scores > 1, row, -1 - self._familiar_rows))
+        each = np.log(np.maximum(scores, 1)) * self._period + ENOUGH_EVIDENCE * (scores >= OUTRIGHT)
+        sums = self._total + np.cumsum(each, axis=0)
+        totals = sums - np.maximum.accumulate(np.where(familiar_rows > EVENT_GAP / self._period, sums, 0))
+        self._familiar_rows, self._total = familiar_rows[-1:], totals[-1:]
+        return totals
 
 
 def judge_novelty(motion: PredictedLog, scores: np.ndarray) -> tuple[Finding, list[Event]]:
     log, novel, added = motion.log, scores > 1, np.zeros(len(scores))
     for rows in episode_slices(motion.stretch):
-        added[rows] = list(map(NoveltyEvidence(motion.period).add, scores[rows].tolist()))
+        added[rows] = NoveltyEvidence(motion.period).add(scores[rows])
     found = sorted(motion.runs(novel), key=lambda run: -added[run.stop - 1])
     lasting = [run for run in found if added[run.stop - 1] >= ENOUGH_EVIDENCE]
     share = f"{novel.mean():.1%} of the rows are novel"

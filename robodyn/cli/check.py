@@ -5,8 +5,15 @@ from typing import Any
 
 import click
 
-from robodyn.checks.findings import FALSE_ALARM_RATE, FINDINGS
-from robodyn.cli.limit_options import PROBABILITY, limits_option, max_risk_option, parse_limits, parse_ranges
+from robodyn.checks.findings import FALSE_ALARM_RATE
+from robodyn.cli.limit_options import (
+    PROBABILITY,
+    limits_option,
+    max_risk_option,
+    positions_option,
+    speeds_option,
+    warn_only_option,
+)
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import (
     device_option,
@@ -22,27 +29,9 @@ from robodyn.cli.outputs import check_output, output_option, report_option
 @model_argument
 @logs_argument
 @limits_option
-@click.option(
-    "--positions",
-    metavar="RANGES",
-    multiple=True,
-    callback=parse_ranges,
-    help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a file. By default, those of a URDF given as --limits.",
-)
-@click.option(
-    "--speeds",
-    metavar="LIMITS",
-    multiple=True,
-    callback=parse_limits,
-    help="The largest |speed|, given like --limits. By default, those of a URDF given as --limits.",
-)
-@click.option(
-    "--warn-only",
-    metavar="FINDINGS",
-    multiple=True,
-    callback=lambda _context, _option, texts: [name.strip() for text in texts for name in text.split(",")],
-    help=f"Findings that are shown, but do not fail the check: any of {','.join(FINDINGS)}.",
-)
+@positions_option
+@speeds_option
+@warn_only_option
 @max_risk_option
 @click.option(
     "--false-alarm-rate",

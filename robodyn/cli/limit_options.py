@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from robodyn.checks.findings import MAX_RISK
+from robodyn.checks.findings import FINDINGS, MAX_RISK
 from robodyn.errors import InputError
 
 LIMIT_FILES = (".toml", ".json", ".urdf", ".xml")
@@ -60,6 +60,27 @@ limits_option = click.option(
     multiple=True,
     callback=parse_limits,
     help="The largest |effort|: 25,20,15 or elbow=15,wrist=5, or a .toml, .json or .urdf file.",
+)
+positions_option = click.option(
+    "--positions",
+    metavar="RANGES",
+    multiple=True,
+    callback=parse_ranges,
+    help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a file. By default, those of a URDF given as --limits.",
+)
+speeds_option = click.option(
+    "--speeds",
+    metavar="LIMITS",
+    multiple=True,
+    callback=parse_limits,
+    help="The largest |speed|, given like --limits. By default, those of a URDF given as --limits.",
+)
+warn_only_option = click.option(
+    "--warn-only",
+    metavar="FINDINGS",
+    multiple=True,
+    callback=lambda _context, _option, texts: [name.strip() for text in texts for name in text.split(",")],
+    help=f"Findings that are shown, but do not fail the check: any of {','.join(FINDINGS)}.",
 )
 max_risk_option = click.option(
     "--max-risk",

@@ -114,6 +114,10 @@ class CpuKernel(Kernel):
         address = ctypes.addressof(ctypes.c_char.from_buffer(outputs.data))  # quicker than `outputs.ctypes`
         return outputs, self._library.run_row(table.data_ptr(), given, address) != 0
 
+    def row_address(self) -> int:
+        """Of `run_row` in loops.c, for other C to call."""
+        return ctypes.cast(self._library.run_row, ctypes.c_void_p).value or 0
+
     def _load(self) -> None:
         self._library = load_library(self.source)
         self._library.prepare.argtypes = [ctypes.c_void_p]

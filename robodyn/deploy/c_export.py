@@ -12,6 +12,7 @@ from robodyn.bayes.arrays import module_arrays
 from robodyn.compiled.c_source import c_preamble
 from robodyn.deploy.c_inverse import inverse_parts
 from robodyn.deploy.c_parts import HELPERS, Part, moment_fields, traced_call
+from robodyn.deploy.c_tracker import tracker_part
 from robodyn.deploy.forward_step import traced_step
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.forward.dynamics import ForwardDynamics
@@ -106,7 +107,7 @@ def write_c(model: InverseDynamics | ForwardDynamics, path: Path, more: Sequence
     if isinstance(model, ForwardDynamics):
         parts = [_forward(model), _hash(model)]
     else:
-        parts = [*inverse_parts(model), *more, _hash(core_of(model))]
+        parts = [*inverse_parts(model), tracker_part(model), *more, _hash(core_of(model))]
     interfaces, definitions = zip(*(part.filled(name) for part in parts), strict=True)
     fields = {"first_line": FIRST_LINE, "name": name, "NAME": name.upper(), "stem": path.stem}
     fields |= {"source": path.name, "interface": "\n".join(interfaces)}

@@ -22,12 +22,12 @@ WRITERS |= {".urdf": write_description, ".xml": write_description}
 
 
 def export(model: InverseDynamics | ForwardDynamics, path: PathArg) -> list[Path]:
-    """Write the model as C (with a header beside it), ONNX or a CasADi function, as the suffix says.
+    """Write the model as C (with a header and a CMake file), ONNX or a CasADi function, as the suffix says.
 
     With .urdf, or .xml for MuJoCo, it writes the model's `mechanism` as a robot description. A forward
     model can be C or CasADi.
 
-    Returns the files written.
+    Returns the files written; for C, the source and the header. `Monitor.export` adds the monitor to those.
     """
     if (suffix := Path(path).suffix.lower()) not in WRITERS:
         raise InputError(f"an export's name must end in {', '.join(WRITERS)}, and {path} does not")

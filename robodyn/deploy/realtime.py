@@ -20,17 +20,16 @@ class RealtimeStep:
     """`mean, std = step(q, qd, qdd)`, all (joints,). Any thread may call it."""
 
     def __init__(self, kernel: CpuKernel, table: Tensor, novelty_threshold: float) -> None:
-        self._kernel, self._table, self._threshold = kernel, table, novelty_threshold
+        self._kernel, self._table, self.novelty_threshold = kernel, table, novelty_threshold
         self._joints = kernel.input_sizes[0]
 
     def __call__(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         outputs, joints = self._outputs(q, qd, qdd), self._joints
         return outputs[:joints], outputs[joints : 2 * joints]
 
-    def everything(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> tuple[np.ndarray, float]:
-        """The MOMENTS (4, joints) and the novelty, for the monitor."""
-        outputs = self._outputs(q, qd, qdd)
-        return outputs[:-1].reshape(-1, self._joints), float(outputs[-1]) / self._threshold
+    def addresses(self) -> tuple[int, int]:
+        """For the monitor's C: of the table, and of `run_row`, which gives the MOMENTS and the ratio."""
+        return self._table.data_ptr(), self._kernel.row_address()
 
     def _outputs(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> np.ndarray:
         try:

@@ -1,6 +1,7 @@
 """Do positions, velocities and accelerations tell the same story? Two local tests, for logs and for streams.
 
-Both are causal, with constant memory. Rows may come in blocks of any size, with the same result.
+Both are causal, with constant memory. Rows may come in blocks of any size, with the same result. The monitor
+traces them to C, so what it calls must not branch on values.
 """
 
 import numpy as np
@@ -30,6 +31,8 @@ def nearest_turn(change: np.ndarray, turn: np.ndarray) -> np.ndarray:
 class DriftTest:
     """Compares each signal's change with the integral of its derivative, over the last MEMORY seconds."""
 
+    state = ("_means", "_mismatch")
+
     def __init__(self, period: float, turn: np.ndarray) -> None:
         self._gain, self._turn = np.full((3, 1, 1), min(-np.expm1(-period / MEMORY), 0.1)), turn
         self.floors = self._gain[0] * DRIFT_FLOORS + 0 * turn
@@ -58,7 +61,7 @@ class DriftTest:
         self._mismatch[:pairs] = mismatch[-1]
         # Within a step, a derivative may be anywhere between its two ends.
         excused = np.abs(change[:, 1:]) * (dt / 2) + NOISE_MARGIN * gain * noise
-        terms = np.array([mismatch, excused, DRIFT_SHARE * size + self.floors[:pairs]]).swapaxes(0, 1)
+        terms = np.stack([mismatch, excused, DRIFT_SHARE * size + self.floors[:pairs]], 1)
         means = running_means(terms, self._gain, self._means[:, :pairs])
         ratio = (np.abs(means[:, 0]) - means[:, 1]) / means[:, 2]
         jump = np.abs(mismatch[:, 0]) - size[:, 0] - means[:, 1, 0] / gain
@@ -70,8 +73,9 @@ class FreezeTest:
     """Finds positions that repeat exactly, though the joint never slowed down, or claims a velocity."""
 
     def __init__(self, period: float, joints: int) -> None:
-        self._span, self._wait = max(round(STEADY_SPAN / period), 1), max(round(FROZEN_AFTER / period), 2)
-        self._seconds, self._joints, self._kept = self._span * period, joints, self._wait + 3 * self._span
+        self._span, self.wait = max(round(STEADY_SPAN / period), 1), max(round(FROZEN_AFTER / period), 2)
+        self._seconds, self._joints, self._kept = self._span * period, joints, self.wait + 3 * self._span
+        self.rows = self._kept + 1
         self.restart()
 
     def restart(self) -> None:
@@ -85,35 +89,34 @@ class FreezeTest:
         history = np.concatenate([self._recent, samples])
         self._recent = history[-self._kept :]
         still = samples[:, 0] == history[self._kept - 1 : -1, 0]
-        if len(samples) == 1:  # far quicker, for a control loop
-            held = (self._held + 1) * (unchanged := still[0])
-            if self._wait not in held.tolist():
-                self._held, self._frozen = held, self._frozen & unchanged
-                return self._frozen[None]
         index = np.arange(len(samples))[:, None]
         held = index - np.maximum.accumulate(np.where(still, -1 - self._held, index))
         onset = np.zeros((len(samples) + 1, self._joints), bool)
-        onset[0], (rows, joints) = self._frozen, np.nonzero(held == self._wait)
+        onset[0], (rows, joints) = self._frozen, np.nonzero(held == self.wait)
         onset[rows + 1, joints] = self._was_moving(history, rows + 3 * self._span, joints)
         # Each hold keeps the answer that it got when it became long enough.
-        judged_at = np.clip(index + 1 - held + self._wait, 0, len(samples))
-        frozen = (held >= self._wait) & np.take_along_axis(onset, judged_at, 0)
+        judged_at = np.clip(index + 1 - held + self.wait, 0, len(samples))
+        frozen = (held >= self.wait) & np.take_along_axis(onset, judged_at, 0)
         self._held, self._frozen = held[-1], frozen[-1]
         return frozen
+
+    def stopped_in_motion(self, history: np.ndarray) -> np.ndarray:
+        """(joints,), from the last `rows` samples, if the positions have just repeated `wait` times."""
+        return self._was_moving(history, np.full(self._joints, 3 * self._span), np.arange(self._joints))
 
     def _was_moving(self, history: np.ndarray, last: np.ndarray, joints: np.ndarray) -> np.ndarray:
         """For holds of these joints, whose position changed for the last time in the rows `last`."""
         q, qd, tau = history.swapaxes(0, 1)
-        now = last + self._wait
+        now = last + self.wait
         speeds = np.diff(q[last + self._span * np.arange(-3, 1)[:, None], joints], axis=0) / self._seconds
         latest = (q[last, joints] - q[last - 1, joints]) * self._span / self._seconds
         direction = np.sign(speeds[2])
         steady = (speeds * direction > 0).all(axis=0) & (latest * direction > 0.3 * np.abs(speeds[2]))
         # An encoder's last ticks may come evenly while the joint slows down.
         steps = np.diff(q[last - np.arange(3 * self._span + 1)[:, None], joints], axis=0)
-        sizes = np.abs(np.r_[steps, np.diff(steps, axis=0)])
-        tick = sizes.min(axis=0, where=sizes > 1e-9, initial=COARSEST_TICK)
-        slowest = np.min(np.array([speeds[1], 2 * speeds[2] - speeds[1]]) * direction, axis=0)
+        sizes = np.abs(np.concatenate([steps, np.diff(steps, axis=0)]))
+        tick = np.where(sizes > 1e-9, np.minimum(sizes, COARSEST_TICK), COARSEST_TICK).min(axis=0)
+        slowest = np.minimum(speeds[1] * direction, (2 * speeds[2] - speeds[1]) * direction)
         next_speed = (slowest - 1.5 * tick / self._seconds) * steady
         claimed = np.abs(qd[now, joints]) * (qd[now, joints] == qd[last + 1, joints])
         whole_bus = (tau[last - 1, joints] != tau[last, joints]) & (tau[last, joints] == tau[now, joints])

@@ -1,11 +1,12 @@
 import copy
+import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from robodyn import InputError, Log, Monitor, check
-from robodyn.checks.online_filter import OnlineFilter
 
 PERIOD = 0.04
 
@@ -50,12 +51,24 @@ def test_without_them_it_is_late_by_the_stated_delay_and_not_ok_before_it_can_ju
     assert alarms[0] == 200 + lag and alarms[-1] < 220 + lag
 
 
-def test_the_filter_differentiates_a_wrapping_angle_and_aligns_the_effort():
-    line, t = OnlineFilter(0.01, 8, None, 0.015, np.array([True])), np.arange(200)[:, None] / 100
-    angle = 5 * t**2
-    results = [line((q + np.pi) % (2 * np.pi) - np.pi, None, tau) for q, tau in zip(angle, t, strict=True)]
-    then = t[-1] - line.lag / 100
-    np.testing.assert_allclose(results[-1][1:], [10 * then, [10], then - 0.015], rtol=1e-6)
+def test_the_filter_differentiates_a_wrapping_angle_and_aligns_the_effort(model):
+    late, t = copy.copy(model), np.arange(60)[:, None] * [PERIOD, PERIOD]
+    late.preparation = replace(model.preparation, delay=0.06)
+    monitor, effort_delay = Monitor(late, PERIOD), 0.06 + late.preparation.holds("torque") * PERIOD / 2
+    verdict = watch(monitor, {"q": (t**2 / 1.5 + np.pi) % (2 * np.pi) - np.pi, "tau": t}, "q")[-1]
+    then = t[-1] - monitor.delay
+    expected = model.predict_mean((then**2 / 1.5 + np.pi) % (2 * np.pi) - np.pi, then / 0.75, [1 / 0.75] * 2)
+    np.testing.assert_allclose(verdict.mean, expected, rtol=1e-4)
+    np.testing.assert_allclose(verdict.mean + verdict.error, then - effort_delay, rtol=1e-6)
+
+
+def test_a_copy_goes_on_from_the_same_past_and_shares_nothing(model, pushed):
+    monitor = Monitor(model, PERIOD)
+    watch(monitor, {name: values[:203] for name, values in pushed.items()}, "q")
+    later = {name: values[203:] for name, values in pushed.items()}
+    monitors = [monitor, copy.deepcopy(monitor), pickle.loads(pickle.dumps(monitor))]
+    first, *others = ([(v.reasons, *v.error) for v in watch(each, later, "q")] for each in monitors)
+    assert others == [first, first] and any("anomalies" in reasons for reasons, *_ in first)
 
 
 def test_a_bad_sample_is_never_ok_and_the_monitor_recovers(model, pushed):

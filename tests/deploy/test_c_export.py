@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import robodyn
+from robodyn.models.compiled_prediction import MOMENTS
 
 STRICT = ["-pedantic", "-Wall", "-Wextra", "-Werror"]
 
@@ -71,3 +72,27 @@ def test_the_hash_survives_saving_and_changes_with_the_model(library, model, arm
     model.save(tmp_path / "arm.h5")
     assert exported_hash(robodyn.load(tmp_path / "arm.h5")) == linked
     assert exported_hash(copy.deepcopy(model).update(robodyn.Log(**arm(rows=50, seed=9)))) != linked
+
+
+def test_the_tracker_follows_a_drift_like_pythons_and_learns_nothing_from_bad_input(
+    library, model, arm, monkeypatch
+):
+    monkeypatch.setenv("ROBODYN_COMPILE", "0")
+    signals, memory, found = arm(rows=40, seed=5), np.zeros(1000, np.float32), np.zeros(9, np.float32)
+    signals["tau"] += 0.1
+    library.arm_tracker_observe.argtypes = [ctypes.c_void_p] * 5 + [ctypes.c_float, ctypes.c_void_p]
+    library.arm_tracker_predict.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_float, ctypes.c_void_p]
+
+    def run(function, rows, elapsed):
+        return function(memory.ctypes.data, *(row.ctypes.data for row in rows), elapsed, found.ctypes.data)
+
+    call(library.arm_tracker_init, memory)
+    for sample in np.stack([signals[name] for name in ("q", "qd", "qdd", "tau")], 1).astype(np.float32):
+        assert run(library.arm_tracker_observe, sample, 0.04) == 0
+        for effort, elapsed in ((np.nan, 0.04), (1e20, 0.04), (1, -1), (1, np.nan)):
+            assert run(library.arm_tracker_observe, sample * np.float32([[1], [1], [1], [effort]]), elapsed)
+    tracker = robodyn.Tracker(model).observe(robodyn.Log(**signals))
+    assert run(library.arm_tracker_predict, sample[:3], 0.5) == 0
+    expected = tracker.predict(*sample[:3], t=tracker.time + 0.5)
+    np.testing.assert_allclose(found[:8].reshape(4, 2), [getattr(expected, name) for name in MOMENTS], 1e-3)
+    assert np.abs(expected.mean - model.predict(*sample[:3]).mean).min() > 0.02

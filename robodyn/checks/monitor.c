@@ -1,0 +1,267 @@
+/* The monitor's memory of past samples, and the order of its checks. Python's Monitor runs this code too.
+
+   Each check itself is traced from the NumPy code of the offline check: see monitor_program.py, which defines the
+   functions and macros that are used here. `k` is their table of settings. */
+
+#include <string.h>
+
+#define JOINTS ${NAME}_JOINTS
+#define EACH_JOINT for (int j = 0; j < JOINTS; j++)
+
+typedef double per_joint[JOINTS];
+typedef ${name}_monitor memory;
+
+struct watched_model {
+    const double *settings;
+    const float *familiar; /* for each familiar state: where its pose lies (2 * JOINTS), its qd and its qdd */
+    const float *weights;
+    /* From q, qd and qdd to the mean, the std, its two parts and the variance ratio. */
+    void (*predict)(const float *weights, const double *state, double *outputs);
+    double novelty_threshold;
+    int familiar_count;
+};
+
+/* By their bits, because -ffast-math would let a NaN through. */
+static int all_below(const double *values, int count, double bound)
+{
+    uint64_t bits, most;
+    memcpy(&most, &bound, sizeof most);
+    for (int i = 0; i < count; i++) {
+        memcpy(&bits, values + i, sizeof bits);
+        if ((bits << 1) >> 1 >= most) return 0;
+    }
+    return 1;
+}
+
+static void restart_filter(memory *m)
+{
+    m->missing = WINDOW;
+    m->without_velocity = 0;
+}
+
+/* Gives q, qd, qdd and tau of the sample LAG steps back, and returns 0 until the window is full. */
+static int filtered_sample(const double *k, memory *m, const double *q, const double *qd, const double *tau, double *result)
+{
+    per_joint *last = m->window[m->window_end], unwrapped;
+    unwrap(k, m->checks, q, last[1], unwrapped);
+    m->window_end = (m->window_end + 1) % WINDOW;
+    per_joint *row = m->window[m->window_end];
+    EACH_JOINT {
+        row[0][j] = q[j];
+        row[1][j] = m->missing == WINDOW ? q[j] : unwrapped[j];
+        row[2][j] = qd ? qd[j] : 0;
+        row[3][j] = tau[j];
+    }
+    /* Measured velocities are used only while the whole window has them. */
+    m->without_velocity = qd ? m->without_velocity - (m->without_velocity > 0) : WINDOW;
+    m->missing -= m->missing > 0;
+    if (m->missing) return 0;
+
+    per_joint *then = m->window[(m->window_end + WINDOW - LAG) % WINDOW];
+    per_joint slope = {0}, curvature = {0}, effort = {0};
+    const int measured = !m->without_velocity;
+    for (int i = 0, at = m->window_end; i < WINDOW; i++) {
+        at = at + 1 < WINDOW ? at + 1 : 0;
+        row = m->window[at];
+        EACH_JOINT {
+            const double x = measured ? row[2][j] : row[1][j] - then[1][j];
+            slope[j] += SLOPE[i] * x;
+            curvature[j] += CURVATURE[i] * x;
+            effort[j] += ACTING[i] * row[3][j];
+        }
+    }
+    EACH_JOINT {
+        result[j] = then[0][j];
+        result[JOINTS + j] = measured ? then[2][j] : slope[j];
+        result[2 * JOINTS + j] = measured ? slope[j] : curvature[j];
+        result[3 * JOINTS + j] = effort[j];
+    }
+    return 1;
+}
+
+/* Counts how long each position has repeated, and asks the freeze test when that becomes long enough. */
+static void find_frozen(const double *k, memory *m, const double *latest)
+{
+    for (int i = 0; !m->has_recent && i < RECENT; i++) memcpy(m->recent[i], latest, sizeof m->recent[i]);
+    const double *before = m->recent[m->recent_end][0];
+    m->has_recent = 1;
+    m->recent_end = (m->recent_end + 1) % RECENT;
+    memcpy(m->recent[m->recent_end], latest, sizeof m->recent[0]);
+    EACH_JOINT {
+        if (latest[j] != before[j]) m->held[j] = m->frozen[j] = 0;
+        else if (m->held[j] < FROZEN_AFTER && ++m->held[j] == FROZEN_AFTER) {
+            double frozen;
+            for (int i = 0; i < RECENT; i++)
+                for (int signal = 0; signal < 3; signal++)
+                    m->one_joint[i][signal] = m->recent[(m->recent_end + 1 + i) % RECENT][signal][j];
+            stopped_in_motion(k, m->checks, (const double *)m->one_joint, &frozen);
+            m->frozen[j] = frozen != 0;
+        }
+    }
+}
+
+/* After a lost sample. A frozen joint stays frozen. */
+static void interrupt_blocks(const double *k, memory *m)
+{
+    restart_drift_test(k, m->checks);
+    m->block_samples = m->last_block_signals = 0;
+    EACH_JOINT m->drifting[j] = 0;
+}
+
+/* The drift test sees the means of BLOCK samples, which keep the relation of a signal and its derivative.
+   `state` has so many of q, qd and qdd. */
+static void find_drifting(const double *k, memory *m, const double *state, int signals)
+{
+    per_joint unwrapped, drifting;
+    if (!m->block_samples) {
+        memcpy(m->block_start, state, sizeof m->block_start);
+        memset(m->block, 0, sizeof m->block);
+    }
+    if (!m->block_samples || signals < m->block_signals) m->block_signals = signals;
+    unwrap(k, m->checks, state, m->block_start, unwrapped);
+    for (int signal = 0; signal < signals; signal++)
+        EACH_JOINT m->block[signal][j] += (signal ? state[signal * JOINTS + j] : unwrapped[j]) / BLOCK;
+    if (++m->block_samples < BLOCK) return;
+    if (m->last_block_signals) {
+        const int all = m->last_block_signals == 3 && m->block_signals == 3;
+        (all ? drift_of_three : drift_of_two)(k, m->checks, (const double *)m->last_block, (const double *)m->block, drifting);
+        EACH_JOINT m->drifting[j] = drifting[j] != 0;
+    }
+    memcpy(m->last_block, m->block, sizeof m->block);
+    m->last_block_signals = m->block_signals;
+    m->block_samples = 0;
+}
+
+/* As if the robot moved like the familiar states whose poses are nearest. It is kept while the pose stays. */
+static double novelty_of_rest(const struct watched_model *model, memory *m, const double *q)
+{
+    const double *k = model->settings;
+    int moved = !m->has_parked;
+    EACH_JOINT moved |= fabs(q[j] - m->parked[j]) > RESOLUTION[j];
+    if (!moved) return m->parked_novelty;
+    memcpy(m->parked, q, sizeof m->parked);
+    m->has_parked = 1;
+    m->parked_novelty = 1e300;
+
+    double place[2 * JOINTS], logged, state[3 * JOINTS], outputs[4 * JOINTS + 1], distances[NEIGHBOURS];
+    const float *nearest[NEIGHBOURS];
+    place_pose(k, m->checks, q, place, &logged);
+    if (logged == 0) return m->parked_novelty;
+    for (int n = 0; n < NEIGHBOURS; n++) distances[n] = 1e300, nearest[n] = model->familiar;
+    for (int i = 0; i < model->familiar_count; i++) {
+        const float *each = model->familiar + 4 * JOINTS * i;
+        double distance = 0;
+        EACH_JOINT {
+            const double a = each[j] - place[j], b = each[JOINTS + j] - place[JOINTS + j];
+            distance += a * a + b * b;
+        }
+        for (int n = NEIGHBOURS - 1; n >= 0 && distance < distances[n]; n--) {
+            if (n + 1 < NEIGHBOURS) distances[n + 1] = distances[n], nearest[n + 1] = nearest[n];
+            distances[n] = distance, nearest[n] = each;
+        }
+    }
+    memcpy(state, q, sizeof m->parked);
+    for (int n = 0; n < NEIGHBOURS; n++) {
+        for (int i = JOINTS; i < 3 * JOINTS; i++) state[i] = nearest[n][JOINTS + i];
+        model->predict(model->weights, state, outputs);
+        const double novelty = outputs[4 * JOINTS] / model->novelty_threshold;
+        if (novelty < m->parked_novelty) m->parked_novelty = novelty;
+    }
+    return m->parked_novelty;
+}
+
+/* Fills in the verdict's numbers for q, qd, qdd and tau, and returns what was found. */
+static int judged(const struct watched_model *model, memory *m, const double *sample, ${name}_verdict *verdict)
+{
+    const double *k = model->settings;
+    double moments[4 * JOINTS + 1], resting, novel, risky = 0;
+    per_joint anomalous;
+    model->predict(model->weights, sample, moments);
+    if (!all_below(moments, 4 * JOINTS + 1, 1e300)) return ${NAME}_BAD_SAMPLE;
+
+    verdict->novelty = moments[4 * JOINTS] / model->novelty_threshold;
+    is_resting(k, m->checks, sample + JOINTS, &resting);
+    if (verdict->novelty > 1 && resting != 0) verdict->novelty = fmin(verdict->novelty, novelty_of_rest(model, m, sample));
+    add_novelty_evidence(k, m->checks, &verdict->novelty, &novel);
+    EACH_JOINT verdict->risk[j] = 0;
+    if (EFFORTS_LIMITED != 0) risk_of_row(k, m->checks, moments, verdict->risk, &risky);
+    detect_anomalies(k, m->checks, sample, moments, verdict->error, anomalous);
+
+    int found = (novel != 0) * ${NAME}_NOVELTY | (risky != 0) * ${NAME}_LIMITS;
+    memcpy(verdict->sample, sample, sizeof verdict->sample);
+    EACH_JOINT {
+        verdict->mean[j] = moments[j];
+        verdict->std[j] = moments[JOINTS + j];
+        verdict->anomalous[j] = anomalous[j] != 0;
+        found |= verdict->anomalous[j] * ${NAME}_ANOMALIES;
+    }
+    return found;
+}
+
+static void forget_samples(const double *k, memory *m)
+{
+    restart_filter(m);
+    restart_evidence(k, m->checks);
+    interrupt_blocks(k, m);
+    m->filtering = m->has_recent = 0;
+    EACH_JOINT m->held[j] = m->frozen[j] = 0;
+}
+
+static void start_watching(const double *k, memory *m)
+{
+    memset(m, 0, sizeof *m);
+    memcpy(m->checks, FIRST_STATE, sizeof m->checks);
+    forget_samples(k, m);
+}
+
+static int watch(const struct watched_model *model, memory *m, const double *q, const double *qd, const double *qdd,
+                 const double *tau, ${name}_verdict *verdict)
+{
+    const unsigned mode = flush_denormals();
+    const double *k = model->settings;
+    double given[4 * JOINTS], late[4 * JOINTS], latest[3 * JOINTS], exceeded[3 * JOINTS] = {0};
+    int found = ${NAME}_BAD_SAMPLE;
+    EACH_JOINT {
+        given[j] = latest[j] = q[j];
+        given[JOINTS + j] = latest[JOINTS + j] = qd ? qd[j] : 0;
+        given[2 * JOINTS + j] = qdd ? qdd[j] : 0;
+        given[3 * JOINTS + j] = latest[2 * JOINTS + j] = tau[j];
+    }
+    if (all_below(given, 4 * JOINTS, LARGEST_SIGNAL) && (qd || !qdd)) {
+        m->filtering |= !qdd; /* from then on also with accelerations, which may come and go */
+        const int ready = m->filtering && filtered_sample(k, m, q, qd, tau, late);
+        if (!qd && ready) EACH_JOINT latest[JOINTS + j] = late[JOINTS + j];
+        if (m->block_filtered != !qd) m->block_samples = m->last_block_signals = 0;
+        m->block_filtered = !qd;
+        if (qd || ready) find_drifting(k, m, qd ? given : late, qdd ? 3 : 2);
+        find_frozen(k, m, latest);
+        find_exceeded(k, m->checks, latest, exceeded); /* this needs no delay */
+        found = qdd || ready ? judged(model, m, qdd ? given : late, verdict) : (int)${NAME}_STARTING;
+    }
+    if (found == ${NAME}_BAD_SAMPLE) { /* the filter starts again, but the evidence of an anomaly stays */
+        restart_filter(m);
+        interrupt_blocks(k, m);
+    }
+
+    const int unjudged = found & (${NAME}_STARTING | ${NAME}_BAD_SAMPLE);
+    verdict->delay = qdd && !unjudged ? 0 : DELAY;
+    if (unjudged) verdict->novelty = NAN;
+    /* Loops ignore "starting", so it must not last. Not even a reset forgets this count. */
+    m->unjudged = unjudged ? m->unjudged + (m->unjudged <= 2 * WINDOW) : 0;
+    if ((m->unjudged > 2 * WINDOW && unjudged == ${NAME}_STARTING) || TOO_SLOW != 0) found |= ${NAME}_COVERAGE;
+    EACH_JOINT {
+        if (unjudged) {
+            verdict->mean[j] = verdict->std[j] = verdict->error[j] = verdict->risk[j] = NAN;
+            for (int signal = 0; signal < 4; signal++) verdict->sample[signal][j] = NAN;
+            verdict->anomalous[j] = 0;
+        }
+        if (exceeded[2 * JOINTS + j] != 0) verdict->risk[j] = 1;
+        verdict->beyond_limits[j] = exceeded[j] + exceeded[JOINTS + j] + exceeded[2 * JOINTS + j] != 0;
+        verdict->inconsistent[j] = unjudged != ${NAME}_BAD_SAMPLE && (m->frozen[j] || m->drifting[j]);
+        found |= verdict->beyond_limits[j] * ${NAME}_LIMITS | verdict->inconsistent[j] * ${NAME}_COVERAGE;
+    }
+    verdict->warnings = (unsigned char)(found & (int)WARN_ONLY);
+    verdict->reasons = (unsigned char)(found & ~(int)WARN_ONLY);
+    restore_denormals(mode);
+    return verdict->reasons;
+}

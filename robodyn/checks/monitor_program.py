@@ -1,0 +1,136 @@
+"""The monitor as C: the offline check's own functions, traced for one row, and monitor.c around them."""
+
+from importlib.resources import files
+from typing import NamedTuple
+
+import numpy as np
+
+from robodyn.checks.anomaly import AnomalyDetector
+from robodyn.checks.exceedance import distance_to_limits, row_risk
+from robodyn.checks.findings import FINDINGS
+from robodyn.checks.joint_limits import JointLimits
+from robodyn.checks.known_poses import NEIGHBOURS, is_resting, known_poses
+from robodyn.checks.novelty import ENOUGH_EVIDENCE, NoveltyEvidence
+from robodyn.checks.online_filter import OnlineFilter
+from robodyn.compiled.c_source import defines
+from robodyn.compiled.numpy_source import NumpyTracer
+from robodyn.deploy.c_parts import Part, array
+from robodyn.logs.consistency import LONGEST_PERIOD, DriftTest, FreezeTest, nearest_turn
+from robodyn.models.inverse import InverseDynamics
+from robodyn.models.rows import LARGEST_SIGNAL
+
+REASONS = ("starting", "bad sample", *FINDINGS)  # in the order of their bits in monitor.h
+UNJUDGED = 0b11  # with the first two, a verdict has no numbers
+BLOCK_SECONDS, LONGEST_BLOCK = 0.04, 16  # the drift test sees the means of such blocks of samples
+
+EXPORTED = """
+${tables}
+static void predict_in_double(const float *weights, const double *state, double *outputs)
+{
+    float x[3 * JOINTS];
+    ${name}_prediction p;
+    (void)weights;
+    for (int i = 0; i < 3 * JOINTS; i++) x[i] = (float)state[i];
+    ${name}_predict(x, x + JOINTS, x + 2 * JOINTS, &p);
+    EACH_JOINT {
+        outputs[j] = p.mean[j];
+        outputs[JOINTS + j] = p.std[j];
+        outputs[2 * JOINTS + j] = p.epistemic_std[j];
+        outputs[3 * JOINTS + j] = p.aleatoric_std[j];
+    }
+    outputs[4 * JOINTS] = p.novelty;
+}
+
+void ${name}_monitor_init(${name}_monitor *monitor) { start_watching(monitor_settings, monitor); }
+void ${name}_monitor_reset(${name}_monitor *monitor) { forget_samples(monitor_settings, monitor); }
+
+int ${name}_monitor_step(${name}_monitor *monitor, const double *q, const double *qd, const double *qdd,
+                         const double *tau, ${name}_verdict *verdict)
+{
+    const struct watched_model model = {monitor_settings, familiar_states, 0, predict_in_double, 1, ${count}};
+    return watch(&model, monitor, q, qd, qdd, tau, verdict);
+}
+"""
+
+
+class MonitorProgram(NamedTuple):
+    """`code` depends only on the sizes. The arrays are those of `struct watched_model` in monitor.c."""
+
+    joints: int
+    code: Part
+    settings: np.ndarray
+    familiar: np.ndarray
+
+    def exported(self) -> Part:
+        """For the file that has the model's `predict`."""
+        tables = array("monitor_settings", self.settings) + array("familiar_states", self.familiar)
+        fields = self.code.fields | {"tables": tables, "count": len(self.familiar)}
+        return Part(self.code.interface, self.code.definitions + EXPORTED, fields)
+
+
+def monitor_program(
+    model: InverseDynamics,
+    period: float,
+    online: OnlineFilter,
+    limits: JointLimits,
+    warn_only: tuple[str, ...],
+    max_risk: float,
+    false_alarm_rate: float,
+) -> MonitorProgram:
+    core, joints = model.core, len(model.joints)
+    standardiser, known = core.standardiser(), known_poses(core)
+    turn = 2 * np.pi * (np.array(model.joints.types) == "revolute")
+    block = int(np.clip(BLOCK_SECONDS / period, 1, LONGEST_BLOCK))
+    detector = AnomalyDetector(core.baseline, model.joints.actuated, period, false_alarm_rate)
+    evidence, drift, freeze = NoveltyEvidence(period), DriftTest(block * period, turn), FreezeTest(period, 1)
+
+    def restart_evidence() -> None:
+        detector.reset()
+        evidence.reset()
+
+    def drifting(before: np.ndarray, after: np.ndarray) -> list[np.ndarray]:
+        return [(drift(before, after, block * period)[0] > 1).any(axis=1)]
+
+    def risk_of_row(moments: np.ndarray) -> list[np.ndarray]:
+        risk = row_risk(distance_to_limits(standardiser, moments[0], moments[1], limits.efforts))
+        return [risk, (risk > max_risk).any(axis=1)]
+
+    def detect_anomalies(sample: np.ndarray, moments: np.ndarray) -> list[np.ndarray]:
+        (_, qd, _, tau), (mean, std, epistemic_std) = sample, moments
+        errors = standardiser(tau - mean, std, epistemic_std, qd)
+        return [tau - mean, (detector(errors, qd / standardiser.typical_speed) != 0).any(axis=1)]
+
+    tracer, row = NumpyTracer([detector, evidence, drift]), (1, joints)
+    tracer.function("unwrap", lambda q, near: [q - nearest_turn(q - near, turn)], row, row)
+    tracer.function("stopped_in_motion", lambda past: [freeze.stopped_in_motion(past)], (freeze.rows, 3, 1))
+    tracer.function("restart_drift_test", drift.restart)
+    tracer.function("drift_of_two", drifting, *[(1, 2, joints)] * 2)
+    tracer.function("drift_of_three", drifting, *[(1, 3, joints)] * 2)
+    tracer.function("find_exceeded", lambda latest: [limits.exceeded(latest)], (3, joints))
+    tracer.function("is_resting", lambda motion: [is_resting(core, *motion)], (2, *row))
+    tracer.function("place_pose", lambda q: [known.place(q), known.is_logged(q)], row)
+    tracer.function("restart_evidence", restart_evidence)
+    tracer.function("add_novelty_evidence", lambda score: [evidence.add(score) >= ENOUGH_EVIDENCE], (1,))
+    tracer.function("risk_of_row", risk_of_row, (2, *row))
+    tracer.function("detect_anomalies", detect_anomalies, (4, *row), (3, *row))
+    constants = {
+        "FIRST_STATE": tracer.first_state,
+        "SLOPE": online.slope,
+        "CURVATURE": online.curvature,
+        "ACTING": online.acting,
+        "DELAY": online.lag * period,
+        "RESOLUTION": known.resolution,
+        "LARGEST_SIGNAL": LARGEST_SIGNAL,
+        "EFFORTS_LIMITED": np.isfinite(limits.efforts).any(),
+        "TOO_SLOW": period > LONGEST_PERIOD,
+        "WARN_ONLY": sum(1 << REASONS.index(name) for name in set(warn_only)),
+    }
+    for name, values in constants.items():
+        tracer.constant(name, np.asarray(values))
+
+    sizes = {"WINDOW": online.size, "LAG": online.lag, "RECENT": freeze.rows, "FROZEN_AFTER": freeze.wait}
+    source = defines(sizes | {"BLOCK": block, "NEIGHBOURS": NEIGHBOURS}) + tracer.source
+    header, driver = (files(__package__).joinpath(f"monitor.{kind}").read_text("utf-8") for kind in "hc")
+    fields = {"period": float(period), "window": online.size, "recent": freeze.rows}
+    code = Part(header, f"{source}\n\n{driver}", fields | {"state_size": tracer.first_state.size})
+    return MonitorProgram(joints, code, tracer.table, known.table().astype(np.float32))
