@@ -100,9 +100,8 @@ def compare(model: robodyn.InverseDynamics, period: float, samples: np.ndarray, 
     same = (c[0, :, -2:] == python[0, :, -2:]).all(axis=1)
     print(f"\nAt {1 / period:g} Hz, {same.sum():,} of {len(same):,} verdicts agree; ", end="")
     print(f"{np.count_nonzero(c[0, :, -1]):,} are anomalies. {runs[0].stderr.decode()}")
-    print(
-        "| One call, in µs | Median | Ratio | 99.9th percentile | Without interruptions |\n|---|---|---|---|---|"
-    )
+    print("| One call, in µs | Median | Ratio | 99.9th percentile | Without interruptions |")
+    print("|---" * 5 + "|")
     names = "`realtime`", "`Monitor.step`", *(f"C: {name}" for name in C_CALLS)
     for name, micros in zip(names, np.dstack([python[..., :2], c[..., :-2]]).transpose(2, 0, 1), strict=True):
         median, own = np.median(micros), np.percentile(np.median(micros, axis=0), 99.9)

@@ -4,6 +4,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robodyn.checks.anomaly import AnomalyDetector
 from robodyn.checks.exceedance import distance_to_limits, row_risk
@@ -88,14 +89,14 @@ def monitor_program(
         detector.reset()
         evidence.reset()
 
-    def drifting(before: np.ndarray, after: np.ndarray) -> list[np.ndarray]:
+    def drifting(before: np.ndarray, after: np.ndarray) -> list[ArrayLike]:
         return [(drift(before, after, block * period)[0] > 1).any(axis=1)]
 
-    def risk_of_row(moments: np.ndarray) -> list[np.ndarray]:
+    def risk_of_row(moments: np.ndarray) -> list[ArrayLike]:
         risk = row_risk(distance_to_limits(standardiser, moments[0], moments[1], limits.efforts))
         return [risk, (risk > max_risk).any(axis=1)]
 
-    def detect_anomalies(sample: np.ndarray, moments: np.ndarray) -> list[np.ndarray]:
+    def detect_anomalies(sample: np.ndarray, moments: np.ndarray) -> list[ArrayLike]:
         (_, qd, _, tau), (mean, std, epistemic_std) = sample, moments
         errors = standardiser(tau - mean, std, epistemic_std, qd)
         return [tau - mean, (detector(errors, qd / standardiser.typical_speed) != 0).any(axis=1)]

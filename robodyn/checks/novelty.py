@@ -49,7 +49,7 @@ class NoveltyEvidence:
 
     def add(self, scores: np.ndarray) -> np.ndarray:
         """The sum with each of these rows. From ENOUGH_EVIDENCE on, the motion counts as novel."""
-        row = np.arange(len(scores))
+        row: np.ndarray = np.arange(len(scores), dtype=float)
         familiar_rows = row - np.maximum.accumulate(np.where(scores > 1, row, -1 - self._familiar_rows))
         each = np.log(np.maximum(scores, 1)) * self._period + ENOUGH_EVIDENCE * (scores >= OUTRIGHT)
         sums = self._total + np.cumsum(each, axis=0)

@@ -1,11 +1,10 @@
 """The C functions of `robodyn.Tracker`."""
 
 import numpy as np
-from torch import Tensor
 
 from robodyn.compiled.modules import Function, trace
 from robodyn.deploy.c_parts import Part, array, moment_fields, numbers, traced_call
-from robodyn.models.adapt.drift_filter import DriftFilter, Row
+from robodyn.models.adapt.tracked_model import observed_row
 from robodyn.models.adapt.tracker import LONGEST_PAUSE, Tracker
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.rows import LARGEST_SIGNAL
@@ -55,7 +54,9 @@ int ${name}_tracker_predict(const ${name}_tracker *tracker, const float *q, cons
 def tracker_part(model: InverseDynamics) -> Part:
     drift_filter = Tracker(model).core.filter
     start, joints = drift_filter.start(), (len(model.joints),)
-    traced = trace(drift_filter, Function(_row, (start.shape, joints, *[joints] * 6, (1,))), frozen=True)
+    traced = trace(
+        drift_filter, Function(observed_row, (start.shape, joints, *[joints] * 6, (1,))), frozen=True
+    )
     moments = moment_fields("p")
     inputs = ["tracker->state", "tau", "q", "qd", "qdd", moments[0], *moments[2:], "&elapsed"]
     fields = {
@@ -66,10 +67,3 @@ def tracker_part(model: InverseDynamics) -> Part:
         **traced_call(traced, "tracker", inputs, moments),
     }
     return Part(INTERFACE, DEFINITIONS, fields)
-
-
-def _row(drift_filter: DriftFilter, state: Tensor, tau: Tensor, *signals: Tensor) -> list[Tensor]:
-    """The corrected MOMENTS, and the next state."""
-    row = Row(*signals)
-    state, mean, factor = drift_filter.advance(state, row, tau)
-    return [mean, factor * row.variance.sqrt(), factor * row.epistemic_std, factor * row.aleatoric_std, state]

@@ -94,6 +94,13 @@ def filter_row(rows: Rows, prediction: Prediction, elapsed: Tensor) -> Row:
     return Row(rows.q, rows.qd, rows.qdd, *moments_of(prediction), elapsed)
 
 
+def observed_row(drift_filter: DriftFilter, state: Tensor, tau: Tensor, *signals: Tensor) -> list[Tensor]:
+    """For the C export: the corrected mean, the std and its two parts, and the next state."""
+    row = Row(*signals)
+    state, mean, factor = drift_filter.advance(state, row, tau)
+    return [mean, factor * row.variance.sqrt(), factor * row.epistemic_std, factor * row.aleatoric_std, state]
+
+
 def _next_state(drift_filter: DriftFilter, state: Tensor, *row_and_effort: Tensor) -> tuple[Tensor]:
     return drift_filter.advance(state, Row(*row_and_effort[:-1]), row_and_effort[-1])[:1]
 
