@@ -137,13 +137,11 @@ def main(device: str) -> None:
     compare("One row", one, 50, device)
 
     print()
-    monitor = robodyn.Monitor(model, 0.01, 50)
     latency("realtime", lambda row: step(log.q[row], log.qd[row], log.qdd[row]))
     if device == "cpu":
         control = robodyn.control.ComputedTorque(model, kp=50, kd=5)
         latency("predict", lambda row: model.predict(*signals[:, row]).std)
         latency("ComputedTorque", lambda row: control(*signals[:2, row], *signals[:, row]))
-    latency("Monitor", lambda row: monitor.step(log.q[row], log.qd[row], tau=log.tau[row]))
     for rows in (1, 1000):
         piece = log.select(slice(rows))
         print(f"update with {rows} rows: {seconds(partial(model.update, piece), 20, device) * 1e3:.0f} ms")
