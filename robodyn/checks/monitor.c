@@ -15,8 +15,8 @@ struct watched_model {
     const double *settings;
     const float *familiar; /* for each familiar state: where its pose lies (2 * JOINTS), its qd and its qdd */
     const float *weights;
-    /* From q, qd and qdd to the mean, the std, its two parts and the variance ratio. */
-    void (*predict)(const float *weights, const double *state, double *outputs);
+    /* From q, qd and qdd to the mean, the std, its two parts and the variance ratio. Returns whether they are finite. */
+    int (*predict)(const float *weights, const double *state, double *outputs);
     double novelty_threshold;
     int familiar_count;
 };
@@ -163,7 +163,7 @@ static double novelty_of_rest(const struct watched_model *model, memory *m, cons
     memcpy(state, q, sizeof m->parked);
     for (int n = 0; n < NEIGHBOURS; n++) {
         for (int i = JOINTS; i < 3 * JOINTS; i++) state[i] = nearest[n][JOINTS + i];
-        model->predict(model->weights, state, outputs);
+        if (!model->predict(model->weights, state, outputs)) continue;
         const double novelty = outputs[4 * JOINTS] / model->novelty_threshold;
         if (novelty < m->parked_novelty) m->parked_novelty = novelty;
     }
@@ -176,8 +176,7 @@ static int judged(const struct watched_model *model, memory *m, const double *sa
     const double *k = model->settings;
     double moments[4 * JOINTS + 1], resting, novel, risky = 0;
     per_joint anomalous;
-    model->predict(model->weights, sample, moments);
-    if (!all_below(moments, 4 * JOINTS + 1, 1e300)) return ${NAME}_BAD_SAMPLE;
+    if (!model->predict(model->weights, sample, moments)) return ${NAME}_BAD_SAMPLE;
 
     verdict->novelty = moments[4 * JOINTS] / model->novelty_threshold;
     is_resting(k, m->checks, sample + JOINTS, &resting);

@@ -26,13 +26,13 @@ BLOCK_SECONDS, LONGEST_BLOCK = 0.04, 16  # the drift test sees the means of such
 
 EXPORTED = """
 ${tables}
-static void predict_in_double(const float *weights, const double *state, double *outputs)
+static int predict_in_double(const float *weights, const double *state, double *outputs)
 {
     float x[3 * JOINTS];
     ${name}_prediction p;
     (void)weights;
     for (int i = 0; i < 3 * JOINTS; i++) x[i] = (float)state[i];
-    ${name}_predict(x, x + JOINTS, x + 2 * JOINTS, &p);
+    const int failed = ${name}_predict(x, x + JOINTS, x + 2 * JOINTS, &p);
     EACH_JOINT {
         outputs[j] = p.mean[j];
         outputs[JOINTS + j] = p.std[j];
@@ -40,6 +40,7 @@ static void predict_in_double(const float *weights, const double *state, double 
         outputs[3 * JOINTS + j] = p.aleatoric_std[j];
     }
     outputs[4 * JOINTS] = p.novelty;
+    return !failed;
 }
 
 void ${name}_monitor_init(${name}_monitor *monitor) { start_watching(monitor_settings, monitor); }
