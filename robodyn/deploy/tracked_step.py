@@ -19,6 +19,11 @@ class TrackedStep:
         self.tracker, self._core, self._clock = tracker, tracker.core, tracker.clock
         self._kernel, self._table = tracker.core.step_kernel()
         self._joints, self._size = len(tracker.joints), tracker.core.state.numel()
+        self._viewed: tuple[object, np.ndarray] = None, np.empty(0)  # a state on the CPU, and its memory
+
+    def __reduce__(self) -> tuple:
+        """A copy needs a view of its own tracker's state."""
+        return type(self), (self.tracker,)
 
     def __call__(
         self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike, t: float | None = None
@@ -45,16 +50,18 @@ class TrackedStep:
             raise InputError(f"{names} must each hold {joints} numbers: {error}") from error
         state, inputs = self._core._buffers["state"], np.empty(size + 4 * joints + 1)  # quicker than `.state`
         assert state is not None
-        host = state.numpy() if state.is_cpu else state.cpu().numpy()
-        inputs[:size], inputs[size:-1], inputs[-1] = host.ravel(), row.ravel(), elapsed
+        viewed, host = self._viewed
+        if viewed is not state:
+            self._viewed = viewed, host = state if state.is_cpu else None, state.cpu().numpy().ravel()
+        inputs[:size], inputs[size:-1], inputs[-1] = host, row.ravel(), elapsed
         outputs, _ = self._kernel.row(self._table, inputs)
         if not outputs[-1] < LARGEST_SIGNAL:
             raise InputError(f"{row[: 3 + learn].tolist()} cannot be right, or has no finite prediction")
         if learn:
-            host.ravel()[:] = outputs[:size]
-            if state.is_cpu:  # NumPy writes quicker than torch, which must still learn of the change
+            host[:] = outputs[:size]
+            if viewed is state:  # NumPy writes quicker than torch, which must still learn of the change
                 torch.autograd.graph.increment_version(state)
             else:
-                state.copy_(torch.from_numpy(host))
+                state.copy_(torch.from_numpy(host).view_as(state))
         moments = outputs[size:-1].copy()
         return moments[:joints], moments[joints:]

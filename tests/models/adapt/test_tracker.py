@@ -106,6 +106,9 @@ def test_a_log_its_pieces_the_compiled_step_and_torch_agree(model, worn, monkeyp
     whole, pieces, stepped, eager = (Tracker(model) for _ in range(4))
     whole.observe(log)
     step = robodyn.realtime(stepped)
+    step(log.q[0], log.qd[0], log.qdd[0])
+    step = copy.deepcopy(step)
+    stepped = step.tracker
     for i in range(60):
         row = [worn[name][i] for name in names]
         expected, alone = pieces.predict(*row[:3], t=row[4]), step(*row[:3], row[4])
