@@ -15,6 +15,7 @@ WRITERS = {
     "predict": "predict model.h5 run.h5",
     "check": "check model.h5 run.h5",
     "excite": "excite model.h5 --limits 50 --seconds 2",
+    "retime": "retime model.h5 run.h5 --limits 50",
     "simulate": "simulate WAMTrack --seconds 1",
     "convert": "convert run.h5",
     "fit": "fit run.h5",
