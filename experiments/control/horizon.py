@@ -48,7 +48,7 @@ def positions(
         return forward_model(robodyn.load(path), DT).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
     runs = [(observed(states[1:], u[:-1]), u[1:]) for states, u in recordings()[:TRAINING_RUNS]]
     transitions = map(np.concatenate, zip(*((s[:-1], u[:-1], s[1:]) for s, u in runs), strict=True))
-    futures = robodyn.fit_forward(*transitions, seed).rollout(
+    futures = robodyn.fit_forward(*transitions, seed, mechanism=False).rollout(
         observed(start, previous), commands, PARTICLES, seed=seed
     )
     return np.stack([futures[..., 0], np.arctan2(futures[..., 2], futures[..., 1])], -1)

@@ -84,7 +84,7 @@ def row(task: str, model: str, runs: list[list[dict]], streak: int) -> list[str]
 
 
 def plot(curves: dict[str, dict[str, list]]) -> None:
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    figure = Figure(figsize=(5.5 * len(curves), 3.6), layout="constrained")
     for (task, models), panel in zip(
         curves.items(), figure.subplots(1, len(curves), squeeze=False)[0], strict=True
     ):
