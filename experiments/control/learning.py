@@ -100,6 +100,7 @@ def plot(curves: dict[str, dict[str, list]]) -> None:
             )
             panel.fill_between(before, returns.min(0), returns.max(0), color=COLOURS[model], alpha=0.12, lw=0)
         panel.set(ylabel=f"return, simulated {task}", xlabel="seconds of interaction before the episode")
+        panel.set_yscale("symlog", linthresh=1)  # random episodes may cost a hundred times more
         panel.spines[["top", "right"]].set_visible(False)
     panel.legend(frameon=False, loc="lower right")
     figure.savefig(FOLDER / "learning.png", dpi=80)
