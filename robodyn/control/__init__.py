@@ -1,4 +1,4 @@
-"""Planners, the learning loop and excitation design. See docs/how-to/control.md."""
+"""Planners and the learning loop. See control.md and learn.md in docs/how-to."""
 
 from robodyn.control.acceleration import AccelerationProblem
 from robodyn.control.cem import CEM

@@ -1,4 +1,4 @@
-"""The learning loop's state between episodes, as a file. See docs/how-to/control.md for the format."""
+"""The learning loop's state between episodes, as a file. See docs/reference/model-format.md."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
