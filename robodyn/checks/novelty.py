@@ -89,7 +89,7 @@ def _caveat(motion: PredictedLog, novel: np.ndarray) -> str:
         low, high = motion.prediction.interval(0.95)
         inside = ((low <= log.tau) & (log.tau <= high))[novel][:, list(log.actuated)].mean()
         evidence = f"{inside:.0%} of the measured efforts in those rows lie inside the 95% intervals"
-    return f"Novel does not mean wrong: {evidence}. To accept it, pass --warn-only novelty."
+    return f"Novel does not mean wrong: {evidence}. With --warn-only novelty, it fails no check."
 
 
 @torch.inference_mode(False)

@@ -12,6 +12,7 @@ from robodyn.models.fit.conventions import Conventions, Trial
 NO_GRAVITY = 0.15  # a `Trial.gravity_share` that an arm under its own weight exceeds
 HEAVIER = 3.0  # a joint's inertia is seldom this many times that of one which carries it, but for the first
 FAINT = 0.05  # of the typical effort: an inertia that explains less cannot be compared
+SMALL = 0.1  # of the largest inertia: in a wrist, a later joint may well have more
 BODY_PARTS = (
     "base|waist|torso|hip",
     "shoulder|thigh",
@@ -44,8 +45,8 @@ def _orders(trial: Trial, joints: Joints, thorough: bool) -> Iterator[list[int]]
     half, load = len(alike) // 2, np.log(scales.load.tolist())[alike]
     if thorough or not joints.actuated[order[0]] or load[len(load) - half :].sum() > load[:half].sum():
         yield order[::-1]
-    inertia, faint = trial.inertia.abs(), FAINT * scales.effort / scales.acceleration
-    sizes, bounds = inertia.tolist(), (HEAVIER * inertia.maximum(faint)).tolist()
+    faint, least = FAINT * scales.effort / scales.acceleration, SMALL * trial.inertia.max()
+    sizes, bounds = trial.inertia.tolist(), (HEAVIER * trial.inertia.maximum(faint)).maximum(least).tolist()
     moved: list[int] = []
     for joint in order:  # each goes before those that are too light to carry it
         lighter = [other for other in moved if {joint, other} <= set(alike) and sizes[joint] > bounds[other]]
