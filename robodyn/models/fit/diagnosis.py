@@ -116,7 +116,8 @@ class _Trials:
         misordered = conventions.order != kinematics.given.order
         suspected = suspects(now, kinematics.joints, self.misfits(conventions), misordered)
         new = [each for each in dict.fromkeys(suspected) if each not in self._found]
-        generators = map(seeded, torch.randint(2**62, (len(new),), generator=self._generator).tolist())
+        # Generators of their own, so that a suspicion which comes to nothing leaves the fit as it was.
+        generators = [seeded(self._generator.initial_seed()) for _ in new]
         self._found |= dict(zip(new, self._team.map(self._search, new, generators), strict=True))
         best = min(self._found.values(), key=lambda trial: trial.cost)
         shared = kinematics.processes.first_json(to_builtins((best.conventions, now.cost - best.cost)))
