@@ -17,22 +17,26 @@ def spike_rows(rows: Rows, predicted: Tensor) -> Tensor:
     An effort must also stick out from the `predicted` one (rows, joints). So a sharp command that did move
     the robot is no spike, and neither is a step of friction that the prediction has missed.
     """
-    qd, qdd, tau, error = (x.cpu().numpy() for x in (rows.qd, rows.qdd, rows.effort, rows.effort - predicted))
-    found = _sticks_out(error, ERRORS) & (_jump(tau) > _jump(error) / 2)
+    qd, qdd, tau, error = map(_Signal, (rows.qd, rows.qdd, rows.effort, rows.effort - predicted))
+    found = error.sticks_out(ERRORS) & (tau.jump > error.jump / 2)
     # A real jolt is also a spike of the acceleration, but the effort then goes with it.
-    found |= _sticks_out(qd, MOTIONS) | (_sticks_out(qdd, MOTIONS) & ~_sticks_out(tau, 0))
+    found |= qd.sticks_out(MOTIONS) | (qdd.sticks_out(MOTIONS) & ~tau.sticks_out(0))
     return torch.as_tensor(found.any(1), device=rows.q.device)
 
 
-def _sticks_out(signal: np.ndarray, sizes: float) -> np.ndarray:
-    jump, size = _jump(signal), _usual(signal - np.median(signal, axis=0))
-    # A signal that mostly rests has no usual size, so whatever it does at length counts too.
-    lasting = np.ptp(median_filter(signal, (WINDOW, 1), mode="mirror"), axis=0) / 2
-    return jump > np.maximum(JUMPS * _usual(jump), np.maximum(sizes * size, lasting) + 1e-3)
+class _Signal:
+    """Values (rows, joints), their running median, and how far each lies from that."""
 
+    def __init__(self, values: Tensor) -> None:
+        self.values = values.cpu().numpy()
+        self.trend = median_filter(self.values, (WINDOW, 1), mode="mirror")
+        self.jump = np.abs(self.values - self.trend)
 
-def _jump(signal: np.ndarray) -> np.ndarray:
-    return np.abs(signal - median_filter(signal, (WINDOW, 1), mode="mirror"))
+    def sticks_out(self, sizes: float) -> np.ndarray:
+        size = _usual(self.values - np.median(self.values, axis=0))
+        # A signal that mostly rests has no usual size, so whatever it does at length counts too.
+        lasting = np.ptp(self.trend, axis=0) / 2
+        return self.jump > np.maximum(JUMPS * _usual(self.jump), np.maximum(sizes * size, lasting) + 1e-3)
 
 
 def _usual(values: np.ndarray) -> np.ndarray:
