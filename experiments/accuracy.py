@@ -7,7 +7,7 @@ import json
 import multiprocessing
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import click
 import numpy as np
 import physics_baselines
 import torch
-from paper.runs import code_digest
+from runs import BUILD, code_digest, print_table
 from tasks import GROUPS, TASKS, urdf_of
 from tqdm import tqdm
 
@@ -54,12 +54,6 @@ def run(job: Job) -> dict:
         worst = min(joint.coverage["95%"] for joint in metrics.joints)
         figures[name] = [metrics.log_likelihood, metrics.rmse, metrics.coverage, worst]
     return {"job": job, "code": code_digest(), "figures": figures}
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
-    if len(lines) > 1:
-        print(lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", end="\n\n")
 
 
 def span(shares: np.ndarray) -> str:
@@ -123,7 +117,7 @@ def print_physics_table(scores: Scores) -> None:
 @click.option("--seeds", default=1, show_default=True)
 @click.option("--device", default="cpu", show_default=True)
 @click.option("--processes", default=2, show_default=True)
-@click.option("--results", type=Path, default="build/accuracy.jsonl", show_default=True)
+@click.option("--results", type=Path, default=BUILD / "accuracy.jsonl", show_default=True)
 def main(
     parts: Sequence[str], chosen: Sequence[str], seeds: int, device: str, processes: int, results: Path
 ) -> None:

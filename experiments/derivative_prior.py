@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from paper.runs import Results, experiment, mean_and_error, print_table
+from runs import Results, experiment, mean_and_error, print_table
 from tasks import TASKS
 from torch import Tensor
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from paper.runs import Results, experiment, mean_and_error, print_table
+from runs import Results, experiment, mean_and_error, print_table
 
 import robodyn
 from robodyn.motion.excitation.design import set_up

@@ -1,6 +1,5 @@
 """The figures of docs/method/mechanism.md and retiming.md. The arguments are real, simulated or none."""
 
-import os
 import sys
 import tempfile
 import time
@@ -13,6 +12,7 @@ import mujoco
 import numpy as np
 import pinocchio
 import tasks
+from runs import fitted
 from scipy.interpolate import CubicSpline
 
 import robodyn
@@ -20,16 +20,8 @@ from robodyn.rigid.urdf import read_urdf
 from robodyn.sim.motion import random_waves
 from robodyn.sim.robot import SimulatedRobot
 
-FITTED, OTHER, LOADED = ("20_02_10-30sec_12harm", "20_02_12-50sec_12harm"), "20_02_19_14harm50sec", 2.805
+LOADED = 2.805  # kg
 ROBOTS, TRIALS = 6, 8  # simulated; and loads, pushes and paths for each
-
-
-def cached(name: str, log: robodyn.Log, urdf: Path | None) -> robodyn.InverseDynamics:
-    """Kept in build/mechanism; delete that folder after a change to the fit."""
-    if not (path := Path("build/mechanism", f"{name}.h5")).exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        robodyn.fit(log, urdf=urdf).save(path)
-    return robodyn.load(path)
 
 
 def mujoco_efforts(robot: mujoco.MjModel, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
@@ -42,13 +34,10 @@ def mujoco_efforts(robot: mujoco.MjModel, q: np.ndarray, qd: np.ndarray, qdd: np
 
 
 def real() -> None:
-    def read(*runs: str) -> robodyn.Log:
-        return tasks.recorded(*(f"ur10e/ur-{run}.csv" for run in runs), layout="ur10e-calibration")
-
-    train, urdf = read(*FITTED), Path(os.environ["ROBODYN_DATA"], "ur10e/ur10e.urdf")
-    models = {"with": cached("ur10e", train, urdf), "without": cached("ur10e-learned", train, None)}
+    train, urdf = tasks.raw_ur10e(*tasks.UR10E_FITTED), tasks.urdf_of("ur10e")
+    models = {"with": fitted("ur10e-urdf", train, urdf=urdf), "without": fitted("ur10e", train)}
     model, nominal = models["with"], pinocchio.buildModelFromUrdf(str(urdf))
-    train, test = model.prepare(train), model.prepare(read(OTHER))
+    train, test = model.prepare(train), model.prepare(tasks.raw_ur10e("second excitation"))
 
     def columns(log: robodyn.Log) -> np.ndarray:
         data, states = nominal.createData(), zip(log.q, log.qd, log.qdd, strict=True)
@@ -76,8 +65,8 @@ def real() -> None:
     for name, efforts in found.items():
         print(f"| {name} | {np.exp(np.log(np.mean((efforts - test.tau) ** 2, 0)).mean() / 2):.2f} |")
 
-    for run, mass in {f"{OTHER}Load": LOADED, "20_02_19_15harm50secLoad": LOADED, OTHER: 0}.items():
-        log = model.prepare(read(run))
+    for run, mass in {"payload": LOADED, "payload, another motion": LOADED, "second excitation": 0}.items():
+        log = model.prepare(tasks.raw_ur10e(run))
         window = (log.t - log.t[0]) // 10
         loads = [robodyn.identify_payload(model, log.select(window == number)) for number in range(5)]
         print(f"| {run} | {mass} | {', '.join(f'{load.mass:.2f} ± {load.mass_std:.2f}' for load in loads)} |")
@@ -114,7 +103,7 @@ def simulated() -> None:
 
     for seed in range(ROBOTS):
         robot, rng = build(seed), np.random.default_rng([seed, 1])
-        model = cached(f"simulated-{seed}", record(robot, 40, rng), nominal.urdf)
+        model = fitted(f"mujoco-arm-{seed}", record(robot, 40, rng), urdf=nominal.urdf)
         table = model.mechanism.parameters
         z = ((table["value"] - true_parameters(robot)) / table["std"]).to_numpy()
         of_links, identified = np.arange(len(z)) < 10 * robot.nv, table["identified"].to_numpy()

@@ -1,17 +1,14 @@
-"""Replay the real UR10e's pushes through the monitor, in Python and in C: python monitor_speed.py [MODEL].
+"""Replay the real UR10e's pushes through the monitor, in Python and in C: verdicts and times."""
 
-It compares their verdicts, and times each call. Without a model of that robot, it fits one.
-"""
-
-import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from runs import fitted
+from tasks import UR10E_FITTED, raw_ur10e
 
 import robodyn
 from robodyn.checks.monitor_program import REASONS
@@ -66,11 +63,6 @@ int main(void) {
 """
 
 
-def read(*names: str) -> robodyn.Log:
-    folder = Path(os.environ["ROBODYN_DATA"], "ur10e")
-    return robodyn.read_log(*(folder / f"ur-{name}.csv" for name in names), layout="ur10e-calibration")
-
-
 def in_python(model: robodyn.InverseDynamics, period: float, samples: np.ndarray) -> np.ndarray:
     """Per sample: the microseconds of `realtime` and of the monitor, the reasons and the anomalous joints."""
     step, monitor, rows = robodyn.realtime(model), robodyn.Monitor(model, period, LIMITS), []
@@ -111,9 +103,8 @@ def compare(model: robodyn.InverseDynamics, period: float, samples: np.ndarray, 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    training = "20_02_10-30sec_12harm", "20_02_12-50sec_12harm"
-    ur10e = robodyn.load(sys.argv[1]) if sys.argv[1:] else robodyn.fit(read(*training))
-    log = ur10e.prepare(read("20_01_22-push_pose_1"))
+    ur10e = fitted("ur10e", raw_ur10e(*UR10E_FITTED))
+    log = ur10e.prepare(raw_ur10e("pushes"))
     pushes = np.stack([log.q, log.qd, log.qdd, log.tau], 1)
     compare(ur10e, 0.01, pushes, REPLAYS)
     rows = np.arange(len(pushes))

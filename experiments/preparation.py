@@ -1,6 +1,6 @@
 """Does a fit straight from a raw log match one on arrays that were prepared for it, or are exact?
 
-Usage: python experiments/preparation.py [ur10e] [cartpole] [encoders]
+Usage: python -m preparation [ur10e] [cartpole] [encoders]
 The first two need the real logs in ROBODYN_DATA, and the third needs the `experiments` extra.
 """
 

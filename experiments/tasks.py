@@ -18,8 +18,13 @@ from robodyn.logs.prepare import prepare
 UR10E_RUNS = {
     "excitation": "20_02_10-30sec_12harm",
     "second excitation": "20_02_19_14harm50sec",
+    "long excitation": "20_02_12-50sec_12harm",
     "point to point": "20_01_17-ptp_10_points",
+    "payload": "20_02_19_14harm50secLoad",  # the second excitation, with 2.805 kg
+    "payload, another motion": "20_02_19_15harm50secLoad",
+    "pushes": "20_01_22-push_pose_1",
 }
+UR10E_FITTED = "excitation", "long excitation"  # for the experiments on checks, payloads and exports
 
 
 class Split(NamedTuple):
@@ -30,7 +35,7 @@ class Split(NamedTuple):
 @cache
 def recorded(*names: str, layout: str | None = None) -> Log:
     if "ROBODYN_DATA" not in os.environ:
-        sys.exit("Set ROBODYN_DATA to the folder of real logs that docs/method/benchmarks.md describes.")
+        sys.exit("Set ROBODYN_DATA to the folder of real logs that docs/reference/datasets.md describes.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the Sarcos file warns against a split not used here
         return read_log(*(Path(os.environ["ROBODYN_DATA"], name) for name in names), layout=layout)
@@ -41,8 +46,8 @@ def urdf_of(task: str) -> Path | None:
     return Path(os.environ["ROBODYN_DATA"], "ur10e/ur10e.urdf") if task.startswith("ur10e") else None
 
 
-def raw_ur10e(run: str) -> Log:
-    return recorded(f"ur10e/ur-{UR10E_RUNS[run]}.csv", layout="ur10e-calibration")
+def raw_ur10e(*runs: str) -> Log:
+    return recorded(*(f"ur10e/ur-{UR10E_RUNS[run]}.csv" for run in runs), layout="ur10e-calibration")
 
 
 def raw_cartpole() -> Log:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from paper.runs import Results, experiment, print_table
+from runs import Results, experiment, print_table
 from tasks import TASKS
 
 import robodyn

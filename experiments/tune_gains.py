@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from botorch.acquisition import LogExpectedImprovement
 from botorch.optim import optimize_acqf
-from paper.runs import Results, experiment, mean_and_error, print_table
+from runs import Results, experiment, mean_and_error, print_table
 from torch import Tensor
 
 import robodyn

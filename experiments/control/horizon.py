@@ -1,25 +1,26 @@
 """Error and coverage against the horizon, on held-out runs of a real cartpole and a real WAM."""
 
-import sys
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
-from results import FOLDER, SEEDS, kept, table
+from runs import SEEDS, fitted, kept, print_table
+from tasks import TASKS, cartpole, raw_cartpole
 
 import robodyn
 from robodyn.forward.solved import forward_model
 from robodyn.logs.log import episode_slices
 
-sys.path.append(str(Path(__file__).parents[1]))
-from tasks import TASKS, cartpole, raw_cartpole
-
 DT, HORIZONS = 0.02, (1, 5, 10, 25, 50)
 TRAINING_RUNS = 30  # of the 40, in the order of their recording
 PARTICLES = 39  # a 40th draw from the same distribution lies between the outermost with a chance of 95%
 STRIDE = 25  # rows between the starts of predictions
+FROM_TRANSITIONS = {  # the most rows, and whether a mechanism is looked for
+    "`fit_forward`": (None, True),
+    "`fit_forward`, the first 3 s": (150, True),
+    "`fit_forward`, black box": (None, False),
+}
 
 
 def recordings() -> list[tuple[np.ndarray, np.ndarray]]:
@@ -39,16 +40,15 @@ def positions(
     """x and θ, (particles, starts, horizon, 2)."""
     if method == "constant velocity":
         return (start[:, None, :2] + start[:, None, 2:] * DT * np.arange(1, HORIZONS[-1] + 1)[:, None])[None]
-    if method == "forward_model":
-        path, log = FOLDER / f"real-cartpole-{seed}.h5", cartpole()
-        if not path.exists():
-            FOLDER.mkdir(parents=True, exist_ok=True)
-            robodyn.fit(log.select(log.episode < TRAINING_RUNS), seed).save(path)
+    if method == "`forward_model`":
+        log = cartpole()
+        model = fitted("real-cartpole", log.select(log.episode < TRAINING_RUNS), seed)
         start = np.c_[start[:, 0], np.angle(np.exp(1j * start[:, 1])), start[:, 2:]]
-        return forward_model(robodyn.load(path), DT).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
+        return forward_model(model, DT).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
     runs = [(observed(states[1:], u[:-1]), u[1:]) for states, u in recordings()[:TRAINING_RUNS]]
     transitions = map(np.concatenate, zip(*((s[:-1], u[:-1], s[1:]) for s, u in runs), strict=True))
-    futures = robodyn.fit_forward(*transitions, seed, mechanism=False).rollout(
+    rows, mechanism = FROM_TRANSITIONS[method]
+    futures = robodyn.fit_forward(*(each[:rows] for each in transitions), seed, mechanism=mechanism).rollout(
         observed(start, previous), commands, PARTICLES, seed=seed
     )
     return np.stack([futures[..., 0], np.arctan2(futures[..., 2], futures[..., 1])], -1)
@@ -76,11 +76,8 @@ def score(method: str, seed: int) -> dict:
 
 def wam_forecasts() -> dict:
     """Fitted on the first four fifths of the log, and scored on the rest."""
-    (train, test), path = TASKS["wam-time"](), FOLDER / "real-wam.h5"
-    if not path.exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        robodyn.fit(train).save(path)
-    dynamics = forward_model(robodyn.load(path), DT)
+    train, test = TASKS["wam-time"]()
+    dynamics = forward_model(fitted("wam-time", train), DT)
     states, mean_draws = np.c_[test.q, test.qd], np.zeros((1, dynamics.draw_size))
     particle = dynamics.simulate(states, test.tau[:, None], draws=mean_draws)[0][0, :, 0]
     step = dynamics.predict(states, test.tau)
@@ -103,12 +100,12 @@ def wam_table() -> None:
     ]
     for name, key in (("All", "rmse"), ("All, if nothing moved", "unchanged_rmse")):
         rows.append([name, *(f"{1000 * np.sqrt(np.square(each[key][:7]).mean()):.1f}" for each in found)])
-    table(["Joint", *(f"{steps * DT:g} s" for steps in HORIZONS)], rows)
+    print_table(["Joint", *(f"{steps * DT:g} s" for steps in HORIZONS)], rows)
 
 
 def cartpole_table() -> None:
     rows = []
-    for method in ("forward_model", "fit_forward", "constant velocity"):
+    for method in ("`forward_model`", *FROM_TRANSITIONS, "constant velocity"):
         found = [kept(f"horizon-{method}-{seed}", partial(score, method, seed)) for seed in SEEDS]
         print(
             f"{method}: {found[0]['starts']} starts, {np.mean([f['diverged'] for f in found]):.1%} diverged"
@@ -119,7 +116,7 @@ def cartpole_table() -> None:
             cells = [f"{unit * a:.2f} / {unit * b:.2f}" + (f" ({c:.0%})" if c else "") for a, b, c in figures]
             rows.append([name, method, *cells])
     print("\nMedian error / RMSE (coverage of the 95% band)\n")
-    table(["Joint", "Model", *(f"{steps * DT:g} s" for steps in HORIZONS)], sorted(rows))
+    print_table(["Joint", "Model", *(f"{steps * DT:g} s" for steps in HORIZONS)], sorted(rows))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """How much interaction the learning loop needs, beside a black box, an ensemble and the true dynamics.
 
-python experiments/control/learning.py                  # everything, then the tables and the plot
-python experiments/control/learning.py reacher          # only these tasks
+The arguments name tasks. Without any, it runs all.
 """
 
 import sys
@@ -11,20 +10,20 @@ from functools import partial
 
 import numpy as np
 import torch
-from ensemble import Ensemble
 from matplotlib.figure import Figure
-from problems import BENCHMARKS, Equations
-from results import FOLDER, SEEDS, kept, table
+from runs import SEEDS, kept, kept_path, print_table
 
+from control.ensemble import Ensemble
+from control.problems import BENCHMARKS, Equations
 from robodyn.control import learn
 from robodyn.control.agent import Agent
 
 CURVES = {"cartpole": 4, "reacher": 5}  # episodes, for every model and all seeds
 COLOURS = {"default": "#08519c", "black box": "#31a354", "ensemble": "#e6550d", "true dynamics": "#555555"}
-# The seeds, and the solved episodes in a row that end a run.
-UNTIL_SOLVED = {"double-pendulum": (3, 3), "quanser": (3, 1), "wam": (1, 3), "inverted-pendulum": (1, 1)}
+# The solved episodes in a row that end a run.
+UNTIL_SOLVED = {"double-pendulum": 3, "quanser": 1, "wam": 3, "inverted-pendulum": 1}
 MOST_SECONDS = 30
-PUSHER_SEEDS, PUSHER_EPISODES = 1, 2
+PUSHER_SEEDS, PUSHER_EPISODES = range(3), 3
 
 
 class Finished(Exception):
@@ -103,7 +102,7 @@ def plot(curves: dict[str, dict[str, list]]) -> None:
         panel.set_yscale("symlog", linthresh=1)  # random episodes may cost a hundred times more
         panel.spines[["top", "right"]].set_visible(False)
     panel.legend(frameon=False, loc="lower right")
-    figure.savefig(FOLDER / "learning.png", dpi=80)
+    figure.savefig(kept_path("learning.png"), dpi=80)
 
 
 def main(tasks: list[str]) -> None:
@@ -119,15 +118,13 @@ def main(tasks: list[str]) -> None:
             curves[task] = {model: runs(task, model, SEEDS, episodes=CURVES[task]) for model in COLOURS}
             rows += [row(task, model, found, 3) for model, found in curves[task].items()]
         elif task in UNTIL_SOLVED:
-            seeds, streak = UNTIL_SOLVED[task]
-            rows.append(row(task, "default", runs(task, "default", range(seeds), streak=streak), streak))
+            streak = UNTIL_SOLVED[task]
+            rows.append(row(task, "default", runs(task, "default", SEEDS, streak=streak), streak))
         else:
             for model in ("default", "black box"):
-                rows.append(
-                    row(task, model, runs(task, model, range(PUSHER_SEEDS), episodes=PUSHER_EPISODES), 3)
-                )
+                rows.append(row(task, model, runs(task, model, PUSHER_SEEDS, episodes=PUSHER_EPISODES), 1))
     header = ["Task", "Model", "Solved in a row", "After, s, by seed", "Return of as many last episodes"]
-    table([*header, "Planning, ms a step", "Longest fitting in an episode, s"], rows)
+    print_table([*header, "Planning, ms a step", "Longest fitting in an episode, s"], rows)
     if curves:
         plot(curves)
 

@@ -10,9 +10,9 @@ from functools import partial
 import gymnasium
 import numpy as np
 import torch
-from results import SEEDS, kept, table
-from wam import KD, KP, LEAD, LIMITS, RANGES, ROBOT, slow_model
+from runs import SEEDS, kept, print_table
 
+from control.wam import KD, KP, LEAD, LIMITS, RANGES, ROBOT, slow_model
 from robodyn.control import CEM, AccelerationProblem, ComputedTorque
 
 PLANNERS = {"on the mean": 0.5, "chance-constrained": 0.01}  # the violation that each allows
@@ -75,7 +75,7 @@ def main() -> None:
         )
         rows.append([name, *counts, f"{needed.max():.0%}", f"{np.median(seconds):.2f}"])
     header = ["Planner", "Plan breaks a limit", "Command is clipped", "Goal reached", "Peak torque / limit"]
-    table([*header, "Median time to goal, s"], rows)
+    print_table([*header, "Median time to goal, s"], rows)
 
 
 if __name__ == "__main__":

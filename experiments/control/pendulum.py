@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import torch
 from pytorch_mppi import MPPI
-from results import SEEDS, kept, table
+from runs import SEEDS, kept, print_table
 from torch import Tensor
 
 import robodyn
@@ -61,7 +61,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     returns = np.array([kept(f"pendulum-{seed}", partial(run, seed)) for seed in SEEDS]).T
     each = zip(("`fit_forward`", "True"), returns, strict=True)
-    table(
+    print_table(
         ["Dynamics", "Return", "By seed"],
         [[name, f"{r.mean():.0f}", ", ".join(f"{x:.0f}" for x in r)] for name, r in each],
     )

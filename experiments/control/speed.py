@@ -7,11 +7,11 @@ import click
 import gymnasium
 import numpy as np
 import torch
-from ensemble import Ensemble
-from results import table
-from wam import LIMITS, slow_model
+from runs import print_table
 
 import robodyn
+from control.ensemble import Ensemble
+from control.wam import LIMITS, slow_model
 from robodyn.control import CEM, MPPI, AccelerationProblem, ForwardProblem
 from robodyn.forward.solved import forward_model
 
@@ -71,7 +71,7 @@ def main(device: str) -> None:
         if state.is_cuda:
             planner.capture(state)
             rows.append([f"{name}, as a CUDA graph", milliseconds(lambda p=planner, s=state: p(s), device)])
-    table([f"On {torch.cuda.get_device_name(device) if arm.is_cuda else device}", "ms"], rows)
+    print_table([f"On {torch.cuda.get_device_name(device) if arm.is_cuda else device}", "ms"], rows)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The learning loop on three tasks of the DeepMind Control Suite. It needs `pip install dm_control`.
 
-python experiments/control/suite.py      # after 1,000 and 5,000 steps
-python experiments/control/suite.py 1    # after 1,000 only
+The arguments are the thousands of steps after which it is evaluated: 1 and 5 if there are none.
 """
 
 import os
@@ -12,7 +11,7 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from results import kept, table
+from runs import kept, print_table
 from torch import Tensor
 
 from robodyn.control import learn
@@ -79,4 +78,4 @@ if __name__ == "__main__":
             [kept(f"suite-{name}-{reported}-{seed}", partial(run, name, seed, reported)) for seed in SEEDS], 1
         )
         rows.append([name, *(", ".join(f"{value:.0f}" for value in each) for each in returns)])
-    table(["Task", *(f"Returns after {episodes},000 steps" for episodes in reported)], rows)
+    print_table(["Task", *(f"Returns after {episodes},000 steps" for episodes in reported)], rows)

@@ -5,9 +5,9 @@ from functools import partial
 import gymnasium
 import numpy as np
 import torch
-from results import SEEDS, kept, table
-from wam import KD, KP, LEAD, RANGES, ROBOT, slow_model
+from runs import SEEDS, kept, print_table
 
+from control.wam import KD, KP, LEAD, RANGES, ROBOT, slow_model
 from robodyn.control import ComputedTorque
 from robodyn.sim.motion import from_rest, random_waves
 
@@ -49,7 +49,7 @@ def main() -> None:
         [name, f"{1000 * row.mean():.1f}", f"{(row / values[0]).min():.2f}–{(row / values[0]).max():.2f}"]
         for name, row in zip(found[0], values, strict=True)
     ]
-    table(["Controller", "RMS error, mrad", "Against the first, over seeds"], rows)
+    print_table(["Controller", "RMS error, mrad", "Against the first, over seeds"], rows)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ import numpy as np
 import tasks
 import torch
 from priors.gp import GaussianProcess
+from runs import Results, experiment, mean_and_error, print_table, scores
 
 from paper.problems import Problem, state, toy
-from paper.runs import Results, experiment, mean_and_error, print_table, scores
 from robodyn import LDTBLL, TBLL
 from robodyn.bayes.linalg import cholesky
 from robodyn.bayes.selection import select

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 import numpy as np
+from runs import Results, experiment, mean_and_error, print_table, scores
 
 from paper.problems import Problem
-from paper.runs import Results, experiment, mean_and_error, print_table, scores
 from paper.variational import VariationalLDGBLL
 from robodyn import GBLL, LDGBLL
 from robodyn.sim.motion import random_waves

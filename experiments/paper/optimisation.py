@@ -15,9 +15,9 @@ from botorch.models.model import Model
 from botorch.optim import optimize_acqf
 from botorch.test_functions import Hartmann
 from gpytorch.mlls import ExactMarginalLogLikelihood
+from runs import Results, experiment, mean_and_error, print_table
 from torch import Tensor
 
-from paper.runs import Results, experiment, mean_and_error, print_table
 from robodyn import LDTBLL, TBLL
 from robodyn.adapters.botorch import LastLayerModel
 

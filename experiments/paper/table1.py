@@ -13,11 +13,11 @@ from pathlib import Path
 import click
 import numpy as np
 import pandas as pd
+from runs import Results, experiment, mean_and_error, print_table, scores
 
 import robodyn
 from paper.models import ACTIVATIONS, MODELS
 from paper.problems import GAPS, PROBLEMS, ROBOTS, UCI, Problem
-from paper.runs import Results, experiment, mean_and_error, print_table, scores
 
 DEFAULT_MODEL = "robodyn"
 PUBLISHED = pd.read_csv(Path(__file__).with_name("published.csv"), comment="#", index_col=["metric", "model"])

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from runs import Results, draw_band, experiment
 
 from paper.models import MODELS
 from paper.problems import toy, toy_function
-from paper.runs import Results, draw_band, experiment
 
 PANELS = [
     ["GBLL TA, plain", "GBLL LR, plain", "GP RBF", "MFVI TA"],

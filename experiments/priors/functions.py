@@ -10,7 +10,7 @@ import numpy as np
 from gpytorch.kernels import ScaleKernel
 from matplotlib.figure import Figure
 from paper.networks import MFVI
-from paper.runs import Results, draw_band, experiment, mean_and_error, print_table, scores
+from runs import Results, draw_band, experiment, mean_and_error, print_table, scores
 from torch import Tensor
 
 from priors.functional import FunctionalBNN

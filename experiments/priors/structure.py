@@ -9,7 +9,7 @@ import numpy as np
 import tasks
 from matplotlib.figure import Figure
 from paper.problems import Problem, data_file, mauna_loa
-from paper.runs import Results, draw_band, experiment, mean_and_error, print_table, scores
+from runs import Results, draw_band, experiment, mean_and_error, print_table, scores
 
 from priors.description import describe
 from priors.gp import GaussianProcess

@@ -1,24 +1,20 @@
 """Anomalies and novelty: the check beside simpler detectors, the monitor, and learning a payload."""
 
-import sys
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
-from pathlib import Path
 
 import numpy as np
+import tasks
+from runs import fitted
 from scipy import signal, stats
-from simulated import ROBOT, fitted, training_log
 
 import robodyn
+from risk.simulated import ROBOT, training_log
 from robodyn.logs.log import build_log, signals_of
 from robodyn.sim.motion import random_waves
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-import tasks
-
 RATE = 0.001
-UR10E_FITTED = "20_02_10-30sec_12harm", "20_02_12-50sec_12harm"
 PUSHES = [(204, 246), (456, 535), (814, 874), (1129, 1223)]  # rows with a current over 2 A off its target
 RUNS, ONSET = 60, 500  # simulated runs per case, and the row at which a fault starts
 
@@ -52,25 +48,21 @@ def row(label: str, found: dict[str, Detector], measure: Callable[[Detector], st
     print(f"| {label} | {' | '.join(map(measure, found.values()))} |", flush=True)
 
 
-def ur10e_log(*names: str) -> robodyn.Log:
-    return tasks.recorded(*(f"ur10e/ur-{name}.csv" for name in names), layout="ur10e-calibration")
-
-
 def real_faults() -> None:
-    train = ur10e_log(*UR10E_FITTED)
+    train = tasks.raw_ur10e(*tasks.UR10E_FITTED)
     model = fitted("ur10e", train)
     found = detectors(model, train)
     print(f"| Real UR10e | {' | '.join(found)} |\n|---|---|---|---|")
     for label, name in {
-        "another excitation": "20_02_19_14harm50sec",
-        "point to point": "20_01_17-ptp_10_points",
+        "another excitation": "second excitation",
+        "point to point": "point to point",
     }.items():
-        log = model.prepare(ur10e_log(name))
+        log = model.prepare(tasks.raw_ur10e(name))
         row(f"Healthy, {label}: rows in alarm", found, lambda alarms, log=log: f"{alarms(log).mean():.2%}")
-    loaded = model.prepare(ur10e_log("20_02_19_14harm50secLoad"))
+    loaded = model.prepare(tasks.raw_ur10e("payload"))
     moving = np.linalg.norm(loaded.qd, axis=1) > 0.05
     row("2.8 kg payload: moving rows in alarm", found, lambda alarms: f"{alarms(loaded)[moving].mean():.0%}")
-    raw = ur10e_log("20_01_22-push_pose_1")
+    raw = tasks.raw_ur10e("pushes")
     pushed, numbers = model.prepare(raw), robodyn.check(model, raw).rows
     during = [(first <= numbers) & (numbers < last) for first, last in PUSHES]
     calm = ~np.any([(first - 40 <= numbers) & (numbers < last + 60) for first, last in PUSHES], axis=0)
@@ -118,12 +110,12 @@ def simulated_faults() -> None:
 def monitor() -> None:
     """With its own causal accelerations, from positions and velocities."""
     wam, rng = fitted("wam", training_log(0)), np.random.default_rng(2)
-    ur10e, limits = fitted("ur10e", ur10e_log(*UR10E_FITTED)), ROBOT.mechanism.position_limits
+    ur10e, limits = fitted("ur10e", tasks.raw_ur10e(*tasks.UR10E_FITTED)), ROBOT.mechanism.position_limits
     cases = {
-        "Real UR10e, healthy": (ur10e, ur10e_log("20_02_19_14harm50sec")),
-        "Real UR10e, point to point": (ur10e, ur10e_log("20_01_17-ptp_10_points")),
-        "Real UR10e, payload": (ur10e, ur10e_log("20_02_19_14harm50secLoad")),
-        "Real UR10e, pushes": (ur10e, ur10e_log("20_01_22-push_pose_1")),
+        "Real UR10e, healthy": (ur10e, tasks.raw_ur10e("second excitation")),
+        "Real UR10e, point to point": (ur10e, tasks.raw_ur10e("point to point")),
+        "Real UR10e, payload": (ur10e, tasks.raw_ur10e("payload")),
+        "Real UR10e, pushes": (ur10e, tasks.raw_ur10e("pushes")),
         "Simulated WAM, familiar": (wam, ROBOT.record(random_waves(limits, 0.5, 0.25, rng), 100, rng)),
         "Simulated WAM, faster": (wam, ROBOT.record(random_waves(limits, 0.8, 0.6, rng), 100, rng)),
     }
@@ -139,8 +131,8 @@ def monitor() -> None:
 
 
 def payload() -> None:
-    model = fitted("ur10e", ur10e_log(*UR10E_FITTED))
-    loaded = model.prepare(ur10e_log("20_02_19_14harm50secLoad"))
+    model = fitted("ur10e", tasks.raw_ur10e(*tasks.UR10E_FITTED))
+    loaded = model.prepare(tasks.raw_ur10e("payload"))
     first, rest = (loaded.select((loaded.t < loaded.t[0] + 10) == early) for early in (True, False))
     print("\n| Update | RMSE of all joints | Of each | Coverage |\n|---|---|---|---|")
     for options in (None, {}, {"half_life": 100}, {"payload": True}):
@@ -174,7 +166,7 @@ def novelty() -> None:
 def rest() -> None:
     """The arm stands still in every pose of its fitted log, and in random ones within the logged ranges."""
     print("\n| Robot | Logged poses that are novel | Random poses that are novel |\n|---|---|---|")
-    for name, train in (("kuka", tasks.kuka(1)), ("ur10e", ur10e_log(*UR10E_FITTED))):
+    for name, train in (("kuka", tasks.kuka(1)), ("ur10e", tasks.raw_ur10e(*tasks.UR10E_FITTED))):
         model, shares = fitted(name, train), []
         random = np.random.default_rng(0).uniform(train.q.min(0), train.q.max(0), (1000, train.q.shape[1]))
         for q in (train.q, random):

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import click
 import numpy as np
-from simulated import ROBOT, fitted, training_log
+from runs import fitted
 
 import robodyn
+from risk.simulated import ROBOT, training_log
 from robodyn.sim.motion import random_waves
 
 ACCEPTED = 0.05

@@ -1,6 +1,4 @@
-"""The simulated WAM and its model, for the experiments on risk checks."""
-
-from pathlib import Path
+"""The simulated WAM and the log that it is fitted on, for the experiments on risk checks."""
 
 import numpy as np
 
@@ -21,12 +19,3 @@ def training_log(seed: int) -> robodyn.Log:
     return robodyn.Log(
         **signals, episode=np.repeat(np.arange(4), len(runs[0])), joint_names=runs[0].joint_names
     )
-
-
-def fitted(name: str, log: robodyn.Log, seed: int = 0) -> robodyn.InverseDynamics:
-    """Kept in build/risk; delete that folder after a change to the fit."""
-    path = Path("build/risk", f"{name}-{seed}.h5")
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        robodyn.fit(log, seed).save(path)
-    return robodyn.load(path)

@@ -5,10 +5,10 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+import runs
 import torch
 from click.testing import CliRunner
-from paper import runs
-from paper.runs import Results, mean_and_error
+from runs import Results, mean_and_error
 
 COMMANDS = {
     "paper.table1": "| LDGBLL TA, plain | 1 |",

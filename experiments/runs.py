@@ -21,8 +21,9 @@ from robodyn import RobodynWarning
 from robodyn.storage.atomic import atomic_path
 
 VERSION = 1
-EXPERIMENTS = Path(__file__).resolve().parents[1]
+EXPERIMENTS = Path(__file__).resolve().parent
 BUILD = EXPERIMENTS.parent / "build"
+SEEDS = range(5)
 
 
 @cache
@@ -34,6 +35,28 @@ def code_digest() -> str:
             if path.suffix in (".py", ".c", ".toml", ".urdf"):
                 digest.update(path.relative_to(folder).as_posix().encode() + path.read_bytes())
     return digest.hexdigest()[:16]
+
+
+def kept_path(name: str) -> Path:
+    """A file in a folder of the present code's own, so that nothing from other code is reused."""
+    (BUILD / code_digest()).mkdir(parents=True, exist_ok=True)
+    return BUILD / code_digest() / name
+
+
+def kept(name: str, compute: Callable[[], Any]) -> Any:
+    """A result that is computed once, so that an interrupted experiment goes on where it stopped."""
+    if not (path := kept_path(f"{name}.json")).exists():
+        result = compute()
+        with atomic_path(path) as scratch:
+            scratch.write_text(json.dumps(result))
+    return json.loads(path.read_text())
+
+
+def fitted(name: str, log: robodyn.Log, seed: int = 0, urdf: Path | None = None) -> robodyn.InverseDynamics:
+    """Likewise for a model. The name stands for the log and the URDF, in all experiments."""
+    if not (path := kept_path(f"{name}-{seed}.h5")).exists():
+        robodyn.fit(log, seed, urdf=urdf).save(path)
+    return robodyn.load(path)
 
 
 def experiment(command: Callable[..., None]) -> click.Command:
@@ -105,8 +128,10 @@ def mean_and_error(values: np.ndarray, digits: int = 2) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """In Markdown, if there are any rows."""
     lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
-    print(lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", end="\n\n")
+    if len(lines) > 1:
+        print(lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", end="\n\n", flush=True)
 
 
 def draw_band(axes: Axes, x: np.ndarray, mean: np.ndarray, std: np.ndarray) -> None:

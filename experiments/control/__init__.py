@@ -1,0 +1,1 @@
+"""Planning, tracking and the learning loop, mostly on simulated robots."""
