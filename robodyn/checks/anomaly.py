@@ -99,7 +99,4 @@ def _left_by_averaging(baseline: Baseline, period: float, gain: float) -> np.nda
         return np.ones(1)
     lags = np.arange(np.ceil(8 / gain))
     weights = (1 - gain) ** lags * np.where(lags > 0, 2, 1)
-    correlation = [
-        np.interp(lags * period / baseline.period, baseline.lags, each) for each in baseline.correlation
-    ]
-    return correlation @ weights / weights.sum()
+    return baseline.correlation_at(lags * period) @ weights / weights.sum()

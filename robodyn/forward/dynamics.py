@@ -81,7 +81,8 @@ class ForwardDynamics(nn.Module):
         """Sampled futures (particles, ..., horizon, state_size) under actions (..., horizon, action_size).
 
         Each particle keeps one posterior sample throughout, so that its errors add up as a wrong model's
-        would. With `noise`, every step also adds aleatoric noise. A particle that diverges becomes NaN.
+        would. With `noise`, every step also adds aleatoric noise, which a model may correlate in time.
+        A particle that diverges becomes NaN.
         """
         require_counts(particles=particles)
         start, plans, _, batch = self._plans(state, actions)

@@ -2,6 +2,7 @@
 
 import warnings
 from copy import deepcopy
+from itertools import pairwise
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ CORRECTIONS = 6
 PARTICLE_REUSE = 3  # a particle evaluates the whole model in one of so many corrections
 LEAST_INERTIA = 0.01  # of a joint's own, in the middle of the logged poses
 VISCOUS_SPEED = 0.03  # relative to the typical speed: below it, friction counts as viscous
+LARGEST_ERROR = 10  # of a sampled effort beyond the applied one, in standard deviations of the logged effort
 
 
 class _Solution(NamedTuple):
@@ -47,6 +49,7 @@ class SolvedDynamics(ForwardDynamics):
     rotor_inertia: Tensor
     static_friction: Tensor
     least_inertia: Tensor
+    persistence: Tensor  # (joints,), the correlation of the noise of one step with that of the next
     constant_tables = ("driven",)
     untraced = ("_joints", "_preparation", "_dof")
 
@@ -64,6 +67,9 @@ class SolvedDynamics(ForwardDynamics):
         self.register_buffer("gain", mechanics.gain.clone())
         self.register_buffer("rotor_inertia", mechanics.rotor_inertia / mechanics.gain)
         self.register_buffer("static_friction", mechanics.static_friction / mechanics.gain)
+        self.register_buffer(
+            "persistence", unit.new_tensor(core.baseline.correlation_at(dt)).expand(joints).clone()
+        )
         typical = self._learned_mass(scales.centre).diagonal().abs()
         self.register_buffer("least_inertia", LEAST_INERTIA * typical.maximum(LEAST_INERTIA * unit))
 
@@ -92,11 +98,22 @@ class SolvedDynamics(ForwardDynamics):
         if sample is not None:
             shocks = None if noise is None else noise[..., : len(self.gain)]
             error = self._error(self._model, solution.evaluated, sample, shocks).flatten(0, 1)
-            qdd = qdd - self._acceleration(solution.slope, error / self.gain)
+            # The spread grows with the speed, so an unbounded error would feed itself until it overflows.
+            most = (efforts @ self.driven).abs() + LARGEST_ERROR * self._model.scales.effort
+            qdd = qdd - self._acceleration(solution.slope, error.minimum(most).maximum(-most) / self.gain)
         return self._advance(rows, qdd).view_as(state)
 
     def _posterior_sample(self, draws: Tensor) -> Tensor:
         return self._error.posterior_sample(self._model, draws)
+
+    def _shocks(self, shape: tuple[int, int, int], generator: torch.Generator) -> Tensor:
+        """Each step keeps as much of the last one's noise as the fitted log's errors did."""
+        shocks, joints = super()._shocks(shape, generator), len(self.gain)
+        noise, kept = shocks[..., :joints], self.persistence
+        noise[1:] *= (1 - kept.square()).sqrt()
+        for last, following in pairwise(noise):
+            following.addcmul_(last, kept)
+        return shocks
 
     def _transitions(self, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
         if len(given) == 1 and isinstance(given[0], Log):

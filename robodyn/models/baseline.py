@@ -31,6 +31,13 @@ class Baseline:
     lags: tuple[int, ...] = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
     position_ranges: tuple[tuple[float, float], ...] | None = None
 
+    def correlation_at(self, seconds: float | np.ndarray) -> np.ndarray:
+        """(joints, ...) of errors so far apart. If it is unknown, that of white noise, for all joints."""
+        rows = np.asarray(seconds) / self.period
+        if self.correlation is None:
+            return (rows == 0)[None].astype(float)
+        return np.array([np.interp(rows, self.lags, each) for each in self.correlation])
+
     def period_of(self, log: Log) -> float:
         """A log without a clock is taken to be sampled like the fitted one."""
         period = np.nan if log.t is None else sample_period(log.t, log.episode)

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -108,6 +109,29 @@ def test_the_spread_is_the_efforts_through_the_mass_matrix_and_particles_have_it
     for noise, std in ((False, predicted.epistemic_std), (True, predicted.std)):
         futures = dynamics.rollout(states[row], torques[row : row + 1], 5000, noise=noise)
         np.testing.assert_allclose(futures[:, 0].std(0), std, rtol=0.1)
+
+
+def test_noise_lasts_as_the_logs_errors_did(model, steps):
+    """With correlations ρ from step to step, the speed after two steps has 1 + ρ times the variance."""
+    start, torques, variances = steps[0][50], np.tile(steps[1][50], (2, 1)), []
+    for correlation in (0.0, 0.8):
+        lasting, baseline = copy.deepcopy(model), model.core.baseline
+        each = tuple(correlation ** np.array(baseline.lags))
+        lasting.core.baseline = replace(baseline, period=0.001, correlation=(each, each))
+        dynamics = forward_model(lasting, 0.001)
+        noisy, calm = (dynamics.rollout(start, torques, 4000, noise=noise) for noise in (True, False))
+        variances.append((noisy - calm)[..., 2:].var(0))
+    np.testing.assert_allclose(variances[1] / variances[0], [[1, 1], [1.8, 1.8]], rtol=0.12)
+
+
+def test_a_sampled_error_is_bounded_however_far_the_state_is_from_the_log(model):
+    state, torque = np.array([0.3, 0.5, 60.0, -60.0]), np.array([1.0, -2.0])
+    brief = forward_model(model, 1e-5)
+    draws = np.random.default_rng(0).normal(0, 30, (200, brief.draw_size))
+    sampled = brief.simulate(state, torque[None], draws=draws)[0][:, 0, 2:]
+    errors = (sampled - brief(state, torque)[2:]) / 1e-5 @ brief.mass_matrix(state[:2])
+    most = np.abs(torque) + 10 * model.core.scales.effort.numpy()
+    np.testing.assert_allclose(np.abs(errors).max(0), most, rtol=0.1)
 
 
 def test_bad_input_is_refused(model, dynamics):
