@@ -18,7 +18,11 @@ from robodyn.rigid.spatial import LINK_PARAMETERS
 
 DRIVE_PARAMETERS = ("viscous_friction", "coulomb_friction", "rotor_inertia")
 UNKNOWN_GAIN, KNOWN_GAIN = 3.0, 1e-9  # prior standard deviations of a gain's logarithm
-PRIOR_DOF = 4.0  # of a link's Student-t prior: a link may carry a gripper that its description lacks
+# The standard deviations of a link's log-Cholesky coordinates around its description, and around a guess.
+DESCRIBED_WIDTH, GUESSED_WIDTH = 0.3, 1.0
+# A described link may carry a gripper that its description lacks, so its prior is a Student-t. A guess has no
+# such tail: with it, an upright first link could weigh tonnes, to explain a cable's pull by gravity.
+PRIOR_DOF = 4.0
 # Each round raises the log's weight, which leads the solver along the narrow valley of good fits.
 NOISE_FLOORS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 0, 0)  # relative to the effort's variance
 
@@ -35,17 +39,17 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    model: Model, prior: np.ndarray, width: np.ndarray, gain: np.ndarray, known: np.ndarray
+    model: Model, prior: np.ndarray, described: np.ndarray, gain: np.ndarray, known: np.ndarray
 ) -> Estimate:
     """The most probable parameters, with Laplace's approximation around them.
 
     Args:
         prior: (links, 4, 4), the pseudo-inertias that the links are expected to have.
-        width: (links,), the standard deviation of their log-Cholesky coordinates.
+        described: (links,), whether that comes from a description, and is no guess.
         gain, known: (joints,), each gain and whether it is certain.
     """
     problem = _Problem(model, prior, gain)
-    links, joints = len(prior), len(gain)
+    links, joints, width = len(prior), len(gain), np.where(described, DESCRIBED_WIDTH, GUESSED_WIDTH)
     widths = np.r_[
         np.repeat(width, LINK_PARAMETERS), np.ones(3 * joints), np.where(known, KNOWN_GAIN, UNKNOWN_GAIN)
     ]
@@ -60,7 +64,7 @@ def estimate(
         sizes, counts = (each[: problem.shared].reshape(links, -1).sum(1) for each in (x**2, determined))
         solved_with, widths = widths, widths.copy()
         own = np.sqrt((PRIOR_DOF * width**2 + sizes) / (PRIOR_DOF + counts))  # MacKay's update
-        widths[: problem.shared] = np.repeat(np.maximum(own, width), LINK_PARAMETERS)
+        widths[: problem.shared] = np.repeat(np.maximum(own * described, width), LINK_PARAMETERS)
 
     values, slopes = problem.parameters(x)
     inverse = np.linalg.inv(jacobian.T @ jacobian)

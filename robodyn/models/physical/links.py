@@ -10,8 +10,6 @@ from robodyn.models.physical.geometry import Geometry
 from robodyn.rigid.inertia import MassProperties, upper_root
 from robodyn.rigid.spatial import LINK_PARAMETERS
 
-# The standard deviations of a link's log-Cholesky coordinates around its description, and around a guess.
-DESCRIBED_WIDTH, GUESSED_WIDTH = 0.3, 1.0
 LEAST_RADIUS = 0.005  # m: a described point mass or flat plate is thickened, so that it can be deformed
 GUESSED_RADIUS, GUESSED_SHARE = 0.08, 0.3  # m, and the share of the largest mass that the efforts allow
 
@@ -29,12 +27,12 @@ def guessed_links(model: Model) -> np.ndarray:
 
 
 def described_links(model: Model, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
-    """Pseudo-inertias (links, 4, 4) and their widths (links,). A link without a mass gets the guess."""
-    prior, widths = guessed_links(model), np.full(len(geometry.link_names), GUESSED_WIDTH)
+    """Pseudo-inertias (links, 4, 4), and which are described. A link without a mass gets the guess."""
+    prior, described = guessed_links(model), np.zeros(len(geometry.link_names), bool)
     for link in range(len(prior)):
         if parts := _parts(geometry, link):
-            prior[link], widths[link] = np.sum(list(parts.values()), 0), DESCRIBED_WIDTH
-    return prior, widths
+            prior[link], described[link] = np.sum(list(parts.values()), 0), True
+    return prior, described
 
 
 def shared_out(geometry: Geometry, pseudo_inertias: np.ndarray) -> dict[str, MassProperties]:

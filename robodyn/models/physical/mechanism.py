@@ -16,7 +16,7 @@ from robodyn.logs.joints import Joints
 from robodyn.models.model import Model
 from robodyn.models.physical.estimation import DRIVE_PARAMETERS, estimate
 from robodyn.models.physical.geometry import Geometry, joint_values, no_description, torque_signs
-from robodyn.models.physical.links import GUESSED_WIDTH, described_links, guessed_links
+from robodyn.models.physical.links import described_links, guessed_links
 from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.description import Description
 from robodyn.rigid.inertia import PARAMETER_NAMES, MassProperties, change_of_frame, pseudo_inertia
@@ -62,17 +62,14 @@ class Mechanism:
                 joints.names,
                 [np.eye(4)] * len(chain),
             )
-            found = estimate(
-                model, guessed_links(model), np.full(len(chain), GUESSED_WIDTH), gain, known=driven
-            )
+            found = estimate(model, guessed_links(model), np.zeros(len(chain), bool), gain, known=driven)
         else:
             names, owners = (
                 list(self._geometry.link_names),
                 (*joints.names, *self._geometry.robot.link_joints[len(joints) :]),
             )
             poses = [self._geometry.frame(name).pose for name in names]
-            prior, widths = described_links(model, self._geometry)
-            found = estimate(model, prior, widths, gain, known=driven & torques)
+            found = estimate(model, *described_links(model, self._geometry), gain, known=driven & torques)
         self.gain = np.where(driven, found.gain, 1.0)
         self.rmse = {name: values * driven for name, values in found.rmse.items()}
         inertial, drives = np.split(found.values, [len(PARAMETER_NAMES) * len(chain)])

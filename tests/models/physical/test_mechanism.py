@@ -8,6 +8,8 @@ import torch
 
 import robodyn
 from robodyn import InputError
+from robodyn.models.physical import estimation
+from robodyn.models.physical.links import guessed_links
 from robodyn.rigid.inertia import deformed, parameters_of, upper_root
 from tests import mujoco_arm
 
@@ -72,6 +74,15 @@ def test_currents_of_either_sign_get_their_gains_from_the_descriptions_masses(qu
         model = robodyn.fit(robodyn.Log(**signals, effort="current"), urdf=tmp_path / "arm.xml")
     np.testing.assert_allclose(model.mechanism.gain, gain, rtol=0.15)
     assert "scale of all masses is the description's" in str(model.mechanism)
+
+
+def test_a_guessed_link_has_no_heavy_tail_to_grow_into(real_data, quick, monkeypatch):
+    """The real WAM's first joint feels a cable's pull, which a tiny tilt of a huge mass explains too."""
+    log = robodyn.read_log(real_data / "wam/ias_real_barrett_data.mat")
+    model, driven = robodyn.fit(log.select(slice(0, None, 5))), np.ones(7, bool)
+    monkeypatch.setattr(estimation, "DESCRIBED_WIDTH", estimation.GUESSED_WIDTH)
+    with_tail = estimation.estimate(model.core, guessed_links(model.core), driven, 1.0 * driven, driven)
+    assert model.mechanism.parameters["std"].iloc[0] < 0.7 * with_tail.covariance[0, 0] ** 0.5
 
 
 def test_an_update_renews_the_mechanism(described):
