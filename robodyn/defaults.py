@@ -3,7 +3,6 @@
 MAX_GB = 2.0  # of data in one log file
 INTERVAL_LEVEL = 0.95
 EXCITATION_SECONDS, EXCITATION_RATE = 20.0, 100.0  # s, Hz
-PATH_TOLERANCE = 2e-4  # rad or m, between a plan and its retimed motion
 
 # The learning loop; see control/settings.py.
 EPISODES, RANDOM_STEPS, MAX_STEPS = 10, 30, 1000

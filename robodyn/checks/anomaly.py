@@ -14,6 +14,7 @@ from robodyn.logs.log import episode_slices
 from robodyn.models.baseline import Baseline, Errors
 
 REVERSAL_SPEED = 0.1  # relative to the typical one
+LASTING_SHARE, OTHER_UNIT = 0.5, 3.0  # of the rows; and a factor on the efforts that no load explains
 
 
 class Channel(NamedTuple):
@@ -48,7 +49,26 @@ def judge_anomalies(motion: PredictedLog, false_alarm_rate: float) -> tuple[Find
     if not events:
         return Finding(True, "The measured effort is as predicted."), [], anomalous
     where = f"{anomalous.any(axis=1).sum():,} of {len(log):,} rows, at {motion.names(anomalous.any(axis=0))}"
-    return Finding(False, f"The measured effort differs from the prediction in {where}."), events, anomalous
+    text = f"The measured effort differs from the prediction in {where}."
+    return (
+        Finding(False, text + _advice(motion, anomalous.any(axis=1).mean(), false_alarm_rate)),
+        events,
+        anomalous,
+    )
+
+
+def _advice(motion: PredictedLog, share: float, false_alarm_rate: float) -> str:
+    """For alarms in so few rows that they may be false, or in so many that they are no events."""
+    if share <= false_alarm_rate:
+        return " A healthy robot may have as many: a lower false-alarm rate keeps only the stronger ones."
+    if share < LASTING_SHARE:
+        return ""
+    driven = list(motion.log.actuated)
+    measured, predicted = np.asarray(motion.log.tau)[:, driven], motion.prediction.mean[:, driven]
+    factor = np.median((measured * predicted).sum(0) / (np.square(predicted).sum(0) + 1e-30))
+    if 1 / OTHER_UNIT < factor < OTHER_UNIT:
+        return " That is most of the log. If the load has changed, `robodyn update --payload` learns it."
+    return f" It is about {factor:.2g} times the prediction: read the log with the fit's units and gains."
 
 
 def _explains(friction: Event, other: Event) -> bool:

@@ -58,7 +58,7 @@ class NoveltyEvidence:
         return totals
 
 
-def judge_novelty(motion: PredictedLog, scores: np.ndarray) -> tuple[Finding, list[Event]]:
+def judge_novelty(motion: PredictedLog, scores: np.ndarray, warns_only: bool) -> tuple[Finding, list[Event]]:
     log, novel, added = motion.log, scores > 1, np.zeros(len(scores))
     for rows in episode_slices(motion.stretch):
         added[rows] = NoveltyEvidence(motion.period).add(scores[rows])
@@ -70,17 +70,32 @@ def judge_novelty(motion: PredictedLog, scores: np.ndarray) -> tuple[Finding, li
     if not lasting and novel.mean() < NOVEL_SHARE:
         return Finding(True, f"The motion is familiar: {share}, and none of them for long."), []
 
-    def explained(rows: np.ndarray) -> tuple[int, tuple[tuple[str, str], ...]]:
-        causes = _causes(motion.model, log, rows)
-        return causes[0][0], tuple((log.joint_names[joint], signal) for joint, signal in causes)
-
     events = []
     for run in (lasting or found)[:EXPLAINED_EVENTS]:
-        joint, causes = explained(run.start + np.flatnonzero(novel[run]))
-        events.append(motion.event(run, "novel", joint, scores[run].max(), causes))
-    overall = ", ".join(f"the {signal} of {name}" for name, signal in explained(np.flatnonzero(novel))[1])
+        causes = _causes(motion.model, log, run.start + np.flatnonzero(novel[run]))
+        named = tuple((log.joint_names[joint], signal) for joint, signal in causes)
+        events.append(motion.event(run, "novel", causes[0][0], scores[run].max(), named))
+    overall = ", ".join(
+        f"the {signal} of {log.joint_names[joint]}" + _outside_range(motion, joint) * (signal == "position")
+        for joint, signal in _causes(motion.model, log, np.flatnonzero(novel))
+    )
     text = f"The motion is unlike the fitted log: {share}, mainly because of {overall}."
-    return Finding(False, f"{text} {_caveat(motion, novel)}"), events
+    way_out = "" if warns_only else " With --warn-only novelty, it fails no check."
+    return Finding(False, f"{text} {_caveat(motion, novel)}{way_out}"), events
+
+
+def _outside_range(motion: PredictedLog, joint: int) -> str:
+    """How far the joint leaves its fitted range, if it does and that has ends."""
+    core, q = motion.model.core, motion.log.q[:, joint]
+    if core.baseline.position_ranges is None or core.topology.continuous[joint]:
+        return ""
+    low, high = core.baseline.position_ranges[joint]
+    farthest = q[np.abs(q - (low + high) / 2).argmax()]
+    return (
+        ""
+        if low <= farthest <= high
+        else f" (it reaches {farthest:.3g}, and was fitted from {low:.3g} to {high:.3g})"
+    )
 
 
 def _caveat(motion: PredictedLog, novel: np.ndarray) -> str:
@@ -89,7 +104,7 @@ def _caveat(motion: PredictedLog, novel: np.ndarray) -> str:
         low, high = motion.prediction.interval(0.95)
         inside = ((low <= log.tau) & (log.tau <= high))[novel][:, list(log.actuated)].mean()
         evidence = f"{inside:.0%} of the measured efforts in those rows lie inside the 95% intervals"
-    return f"Novel does not mean wrong: {evidence}. With --warn-only novelty, it fails no check."
+    return f"Novel does not mean wrong: {evidence}."
 
 
 @torch.inference_mode(False)

@@ -43,7 +43,8 @@ def check(
         speeds: the largest allowed |velocity|, given like `limits`.
         warn_only: the findings that are reported, but do not fail the check, such as "novelty".
         max_risk: the accepted probability that any joint exceeds its limit anywhere in the log.
-        false_alarm_rate: the accepted share of a healthy robot's rows that are marked as anomalous.
+        false_alarm_rate: the accepted share of a healthy robot's rows that are marked as anomalous. Any
+            such row fails the check.
         wear: whether to report what has drifted by the end of a recording. It changes no finding.
     """
     standardiser = core_of(model).standardiser()
@@ -58,7 +59,7 @@ def check(
 
     period, stretch = model.core.baseline.period_of(checked), stretch_numbers(checked)
     motion = PredictedLog(model, standardiser, prepared, prediction, period, stretch)
-    novel, novel_events = judge_novelty(motion, scores)
+    novel, novel_events = judge_novelty(motion, scores, "novelty" in warn_only)
     within, limit_events, risks = judge_limits(motion, bounds, max_risk)
     healthy, anomalies, anomalous = judge_anomalies(motion, false_alarm_rate)
     complete = judge_completeness(prepared)

@@ -37,6 +37,7 @@ def export(
     those of the monitor.
     """
     import robodyn
+    from robodyn.deploy.c_export import is_the_users
     from robodyn.deploy.description_export import accuracy_lost
 
     check_output(output, [model_file])
@@ -53,5 +54,7 @@ def export(
     loss = {}
     if isinstance(model, robodyn.InverseDynamics) and output.lower().endswith((".urdf", ".xml")):
         loss["accuracy"] = accuracy_lost(model, Path(output))
-    text = "\n".join([f"Wrote {', '.join(files)}", *loss.values()])
+    cmake = written[0].with_suffix(".cmake")
+    beside = [str(cmake)] if written[0].suffix.lower() == ".c" and not is_the_users(cmake) else []
+    text = "\n".join([f"Wrote {', '.join(files + beside)}", *loss.values()])
     click.echo(json.dumps({"files": files} | loss) if as_json else text)

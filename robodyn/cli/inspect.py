@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import click
@@ -83,10 +84,14 @@ def _joint_table(report: dict[str, Any]) -> Iterator[str]:
     yield ""
     for row in table:
         yield "  " + "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+    unnamed = report["columns"].get("tau", [""])[0].startswith("[")
+    if unnamed and not report["layout"] and joints["effort"] == "torque":
+        yield "\nThe efforts have no names, and count as torques. Currents need --gain or --effort current."
 
 
 def _arrays(shapes: dict[str, tuple[int, ...]]) -> Iterator[str]:
-    for name, shape in list(shapes.items())[:LISTED_ARRAYS]:
-        yield f"  {name:40} {' × '.join(map(str, shape)) or 'one number'}"
+    for shape, alike in groupby(list(shapes)[:LISTED_ARRAYS], shapes.get):
+        size = f"{' × '.join(map(str, shape))} values" if shape else "one number"
+        yield f"  {size} in {', '.join(alike)}"
     if len(shapes) > LISTED_ARRAYS:
         yield f"  and {len(shapes) - LISTED_ARRAYS} more, which --json lists"

@@ -5,9 +5,14 @@ from typing import Any
 
 import click
 
-from robodyn import defaults
 from robodyn.checks.findings import MAX_RISK
-from robodyn.cli.limit_options import PROBABILITY, limits_option, parse_limits, parse_ranges
+from robodyn.cli.limit_options import (
+    PROBABILITY,
+    limits_option,
+    parse_limits,
+    positions_option,
+    speeds_option,
+)
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import json_option, model_argument
 from robodyn.cli.outputs import check_motion_output, output_option, save_motion
@@ -30,20 +35,18 @@ def _largest(name: str, what: str) -> Any:
     default=MAX_RISK,
     help="The accepted probability of exceeding any effort limit at any time.",
 )
-@_largest("--speeds", "speed")
+@speeds_option
 @_largest("--accelerations", "acceleration")
 @_largest("--jerks", "jerk")
-@click.option(
-    "--positions",
-    metavar="RANGES",
-    multiple=True,
-    callback=parse_ranges,
-    help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a .urdf file. A path that leaves them is refused.",
-)
+@positions_option
 @click.option(
     "--rate", type=float, help="The output's sample rate in Hz. By default the plan's, at least 100."
 )
-@click.option("--tolerance", default=defaults.PATH_TOLERANCE, help="From the plan's positions, in rad or m.")
+@click.option(
+    "--tolerance",
+    type=float,
+    help="From the plan's positions, in rad or m. By default 0.0002, or more for a noisy plan.",
+)
 @json_option
 @log_options
 def retime(model_file: str, plan: str, output: str, as_json: bool, read: Reader, **settings: Any) -> None:
@@ -59,6 +62,6 @@ def retime(model_file: str, plan: str, output: str, as_json: bool, read: Reader,
     seconds, before = (None if log.t is None else float(log.t[-1] - log.t[0]) for log in (fast, given))
     result = {"output": output, "rows": len(fast), "seconds": seconds, "plan_seconds": before}
     text = f"The motion takes {seconds:.3f} s" + (
-        "." if before is None else f", and the plan took {before:.3f} s."
+        "." if before is None else f", and the plan took {before:.3f} s with its pauses."
     )
     click.echo(json.dumps(result) if as_json else f"{text}\nWrote {output} ({len(fast):,} rows)")

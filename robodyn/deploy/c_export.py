@@ -114,12 +114,12 @@ def write_c(model: InverseDynamics | ForwardDynamics, path: Path, more: Sequence
     fields["definitions"] = "\n".join([c_preamble(), HELPERS, *definitions])
     with atomic_path(path) as source_scratch, atomic_path(header) as header_scratch:
         for target, scratch, text in ((path, source_scratch, SOURCE), (header, header_scratch, HEADER)):
-            if _is_the_users(target):
+            if is_the_users(target):
                 raise InputError(
                     f"{target} exists and is not an export: choose another name, or delete it first"
                 )
             scratch.write_text(text.format(**fields), encoding="ascii")
-        if _is_the_users(cmake):
+        if is_the_users(cmake):
             warnings.warn(f"{cmake} is not an export, so it is left as it is", RobodynWarning, stacklevel=3)
         else:
             with atomic_path(cmake) as scratch:
@@ -127,7 +127,7 @@ def write_c(model: InverseDynamics | ForwardDynamics, path: Path, more: Sequence
     return [path, header]
 
 
-def _is_the_users(path: Path) -> bool:
+def is_the_users(path: Path) -> bool:
     return path.exists() and not path.read_bytes().lstrip(b"/*# ").startswith(MARK.encode())
 
 

@@ -78,10 +78,11 @@ def accuracy_lost(model: InverseDynamics, path: Path) -> str:
         path.suffix.lower() == ".xml",
     )
     own, full = rmse["mechanism" if rotors else "without rotor inertia"][driven], rmse["model"][driven]
-    each = ", ".join(f"{a:.3g} against {b:.3g}" for a, b in zip(own, full, strict=True))
+    names, units = (np.array(labels)[driven] for labels in (model.joints.names, model.joints.effort_units))
+    each = ", ".join(map("{} {:.3g} against {:.3g} {}".format, names, own, full, units))
     ratio = np.exp(np.log((own + 1e-12) / (full + 1e-12)).mean())
     lacks = "" if rotors else " A URDF has no place for rotor inertia, which an MJCF file (.xml) keeps."
-    return f"On the fitted log, the file's RMSE is {ratio:.2f} times the model's (by joint: {each}).{lacks}"
+    return f"On the fitted log, the file's RMSE is {ratio:.2f} times the model's ({each}).{lacks}"
 
 
 def _learned_description(model: InverseDynamics) -> Description:

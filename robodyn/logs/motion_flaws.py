@@ -110,7 +110,16 @@ def _sparse_rows(steps: Steps) -> Iterator[Flaw]:
     crawls = period > 0.049 and 0 < top_speed < CRAWL and moving_joints(log, q).any()
     if period > LONGEST_PERIOD or crawls:
         apart = f"the rows are {period:.3g} s apart" + ", and the motion is very slow" * bool(crawls)
-        yield flaw_at(log, whole, f"{apart}: if the clock is in ms, µs or ns, pass --time-unit")
+        yield flaw_at(
+            log, whole, f"{apart}: if the clock is in ms, µs or ns, pass --time-unit{waypoint_hint(log)}"
+        )
+
+
+def waypoint_hint(log: Log) -> str:
+    """To end a message about rows that are too few or too far apart."""
+    return ". If the rows are waypoints, `retime` makes a motion of them" * (
+        log.qd is None and log.tau is None
+    )
 
 
 def _pauses(steps: Steps) -> Iterator[Flaw]:

@@ -13,7 +13,7 @@ from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, lost_speed, low_pass
 from robodyn.logs.flaws import Flaw
 from robodyn.logs.joints import Joints, matching_columns
 from robodyn.logs.log import Log, build_log, episode_slices, take_joints, unwrapped
-from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws
+from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws, waypoint_hint
 from robodyn.logs.settings import Preparation
 
 __all__ = ["Preparation", "Prepared", "prepare"]
@@ -60,10 +60,11 @@ def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None
 
 
 def _differentiate(log: Log, settings: Preparation) -> Prepared:
+    hint = waypoint_hint(log)
     if log.t is None:
         missing = "accelerations" if log.qd is not None else "velocities"
         raise InputError(
-            f"the log has no {missing}, and no clock to compute them from: give t, or the sample period"
+            f"the log has no {missing}, and no clock to compute them from: give t, or the sample period{hint}"
         )
     q = unwrapped(log)
     pieces = [
@@ -72,7 +73,9 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
         if len(rows) >= MIN_ROWS
     ]
     if not pieces:
-        raise TooShort(f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long")
+        raise TooShort(
+            f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long{hint}"
+        )
     source, order = (q, 2) if log.qd is None else (log.qd, 1)
     period = sum(piece.t[-1] for piece in pieces) / sum(len(piece.t) - 1 for piece in pieces)
     cutoff = settings.cutoff

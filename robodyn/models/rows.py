@@ -1,5 +1,6 @@
 """Samples of a robot's motion, as tensors."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,10 @@ class Rows(NamedTuple):
     def chunks(self, size: int = CHUNK_ROWS) -> list["Rows"]:
         """By default, pieces small enough for their features to stay in the cache."""
         return [self.take(slice(start, start + size)) for start in range(0, max(self.size, 1), size)]
+
+    def in_chunks(self, function: Callable[["Rows"], Tensor]) -> Tensor:
+        """A function's results (rows, ...) for all rows, in bounded memory."""
+        return torch.cat([function(chunk) for chunk in self.chunks()])
 
     def at_most(self, count: int) -> "Rows":
         """Evenly spaced rows."""

@@ -46,6 +46,28 @@ def test_unfamiliar_motion_is_no_anomaly_and_a_payload_no_novelty(model, arm):
     assert result.reasons == ("anomalies",) and result.anomalous.mean() > 0.7
 
 
+def test_alarms_that_last_or_are_very_few_name_their_likely_cause(model, arm):
+    def text(tau, **settings):
+        return check(model, Log(**signals | {"tau": tau}), **settings).findings["anomalies"].text
+
+    signals = arm()
+    assert "about 0.1 times the prediction" in text(signals["tau"] / 10)
+    assert "--payload" in text(signals["tau"] + np.cos(signals["q"].sum(1, keepdims=True)))
+    touched = signals["tau"] + 1.5 * (np.arange(800) // 4 == 100)[:, None]
+    assert text(touched).endswith("elbow.")
+    assert "A healthy robot may have as many" in text(touched, false_alarm_rate=0.05)
+
+
+def test_a_novel_position_is_set_beside_the_fitted_range(model, arm):
+    signals = arm()
+    low, high = signals["q"][:, 1].min(), signals["q"][:, 1].max()
+    signals["q"][:, 1] += 2 * np.pi
+    failed, warned = (check(model, plan(signals), warn_only=names) for names in ([], ["novelty"]))
+    expected = f"elbow (it reaches {high + 2 * np.pi:.3g}, and was fitted from {low:.3g} to {high:.3g})"
+    assert expected in failed.findings["novelty"].text
+    assert "--warn-only" in str(failed) and "--warn-only" not in str(warned)
+
+
 def test_a_contact_is_one_event_with_its_time_joint_and_size_even_in_a_raw_log(model, arm):
     signals = arm()
     signals["tau"][400:410, 1] -= 1.5

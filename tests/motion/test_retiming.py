@@ -4,8 +4,8 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 
 import robodyn
-from robodyn import InputError, Log
-from robodyn.motion.retiming.path import Path
+from robodyn import InputError, Log, RobodynWarning
+from robodyn.motion.retiming.path import Path, tolerance_for
 from tests import mujoco_arm
 
 U = np.linspace(0, 1, 801)
@@ -49,6 +49,32 @@ def test_corners_and_reversals_are_stops_and_pauses_are_not():
     paused = np.repeat(CURVE, 1 + 50 * (U == 0.5), axis=0)
     for q, stops in [(corners, 4), (lines, 4), (np.outer(np.sin(12 * U), [1, 0.5]), 6), (paused, 2)]:
         assert len(Path(q, 2e-4).stops) == stops
+
+
+@pytest.mark.parametrize(
+    "q", [np.random.default_rng(0).normal(CURVE, 2e-4), CURVE.round(3)], ids=["noise", "rounding"]
+)
+def test_a_noisy_path_is_timed_like_the_clean_one(described, q):
+    clean = robodyn.retime(described, Log(q=CURVE), accelerations=3, jerks=50)
+    with pytest.warns(RobodynWarning, match="smoothed with a tolerance"):
+        noisy = robodyn.retime(described, Log(q=q), accelerations=3, jerks=50)
+    assert noisy.t[-1] < 1.15 * clean.t[-1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_clean_paths_and_waypoints_keep_the_default_tolerance():
+    assert {tolerance_for(CURVE[::step]) for step in (1, 10, 40, 200, 800)} == {2e-4}
+
+
+def test_noise_beyond_a_few_milliradians_is_left_to_the_user():
+    with pytest.warns(RobodynWarning, match="raise the tolerance to 0.0"):
+        assert tolerance_for(np.random.default_rng(0).normal(CURVE, 2e-3)) == 2e-4
+
+
+@pytest.mark.parametrize("t", [None, [0, 3, 6, 9]])
+def test_a_check_of_waypoints_leads_to_retime(described, t):
+    with pytest.raises(InputError, match="waypoints, `retime`"):
+        robodyn.check(described, Log(t=t, q=CURVE[::250]), LIMITS)
 
 
 def test_an_angle_that_wraps_goes_on(model):

@@ -27,7 +27,7 @@ def updated(model: Model, prepared: Prepared, half_life: float | None, payload: 
     refuse_unusable(prepared)
     rows, before = Rows.of(prepared.log, model.anchor, prepared.smooth_tau), model.term_sum.posterior.rows
     resting = (rows.qd.abs() < REST * model.scales.speed).all(1).cpu()
-    predicted = torch.cat([model.term_sum.linear_effort(chunk) for chunk in rows.chunks()])
+    predicted = rows.in_chunks(model.term_sum.linear_effort)
     worth = torch.where(resting, REST_WORTH, 1.0).double() * ~spike_rows(rows, predicted).cpu()
     decay = 0.5 ** (1 / half_life) if half_life else 1.0
     weights, kept = worth * decay ** (worth.sum() - worth.cumsum(0)), decay ** worth.sum().item()

@@ -25,7 +25,7 @@ def absorb_all_rows(
 
     def without_spikes(table: np.ndarray) -> torch.Tensor:
         rows, measured = as_rows(table, posterior.noise.device)
-        predicted = torch.cat([fit.linear_effort(chunk) for chunk in rows.chunks()])
+        predicted = rows.in_chunks(fit.linear_effort)
         return fit.moments_of(rows.take(~spike_rows(measured, predicted)))
 
     for table in tables:

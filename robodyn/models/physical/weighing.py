@@ -77,9 +77,7 @@ def identify_payload(model: InverseDynamics, log: Log, frame: str | None = None)
     (link, pose, _), prepared = geometry.moving_frame(frame), prepared_for(model, log)
     refuse_unusable(prepared)
     rows = Rows.of(prepared.log, core.anchor, prepared.smooth_tau)
-    rows = rows.take(~spike_rows(rows, torch.cat([core.mean(chunk) for chunk in rows.chunks()]))).at_most(
-        MOST_ROWS
-    )
+    rows = rows.take(~spike_rows(rows, rows.in_chunks(core.mean))).at_most(MOST_ROWS)
     # With real gravity even if the efforts leave the robot's own weight out: nothing makes up for this one.
     columns = regressor(geometry.robot.chain, *(signal.cpu().double() for signal in rows[:3]))
     columns = torch.tensor(change_of_frame(pose).T) @ columns.unflatten(1, (-1, LINK_PARAMETERS))[:, link]

@@ -7,7 +7,6 @@ from numbers import Real
 
 import numpy as np
 
-from robodyn import defaults
 from robodyn.checks.findings import MAX_RISK
 from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
 from robodyn.checks.offline import check
@@ -18,7 +17,7 @@ from robodyn.logs.log import Log, build_log
 from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.motion.excitation.constraints import magnitudes
-from robodyn.motion.retiming.path import Path
+from robodyn.motion.retiming.path import Path, tolerance_for
 from robodyn.motion.retiming.timing import Timing
 
 LEAST_RATE, HIGHEST_RATE = 100.0, 20_000.0  # Hz
@@ -72,7 +71,7 @@ def retime(
     jerks: Limits | None = None,
     positions: Ranges | None = None,
     rate: float | None = None,
-    tolerance: float = defaults.PATH_TOLERANCE,
+    tolerance: float | None = None,
 ) -> Log:
     """The fastest motion from rest to rest along a plan's path, as a log with t, q, qd and qdd.
 
@@ -85,11 +84,13 @@ def retime(
         accelerations, jerks: the largest magnitudes, given like `limits`. By default, a joint takes at
             least 20 ms to reach its peak acceleration.
         rate: of the result, in Hz. By default the plan's, and at least 100 Hz.
-        tolerance: how far the motion may pass from the plan's positions, in rad or m.
+        tolerance: how far the motion may pass from the plan's positions, in rad or m. By default 0.0002
+            or, with a warning, as much as the plan's noise needs, up to 0.0032.
     """
     core_of(model)
     joints, risk = model.joints, probability("risk", risk)
-    path, rate = Path(_positions(model, plan), _positive("tolerance", tolerance, 1.0)), _rate(plan, rate)
+    q, rate = _positions(model, plan), _rate(plan, rate)
+    path = Path(q, tolerance_for(q) if tolerance is None else _positive("tolerance", tolerance, 1.0))
     bounds = JointLimits(joints, limits, positions, speeds)
     higher = [
         magnitudes(*each, joints, np.inf) for each in (("accelerations", accelerations), ("jerks", jerks))

@@ -1,5 +1,7 @@
 """The geometry of a plan without its timing: smooth pieces, with a stop at each corner between them."""
 
+import warnings
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -7,11 +9,13 @@ from numpy.polynomial import Polynomial
 from scipy.interpolate import CubicSpline, PPoly
 from scipy.signal import find_peaks
 
-from robodyn.errors import InputError
+from robodyn.errors import InputError, RobodynWarning
 
 CORNER = 0.5  # rad: a sharper turn of the path, within CORNER_SPAN tolerances to either side, is a stop
 CORNER_SPAN = 20
 MOST_NODES, MOST_PIECES = 5000, 100
+TOLERANCE, MOST_SMOOTHING = 2e-4, 0.004  # rad or m, between a plan and its retimed motion
+TRIED_TOLERANCES = TOLERANCE * 2.0 ** np.arange(8)
 EASING = Polynomial([0, 0, 0, 10, -15, 6])  # from 0 to 1, with no speed or acceleration at either end
 
 
@@ -80,6 +84,26 @@ class Path:
         # Rounding must not carry a point over a corner.
         found[0] = self._corners[piece] + found[0].clip(0, size * (1 - 1e-12))
         return found
+
+
+def tolerance_for(q: np.ndarray) -> float:
+    """The default one or, for noisy or rounded positions (rows, joints), the least that hides the noise.
+
+    A spline through a smooth path needs nodes in proportion to tolerance^(-1/4), and through noise far more.
+    """
+    bends = np.full(len(TRIED_TOLERANCES), np.inf)
+    for number, tolerance in enumerate(TRIED_TOLERANCES):
+        with suppress(InputError):
+            bends[number] = len(Path(q, tolerance).nodes) * tolerance**0.25
+    if bends[0] <= 2 * bends.min():
+        return TOLERANCE
+    needed = float(TRIED_TOLERANCES[np.argmax(bends <= 1.3 * bends.min())])
+    if needed > MOST_SMOOTHING:
+        advice, needed = f"to keep that out of the motion, raise the tolerance to {needed:g}", TOLERANCE
+    else:
+        advice = f"the path is smoothed with a tolerance of {needed:g}"
+    warnings.warn(f"the plan's positions look noisy: {advice}", RobodynWarning, stacklevel=3)
+    return needed
 
 
 def _distinct_rows(q: np.ndarray, tolerance: float) -> np.ndarray:
