@@ -1,4 +1,4 @@
-"""Error and coverage against the horizon, on held-out runs of a real cartpole and a real WAM."""
+"""Error and coverage against the horizon, on held-out runs of three real arms and a real cartpole."""
 
 from dataclasses import asdict
 from functools import partial
@@ -13,6 +13,7 @@ from robodyn.forward.solved import forward_model
 from robodyn.logs.log import episode_slices
 
 DT, HORIZONS = 0.02, (1, 5, 10, 25, 50)
+ARMS = "wam-time", "ur10e-ptp", "kuka-fast"
 TRAINING_RUNS = 30  # of the 40, in the order of their recording
 PARTICLES = 39  # a 40th draw from the same distribution lies between the outermost with a chance of 95%
 STRIDE = 25  # rows between the starts of predictions
@@ -74,10 +75,9 @@ def score(method: str, seed: int) -> dict:
     }
 
 
-def wam_forecasts() -> dict:
-    """Fitted on the first four fifths of the log, and scored on the rest."""
-    train, test = TASKS["wam-time"]()
-    dynamics = forward_model(fitted("wam-time", train), DT)
+def arm_forecasts(task: str) -> dict:
+    train, test = TASKS[task]()
+    dynamics = forward_model(fitted(task, train), DT)
     states, mean_draws = np.c_[test.q, test.qd], np.zeros((1, dynamics.draw_size))
     particle = dynamics.simulate(states, test.tau[:, None], draws=mean_draws)[0][0, :, 0]
     step = dynamics.predict(states, test.tau)
@@ -85,22 +85,31 @@ def wam_forecasts() -> dict:
     return asdict(dynamics.evaluate(test, horizons=HORIZONS)) | {"offsets": offsets.tolist()}
 
 
-def wam_table() -> None:
-    results = kept("horizon-wam", wam_forecasts)
-    found, (median, ninetieth) = results["horizons"], results["offsets"]
-    print(f"A particle without error is {median:.2f} std off the mean step (90%: {ninetieth:.2f})")
-    print(f"WAM: {found[-1]['starts']} starts, {found[-1]['diverged']:.1%} diverged")
-    print("\nRMSE in mrad (coverage of the 95% band)\n")
-    rows = [
-        [
-            str(joint + 1),
-            *(f"{1000 * each['rmse'][joint]:.1f} ({each['coverage'][joint]:.0%})" for each in found),
-        ]
-        for joint in range(7)
-    ]
-    for name, key in (("All", "rmse"), ("All, if nothing moved", "unchanged_rmse")):
-        rows.append([name, *(f"{1000 * np.sqrt(np.square(each[key][:7]).mean()):.1f}" for each in found)])
-    print_table(["Joint", *(f"{steps * DT:g} s" for steps in HORIZONS)], rows)
+def arm_cells(scores: dict) -> dict[str, str]:
+    """Of the positions at one horizon. An error is None if every particle of a start diverged."""
+    rmse, unchanged, coverage = (
+        np.split(np.array(scores[key], float), 2)[0] for key in ("rmse", "unchanged_rmse", "coverage")
+    )
+    own, still = (1000 * np.sqrt(np.square(errors).mean()) for errors in (rmse, unchanged))
+    return {
+        "RMSE, mrad (if nothing moved)": f"{f'{own:.1f}' if own < 10_000 else 'lost'} ({still:.0f})",
+        "Coverage (worst joint)": f"{coverage.mean():.0%} ({coverage.min():.0%})",
+        "Diverged": f"{scores['diverged']:.0%}",
+    }
+
+
+def arm_table() -> None:
+    rows = []
+    for task in ARMS:
+        results = kept(f"horizon-{task}", partial(arm_forecasts, task))
+        print(
+            "{}: an errorless particle is {:.2f} std off the mean (90%: {:.2f})".format(
+                task, *results["offsets"]
+            )
+        )
+        cells = [arm_cells(scores) for scores in results["horizons"]]
+        rows += [[f"`{task}`", name, *(each[name] for each in cells)] for name in cells[0]]
+    print_table(["Task", "", *(f"{steps * DT:g} s" for steps in HORIZONS)], rows)
 
 
 def cartpole_table() -> None:
@@ -121,5 +130,5 @@ def cartpole_table() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    wam_table()
+    arm_table()
     cartpole_table()

@@ -1,4 +1,4 @@
-"""The learning loop on three tasks of the DeepMind Control Suite. It needs `pip install dm_control`.
+"""The learning loop on three tasks of the DeepMind Control Suite.
 
 The arguments are the thousands of steps after which it is evaluated: 1 and 5 if there are none.
 """
@@ -18,7 +18,7 @@ from robodyn.control import learn
 from robodyn.control.agent import Agent
 
 PERIOD = 0.04  # s, for which an action is repeated
-HORIZON, SEEDS, TRIALS = 30, range(1), 1
+HORIZON, SEEDS, TRIALS = 30, range(1), 5
 
 
 class Suite(gymnasium.Env):

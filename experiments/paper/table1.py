@@ -42,8 +42,8 @@ def published(metric: str, model: str, problem: str) -> str:
     return PUBLISHED.to_dict().get(problem, {}).get((metric, model.removesuffix(", plain")), "")
 
 
-def print_figures(results: Results, metric: str, problems: Sequence[str]) -> None:
-    """Ours, with the paper's in brackets."""
+def figures(results: Results, metric: str, problems: Sequence[str]) -> list[list[str]]:
+    """A row for each model: ours, with the paper's in brackets."""
     rows = []
     for model in [*MODELS, DEFAULT_MODEL]:
         ours = [results.of(metric, model, problem) for problem in problems]
@@ -51,8 +51,7 @@ def print_figures(results: Results, metric: str, problems: Sequence[str]) -> Non
             theirs = (published(metric, model, problem) for problem in problems)
             cells = (mean_and_error(a) + f" ({b})" * bool(b) for a, b in zip(ours, theirs, strict=True))
             rows.append([model, "–".join(map(str, sorted({counts[0], counts[-1]}))), *cells])
-    if rows:
-        print_table([{"log_likelihood": "Log-likelihood", "rmse": "RMSE"}[metric], "Runs", *problems], rows)
+    return rows
 
 
 def print_claims(results: Results) -> None:
@@ -86,8 +85,11 @@ def main(runs: int, models: str, problems: str, quick: bool, folder: Path) -> No
     cells = [cell for cell in cells if re.search(models, cell[0]) and re.search(problems, cell[1])]
     results = Results(folder, "table1", quick)
     results.complete([(*cell, number) for number in range(runs) for cell in cells], partial(run, quick=quick))
-    for metric, group in product(("log_likelihood", "rmse"), (UCI, GAPS, ["Simulated toy"])):
-        print_figures(results, metric, list(group))
+    for group in (UCI, GAPS, ["Simulated toy"]):
+        print_table(["Log-likelihood", "Runs", *group], figures(results, "log_likelihood", list(group)))
+    errors = pd.DataFrame(figures(results, "rmse", [*UCI, *GAPS]), columns=["RMSE", "Runs", *UCI, *GAPS])
+    errors.to_csv(path := results.path.with_name(f"{results.path.stem}-rmse.csv"), index=False)
+    print(f"Wrote {path}\n")
     print_claims(results)
 
 

@@ -89,7 +89,7 @@ def test_an_acquisitions_gradient_matches_finite_differences(single):
 def test_botorch_finds_the_peak(single, make):
     torch.manual_seed(0)
     function = make(LastLayerModel(single))
-    point, value = optimize_acqf(function, BOUNDS, 1, num_restarts=2, raw_samples=16, options={"maxiter": 15})
+    point, value = optimize_acqf(function, BOUNDS, 1, num_restarts=4, raw_samples=64, options={"maxiter": 30})
     if isinstance(function, acquisition.qKnowledgeGradient):  # its value is the best mean after one more look
         assert abs(value) < 0.05
     else:

@@ -123,10 +123,11 @@ def test_random_chains_of_calls_are_too(seed):
 
 def test_at_a_kink_the_slope_is_that_of_autograd():
     def kinked(a, b):
-        return torch.stack([a.abs(), a.relu(), a.clamp(0, 1), a.maximum(b), functional.softplus(a)])
+        return torch.stack([a.clamp(0, 1), a.abs(), a.relu(), a.maximum(b), functional.softplus(a)])
 
     along = torch.stack([CONSTANT, CONSTANT.T])
     expected = torch.autograd.functional.jvp(lambda x: kinked(*x), torch.zeros_like(along), along)[1]
+    expected[0] = CONSTANT  # so that an action can leave its bound. From torch 2.14, autograd's is 0 there.
     np.testing.assert_allclose(
         traced(kinked)(0, 0, along.flatten().tolist())[1].elements(), expected.flatten()
     )
