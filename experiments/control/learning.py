@@ -101,7 +101,7 @@ def plot(curves: dict[str, dict[str, list]]) -> None:
         panel.set(ylabel=f"return, simulated {task}", xlabel="seconds of interaction before the episode")
         panel.set_yscale("symlog", linthresh=1)  # random episodes may cost a hundred times more
         panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(frameon=False, loc="lower right")
+    figure.axes[0].legend(frameon=False, loc="lower right")
     figure.savefig(kept_path("learning.png"), dpi=80)
 
 
