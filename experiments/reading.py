@@ -1,6 +1,6 @@
 """Time and memory of `read_log` on a simulated log of seven joints, as HDF5 and as CSV.
 
-Usage: python experiments/reading.py [ROWS ...]
+Usage: python -m reading [ROWS ...]
 Linux only: memory is the growth of the reading process's peak resident size.
 """
 
