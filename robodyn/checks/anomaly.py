@@ -49,12 +49,9 @@ def judge_anomalies(motion: PredictedLog, false_alarm_rate: float) -> tuple[Find
     if not events:
         return Finding(True, "The measured effort is as predicted."), [], anomalous
     where = f"{anomalous.any(axis=1).sum():,} of {len(log):,} rows, at {motion.names(anomalous.any(axis=0))}"
-    text = f"The measured effort differs from the prediction in {where}."
-    return (
-        Finding(False, text + _advice(motion, anomalous.any(axis=1).mean(), false_alarm_rate)),
-        events,
-        anomalous,
-    )
+    advice = _advice(motion, anomalous.any(axis=1).mean(), false_alarm_rate)
+    text = f"The measured effort differs from the prediction in {where}.{advice}"
+    return Finding(False, text), events, anomalous
 
 
 def _advice(motion: PredictedLog, share: float, false_alarm_rate: float) -> str:

@@ -91,11 +91,9 @@ def _outside_range(motion: PredictedLog, joint: int) -> str:
         return ""
     low, high = core.baseline.position_ranges[joint]
     farthest = q[np.abs(q - (low + high) / 2).argmax()]
-    return (
-        ""
-        if low <= farthest <= high
-        else f" (it reaches {farthest:.3g}, and was fitted from {low:.3g} to {high:.3g})"
-    )
+    if low <= farthest <= high:
+        return ""
+    return f" (it reaches {farthest:.3g}, and was fitted from {low:.3g} to {high:.3g})"
 
 
 def _caveat(motion: PredictedLog, novel: np.ndarray) -> str:

@@ -40,6 +40,14 @@ def test_json_holds_findings_from_reading_and_from_the_signals(tmp_path):
     assert "line 9, column q1" in report["findings"][0] and "saturated" in report["findings"][1]
 
 
+def test_unnamed_columns_are_listed_together_and_their_efforts_said_to_count_as_torques(tmp_path):
+    assert "400 values in [0], [1], [2], [3], [4], [5], [6]\n" in run(tmp_path, header="").output
+    columns = "--t", "[0]", "--q", "[1:3]", "--tau", "[5:7]"
+    assert "count as torques" in run(tmp_path, *columns, header="").output
+    assert "count as torques" not in run(tmp_path, *columns, "--effort", "current", header="").output
+    assert "count as torques" not in run(tmp_path).output
+
+
 def test_the_suggested_layout_reads_the_file(tmp_path):
     result = run(tmp_path, header="")
     assert result.exit_code == 2

@@ -134,6 +134,7 @@ def test_update_may_replace_its_model_and_export_writes_both_c_files(model):
     assert json.loads(run("export", "model.h5", "-o", "arm.c", "--json").stdout) == {
         "files": ["arm.c", "arm.h"]
     }
+    assert run("export", "model.h5", "-o", "arm.c").stdout == "Wrote arm.c, arm.h, arm.cmake\n"
 
 
 def test_joint_names_stay_text(arm, quick):

@@ -64,6 +64,9 @@ def test_a_noisy_path_is_timed_like_the_clean_one(described, q):
 @pytest.mark.filterwarnings("error")
 def test_clean_paths_and_waypoints_keep_the_default_tolerance():
     assert {tolerance_for(CURVE[::step]) for step in (1, 10, 40, 200, 800)} == {2e-4}
+    assert (
+        tolerance_for(np.c_[np.linspace(0, 0.02, 11), 0.002 * (np.arange(11) % 2)]) == 2e-4
+    )  # a small zigzag
 
 
 def test_noise_beyond_a_few_milliradians_is_left_to_the_user():

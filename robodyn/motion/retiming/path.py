@@ -16,6 +16,7 @@ CORNER_SPAN = 20
 MOST_NODES, MOST_PIECES = 5000, 100
 TOLERANCE, MOST_SMOOTHING = 2e-4, 0.004  # rad or m, between a plan and its retimed motion
 TRIED_TOLERANCES = TOLERANCE * 2.0 ** np.arange(8)
+MOST_WAYPOINTS = 50  # among so few rows, even a tiny detour is meant
 EASING = Polynomial([0, 0, 0, 10, -15, 6])  # from 0 to 1, with no speed or acceleration at either end
 
 
@@ -91,6 +92,8 @@ def tolerance_for(q: np.ndarray) -> float:
 
     A spline through a smooth path needs nodes in proportion to tolerance^(-1/4), and through noise far more.
     """
+    if len(q) <= MOST_WAYPOINTS:
+        return TOLERANCE
     bends = np.full(len(TRIED_TOLERANCES), np.inf)
     for number, tolerance in enumerate(TRIED_TOLERANCES):
         with suppress(InputError):
