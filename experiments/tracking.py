@@ -1,12 +1,11 @@
 """A tracker against the frozen model on real logs, the cost of a tracked row, and a million rows."""
 
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
-from runs import Results, experiment, print_table
+from runs import Results, experiment, fitted, print_table
 from tasks import TASKS
 
 import robodyn
@@ -27,9 +26,8 @@ UNTUNED = {"sarcos-early": 10, "panda-time": 30}
 RATES, TIMED = TUNED | UNTUNED, "wam-time"
 
 
-@cache
-def fitted(task: str) -> robodyn.InverseDynamics:
-    return robodyn.fit(TASKS[task]().train)
+def model_of(task: str) -> robodyn.InverseDynamics:
+    return fitted(task, TASKS[task]().train)
 
 
 def later(task: str) -> robodyn.Log:
@@ -44,7 +42,7 @@ def summary(metrics: Metrics) -> list[float]:
 
 
 def accuracy(task: str) -> dict:
-    model, log = fitted(task), later(task)
+    model, log = model_of(task), later(task)
     ahead = {"second": 1.0, "row": 1 / RATES[task]}
     tracked = {name: robodyn.Tracker(model).evaluate(log, seconds) for name, seconds in ahead.items()}
     return {name: summary(metrics) for name, metrics in (tracked | {"frozen": model.evaluate(log)}).items()}
@@ -52,7 +50,7 @@ def accuracy(task: str) -> dict:
 
 def cost() -> dict:
     """Microseconds per row, as medians over interleaved rounds."""
-    model, log = fitted(TIMED), later(TIMED)
+    model, log = model_of(TIMED), later(TIMED)
     tracker, row, one = robodyn.Tracker(model), (log.q[0], log.qd[0], log.qdd[0]), log.select(slice(1))
     frozen, step, tau = robodyn.realtime(model), robodyn.realtime(tracker), log.tau[0]
     calls = {
@@ -71,7 +69,7 @@ def cost() -> dict:
 
 def endurance(rows: int = 10**6) -> dict:
     """The log again and again, stamped at 1 kHz. A stable filter ends each round where it ended the last."""
-    log, tracker, states = later(TIMED), robodyn.Tracker(fitted(TIMED)), []
+    log, tracker, states = later(TIMED), robodyn.Tracker(model_of(TIMED)), []
     for first in range(0, rows, len(log)):
         clock = {"t": (first + np.arange(len(log))) / 1000}
         core = tracker.observe(build_log(signals_of(log) | clock, log.episode, log.joints)).core

@@ -92,7 +92,7 @@ def arm_cells(scores: dict) -> dict[str, str]:
     )
     own, still = (1000 * np.sqrt(np.square(errors).mean()) for errors in (rmse, unchanged))
     return {
-        "RMSE, mrad (if nothing moved)": f"{f'{own:.1f}' if own < 10_000 else 'lost'} ({still:.0f})",
+        "RMSE, mrad (if nothing moved)": f"{'lost' if np.isnan(own) else f'{own:.1f}'} ({still:.0f})",
         "Coverage (worst joint)": f"{coverage.mean():.0%} ({coverage.min():.0%})",
         "Diverged": f"{scores['diverged']:.0%}",
     }

@@ -18,6 +18,7 @@ from runs import Results, experiment, mean_and_error, print_table, scores
 import robodyn
 from paper.models import ACTIVATIONS, MODELS
 from paper.problems import GAPS, PROBLEMS, ROBOTS, UCI, Problem
+from robodyn.storage.atomic import atomic_path
 
 DEFAULT_MODEL = "robodyn"
 PUBLISHED = pd.read_csv(Path(__file__).with_name("published.csv"), comment="#", index_col=["metric", "model"])
@@ -88,7 +89,8 @@ def main(runs: int, models: str, problems: str, quick: bool, folder: Path) -> No
     for group in (UCI, GAPS, ["Simulated toy"]):
         print_table(["Log-likelihood", "Runs", *group], figures(results, "log_likelihood", list(group)))
     errors = pd.DataFrame(figures(results, "rmse", [*UCI, *GAPS]), columns=["RMSE", "Runs", *UCI, *GAPS])
-    errors.to_csv(path := results.path.with_name(f"{results.path.stem}-rmse.csv"), index=False)
+    with atomic_path(path := results.path.with_name(f"{results.path.stem}-rmse.csv")) as scratch:
+        errors.to_csv(scratch, index=False)
     print(f"Wrote {path}\n")
     print_claims(results)
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from robodyn import defaults
-from robodyn.cli.limit_options import limits_option, max_risk_option, parse_limits, parse_ranges
+from robodyn.cli.limit_options import limits_option, magnitudes_option, max_risk_option, ranges_option
 from robodyn.cli.options import device_option, json_option, model_argument, progress_option, seed_option
 from robodyn.cli.outputs import check_motion_output, output_option, save_motion
 
@@ -24,27 +24,12 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--seconds", default=defaults.EXCITATION_SECONDS, help="The motion's length, from 2 to 120.")
 @limits_option
 @max_risk_option
-@click.option(
-    "--positions",
-    metavar="RANGES",
-    multiple=True,
-    callback=parse_ranges,
-    help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a .urdf file. By default, the fitted log's range.",
-)
-@click.option(
+@ranges_option("In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a .urdf file. By default, the fitted log's range.")
+@magnitudes_option(
     "--speeds",
-    metavar="LIMITS",
-    multiple=True,
-    callback=parse_limits,
-    help="The largest |speed|: 1.5, or 2,2,3, or elbow=1. By default, twice the fitted log's typical one.",
+    "The largest |speed|: 1.5, or 2,2,3, or elbow=1. By default, twice the fitted log's typical one.",
 )
-@click.option(
-    "--accelerations",
-    metavar="LIMITS",
-    multiple=True,
-    callback=parse_limits,
-    help="The largest |acceleration|, given like --speeds. By default, none.",
-)
+@magnitudes_option("--accelerations", "The largest |acceleration|, given like --speeds. By default, none.")
 @click.option(
     "--start",
     metavar="POSE",

@@ -54,26 +54,23 @@ def parse_ranges(_context: click.Context, _option: click.Parameter, texts: tuple
     return named_once(list(zip(names, ranges, strict=True))) if entries[0][1] else ranges
 
 
-limits_option = click.option(
-    "--limits",
-    metavar="LIMITS",
-    multiple=True,
-    callback=parse_limits,
-    help="The largest |effort|: 25,20,15 or elbow=15,wrist=5, or a .toml, .json or .urdf file.",
+def magnitudes_option(name: str, text: str) -> Any:
+    """A flag for each joint's largest effort, speed or the like."""
+    return click.option(name, metavar="LIMITS", multiple=True, callback=parse_limits, help=text)
+
+
+def ranges_option(text: str) -> Any:
+    return click.option("--positions", metavar="RANGES", multiple=True, callback=parse_ranges, help=text)
+
+
+limits_option = magnitudes_option(
+    "--limits", "The largest |effort|: 25,20,15 or elbow=15,wrist=5, or a .toml, .json or .urdf file."
 )
-positions_option = click.option(
-    "--positions",
-    metavar="RANGES",
-    multiple=True,
-    callback=parse_ranges,
-    help="In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a file. By default, those of a URDF given as --limits.",
+positions_option = ranges_option(
+    "In rad or m: -1:1,0:2.5 or elbow=0:2.5, or a file. By default, those of a URDF given as --limits."
 )
-speeds_option = click.option(
-    "--speeds",
-    metavar="LIMITS",
-    multiple=True,
-    callback=parse_limits,
-    help="The largest |speed|, given like --limits. By default, those of a URDF given as --limits.",
+speeds_option = magnitudes_option(
+    "--speeds", "The largest |speed|, given like --limits. By default, those of a URDF given as --limits."
 )
 warn_only_option = click.option(
     "--warn-only",

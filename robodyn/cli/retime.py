@@ -9,18 +9,13 @@ from robodyn.checks.findings import MAX_RISK
 from robodyn.cli.limit_options import (
     PROBABILITY,
     limits_option,
-    parse_limits,
+    magnitudes_option,
     positions_option,
     speeds_option,
 )
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import json_option, model_argument
 from robodyn.cli.outputs import check_motion_output, output_option, save_motion
-
-
-def _largest(name: str, what: str) -> Any:
-    text = f"The largest |{what}|, given like --limits."
-    return click.option(name, metavar="LIMITS", multiple=True, callback=parse_limits, help=text)
 
 
 @click.command()
@@ -36,8 +31,8 @@ def _largest(name: str, what: str) -> Any:
     help="The accepted probability of exceeding any effort limit at any time.",
 )
 @speeds_option
-@_largest("--accelerations", "acceleration")
-@_largest("--jerks", "jerk")
+@magnitudes_option("--accelerations", "The largest |acceleration|, given like --limits.")
+@magnitudes_option("--jerks", "The largest |jerk|, given like --limits.")
 @positions_option
 @click.option(
     "--rate", type=float, help="The output's sample rate in Hz. By default the plan's, at least 100."

@@ -84,6 +84,13 @@ def compiled(
     return _contents_of(module).compiled(module, function, device, lanes)
 
 
+def compiled_for_one_row(module: nn.Module, function: Function) -> tuple[CpuKernel, Tensor]:
+    """`compiled` for the host, wherever the module is, and without vector lanes."""
+    kernel, table = compiled(module, function, torch.device("cpu"), lanes=1)
+    assert isinstance(kernel, CpuKernel)
+    return kernel, table
+
+
 def compiled_if_possible(
     module: nn.Module, function: Function, inputs: Sequence[Tensor], *, warn: bool = True, lanes: int = LANES
 ) -> tuple[Kernel, Tensor] | None:

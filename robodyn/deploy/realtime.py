@@ -3,12 +3,11 @@
 from typing import overload
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from robodyn.compiled.kernel import CpuKernel
-from robodyn.compiled.modules import compiled
+from robodyn.compiled.modules import compiled_for_one_row
 from robodyn.deploy.tracked_step import TrackedStep
 from robodyn.errors import InputError
 from robodyn.models.adapt.tracker import Tracker
@@ -56,8 +55,5 @@ def realtime(model: InverseDynamics | Tracker) -> RealtimeStep | TrackedStep:
     if isinstance(model, Tracker):
         return TrackedStep(model)
     core = core_of(model)
-    kernel, table = compiled(
-        core, row_function(moments_and_ratio, len(model.joints)), torch.device("cpu"), lanes=1
-    )
-    assert isinstance(kernel, CpuKernel)
+    kernel, table = compiled_for_one_row(core, row_function(moments_and_ratio, len(model.joints)))
     return RealtimeStep(kernel, table, core.baseline.novelty_threshold)

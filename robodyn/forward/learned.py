@@ -120,14 +120,11 @@ class LearnedDynamics(ForwardDynamics):
         self, states: Array, actions: Array, next_states: Array, *, previous_actions: Array | None = None
     ) -> None:
         """Add transitions (rows, size) to the posterior, at a cost that does not grow."""
-        transitions = [
-            values.to(self.anchor)
-            for values in self._with_previous(states, actions, next_states, previous_actions)
-        ]
+        transitions = self._with_previous(states, actions, next_states, previous_actions)
         if self.mechanism is None:
-            self.change.update(*self._examples(states, actions, next_states))
+            self.change.update(*self._examples(transitions))
         elif len(transitions[0]):
-            self.mechanism.update(*transitions)
+            self.mechanism.update(*(values.to(self.anchor) for values in transitions))
 
     def refit(
         self,
@@ -146,7 +143,7 @@ class LearnedDynamics(ForwardDynamics):
         if self.stated is not None:
             found = fit_mechanism(transitions, self.stated, self.mechanism, seeded(seed), self.anchor)
         if found is None:
-            self.change.fit(*self._examples(states, actions, next_states), seeded(seed))
+            self.change.fit(*self._examples(transitions), seeded(seed))
         self._use(found)
 
     def guess(self, seed: int) -> "LearnedDynamics":
@@ -253,8 +250,9 @@ class LearnedDynamics(ForwardDynamics):
             raise InputError(f"previous_actions must be finite and {tuple(actions.shape)}, like the actions")
         return [states, actions, previous, next_states]
 
-    def _examples(self, *transitions: Array) -> tuple[Tensor, Tensor]:
-        states, actions, next_states = self._transitions(*transitions)
+    def _examples(self, transitions: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The black box's inputs and targets, from what `_with_previous` gives."""
+        states, actions, _, next_states = transitions
         return torch.cat([states, actions], 1).to(self.anchor), (next_states - states).to(self.anchor)
 
 

@@ -165,6 +165,13 @@ def _numbers(name: str, values: Any) -> np.ndarray:
         raise InputError(f"{name} must be an array of real numbers: {error}") from error
 
 
+def require_log(given: object) -> None:
+    if not isinstance(given, Log):
+        raise InputError(
+            f"expected a Log, not a {type(given).__name__}: see robodyn.read_log and robodyn.Log"
+        )
+
+
 def signals_of(log: Log) -> dict[str, np.ndarray]:
     """Those of t, q, qd, qdd and tau that the log has."""
     return {name: values for name in ("t", *JOINT_SIGNALS) if (values := getattr(log, name)) is not None}

@@ -12,7 +12,7 @@ from robodyn.logs.clock import Stretch, stretch_numbers, stretches, truest_clock
 from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, lost_speed, low_pass
 from robodyn.logs.flaws import Flaw
 from robodyn.logs.joints import Joints, matching_columns
-from robodyn.logs.log import Log, build_log, episode_slices, take_joints, unwrapped
+from robodyn.logs.log import Log, build_log, episode_slices, require_log, take_joints, unwrapped
 from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws, waypoint_hint
 from robodyn.logs.settings import Preparation
 
@@ -45,8 +45,7 @@ def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None
             `preparation` sets goes before them.
         joints: a model's. The columns are put in their order, and another robot's log is refused.
     """
-    if not isinstance(log, Log):
-        raise InputError(f"expected a Log, not a {type(log).__name__}: see robodyn.read_log and robodyn.Log")
+    require_log(log)
     if joints is not None:
         columns = matching_columns(log.joints, joints, compare_effort=log.tau is not None, other="the model")
         log = take_joints(log, columns, joints)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from robodyn.bayes.prediction import Prediction
 from robodyn.compiled.kernel import CpuKernel
-from robodyn.compiled.modules import Function, compiled, runs_compiled
+from robodyn.compiled.modules import Function, compiled_for_one_row, runs_compiled
 from robodyn.errors import InputError
 from robodyn.models.adapt.drift_filter import DriftFilter, Row
 from robodyn.models.inverse import CPU_ROWS
@@ -78,12 +78,14 @@ class TrackedModel(nn.Module):
 
     def step_kernel(self) -> tuple[CpuKernel, Tensor]:
         """`step`, compiled, and its table. An InputError says why there is none."""
-        return _on_host(self, Function(TrackedModel.step, (self.state.shape, (4, len(self.state)), (1,))))
+        return compiled_for_one_row(
+            self, Function(TrackedModel.step, (self.state.shape, (4, len(self.state)), (1,)))
+        )
 
     def _filter_kernel(self) -> tuple[CpuKernel, Tensor]:
         joints = self.state.shape[:1]
         shapes = self.state.shape, *[joints] * 6, (1,), joints
-        return _on_host(self.filter, Function(_next_state, shapes, recurrent=True))
+        return compiled_for_one_row(self.filter, Function(_next_state, shapes, recurrent=True))
 
 
 def moments_of(prediction: Prediction) -> tuple[Tensor, Tensor, Tensor]:
@@ -103,9 +105,3 @@ def observed_row(drift_filter: DriftFilter, state: Tensor, tau: Tensor, *signals
 
 def _next_state(drift_filter: DriftFilter, state: Tensor, *row_and_effort: Tensor) -> tuple[Tensor]:
     return drift_filter.advance(state, Row(*row_and_effort[:-1]), row_and_effort[-1])[:1]
-
-
-def _on_host(module: nn.Module, function: Function) -> tuple[CpuKernel, Tensor]:
-    kernel, table = compiled(module, function, torch.device("cpu"), lanes=1)
-    assert isinstance(kernel, CpuKernel)
-    return kernel, table

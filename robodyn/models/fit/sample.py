@@ -15,7 +15,7 @@ import torch
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.idle import informative_rows
 from robodyn.logs.joints import Joints
-from robodyn.logs.log import JOINT_SIGNALS, Log, build_log
+from robodyn.logs.log import JOINT_SIGNALS, Log, build_log, require_log
 from robodyn.logs.prepare import Prepared, TooShort, prepare
 from robodyn.logs.settings import Preparation
 from robodyn.logs.stream import LogStream
@@ -95,10 +95,7 @@ def _prepared(logs: Log | Iterable[Log], processes: Processes, delay: float | No
     """Each piece, with the joints of the first, and the settings of the one with the most motion yet."""
     settings, joints, most_motion = None, None, 0.0
     for name, log in _named(logs):
-        if not isinstance(log, Log):
-            raise InputError(
-                f"expected a Log, not a {type(log).__name__}: see robodyn.read_log and robodyn.Log"
-            )
+        require_log(log)
         joints, motion = (
             joints or Joints(**processes.first_json(asdict(log.joints))),
             len(log) * log.q.std(0).sum(),

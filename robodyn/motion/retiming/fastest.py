@@ -13,7 +13,7 @@ from robodyn.checks.offline import check
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
 from robodyn.logs.joints import matching_columns
-from robodyn.logs.log import Log, build_log
+from robodyn.logs.log import Log, build_log, require_log
 from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.motion.excitation.constraints import magnitudes
@@ -120,8 +120,7 @@ def retime(
 
 
 def _positions(model: InverseDynamics, plan: Log) -> np.ndarray:
-    if not isinstance(plan, Log):
-        raise InputError(f"expected a Log, not a {type(plan).__name__}: see robodyn.read_log and robodyn.Log")
+    require_log(plan)
     if passive := [model.joints.names[joint] for joint in model.core.topology.passive]:
         raise InputError(f"{passive[0]} has no motor, so it would not keep to the path at another speed")
     if plan.dropped_rows or np.diff(plan.episode).any():
