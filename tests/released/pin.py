@@ -7,6 +7,7 @@ that is there already is kept as it is. Never run it on an old folder with newer
 # ruff: noqa: E402
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +15,7 @@ HERE = Path(__file__).resolve().parent
 checkout, folder = Path(sys.argv[1]).resolve(), HERE / sys.argv[2]
 sys.path[:1] = [str(checkout), str(HERE.parents[1])]
 
+import gymnasium
 import h5py
 import numpy as np
 from msgspec import structs
@@ -94,10 +96,38 @@ def write_tree(path):
     urdf.unlink()
 
 
-def write_dynamics(path):
+def write_corrected_arm(path):
+    """The elbow's effort has the opposite sign, and both efforts are two rows late."""
+    log = noisy_log((simulated.arm_effort, [True] * 2, 1.0), 0)
+    tau = np.roll(log.tau * [1, -1], 2, axis=0)
+    with narrow():
+        model = robodyn.fit(robodyn.Log(t=log.t, q=log.q, qd=log.qd, tau=tau))
+    assert len(model.summary.corrections) == 2
+    model.save(path)
+
+
+def write_tracker(path):
+    model = robodyn.load(next(path.parent.glob("model-v*-arm.h5")))
+    worn = (lambda *state: simulated.arm_effort(*state) + 0.3 + 0.1 * state[1]), [True] * 2, 1.0
+    robodyn.Tracker(model).observe(noisy_log(worn, 1, 200, joint_names=model.joints.names)).save(path)
+
+
+def write_dynamics(path, **options):
     log = noisy_log(CART, 0, 300, 2, **CARTPOLE)
     states = np.c_[log.q, log.qd]
-    robodyn.fit_forward(states[:-1], log.tau[:-1, :1], states[1:]).save(path)
+    robodyn.fit_forward(states[:-1], log.tau[:-1, :1], states[1:], **options).save(path)
+
+
+def write_pendulum(path):
+    env, steps = gymnasium.make("Pendulum-v1"), []
+    env.action_space.seed(0)
+    state, _ = env.reset(seed=0)
+    for _ in range(200):
+        action = env.action_space.sample()
+        steps.append((state, action, state := env.step(action)[0]))
+    dynamics = robodyn.fit_forward(*map(np.array, zip(*steps, strict=True)))
+    assert dynamics.structure is not None
+    dynamics.save(path)
 
 
 def write_checkpoint(path):
@@ -126,7 +156,11 @@ WRITERS = {  # the star becomes the format's version
     "model-v*-no-physics.h5": write_arm_without_physics,
     "model-v*-cartpole.h5": write_cartpole,
     "model-v*-tree.h5": write_tree,
+    "model-v*-corrected.h5": write_corrected_arm,
+    "tracker-v*-arm.h5": write_tracker,
     "dynamics-v*-cartpole.h5": write_dynamics,
+    "dynamics-v*-black-box.h5": partial(write_dynamics, mechanism=False),
+    "dynamics-v*-pendulum.h5": write_pendulum,
     "checkpoint-v*-defaults.h5": write_checkpoint,
     "checkpoint-v*-settings.h5": write_checkpoint,
     "log-v*-cartpole.h5": write_log,

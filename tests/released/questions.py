@@ -128,6 +128,16 @@ def exports(path, given):
     }
 
 
+def tracked(path, given):
+    model_path = next(path.parent.glob("model-v*-arm.h5"))
+    model, given = robodyn.load(model_path), stored(model_path, "inputs")
+    tracker = robodyn.Tracker.load(path, model)
+    answers = _spreads(tracker.predict(*_state(given))) | {"time": tracker.time}
+    answers |= {"offset": tracker.drift.offset[None], "friction": tracker.drift.viscous_friction[None]}
+    tracker.observe(log_of(model, given, given["episode"] == 1))
+    return answers | _spreads(tracker.predict(*_state(given)), "later ")
+
+
 def learned_steps(path, given):
     dynamics = robodyn.load_forward(path)
     before = _spreads(dynamics.predict(given["states"], given["actions"]))
@@ -172,6 +182,7 @@ QUESTIONS = {
     forward_steps: "model-*.h5",
     monitor: "model-*-arm.h5",
     exports: "model-*-tree.h5",
+    tracked: "tracker-*.h5",
     learned_steps: "dynamics-*.h5",
     resumed_run: "checkpoint-*.h5",
     log_rows: "log-*.h5",

@@ -38,7 +38,9 @@ def assert_same(found, expected, name, tolerance=1e-4):
     )
 
 
-@pytest.mark.parametrize(("path", "ask"), ASKED, ids=[f"{path.stem}-{ask.__name__}" for path, ask in ASKED])
+@pytest.mark.parametrize(
+    ("path", "ask"), ASKED, ids=[f"{path.parent.name}-{path.stem}-{ask.__name__}" for path, ask in ASKED]
+)
 def test_a_released_file_gives_its_released_answers(path, ask):
     found, expected = ask(path, stored(path, "inputs")), stored(path, ask.__name__)
     assert found.keys() == expected.keys()
