@@ -34,6 +34,7 @@ class Sample(NamedTuple):
     table: np.ndarray
     rows: int  # how many the table stands for
     stretch: Log  # neighbouring rows, which show how errors hang together in time
+    recorded: Log  # the same stretch as it was logged, before any filter or shift
     notes: list[str]  # warnings for the user
     mimics: tuple[Mimic, ...]
     delay_is_open: bool  # whether derivatives were computed, and no delay was stated
@@ -45,7 +46,7 @@ def draw_sample(logs: Log | Iterable[Log], processes: Processes, delay: float | 
     for count, (prepared, table) in enumerate(_tables(logs, processes, delay), 1):  # noqa: B007
         own.add(table)
         if stretch is None or len(table) > stretch[0]:
-            stretch = len(table), _liveliest(prepared.log)
+            stretch = len(table), *_liveliest(prepared)
     if stretch is None:
         raise InputError("there is no usable log to fit")
 
@@ -58,7 +59,7 @@ def draw_sample(logs: Log | Iterable[Log], processes: Processes, delay: float | 
         whole = build_log(signals, np.arange(len(table)), whole.joints)
     is_open = prepared.settings.cutoff is not None and prepared.given.preparation.delay is None
     notes, mimics = screen(whole), mimic_joints(whole)
-    return Sample(whole.joints, prepared.settings, table, rows, stretch[1], notes, mimics, is_open)
+    return Sample(whole.joints, prepared.settings, table, rows, *stretch[1:], notes, mimics, is_open)
 
 
 def all_tables(logs: Log | Iterable[Log], processes: Processes, delay: float | None) -> Iterator[np.ndarray]:
@@ -129,12 +130,14 @@ def _named(logs: Log | Iterable[Log]) -> Iterable[tuple[object, Log]]:
     return [(None, logs)]
 
 
-def _liveliest(log: Log) -> Log:
-    """The STRETCH_ROWS neighbouring rows with the most motion."""
+def _liveliest(prepared: Prepared) -> tuple[Log, Log]:
+    """The STRETCH_ROWS neighbouring rows with the most motion: prepared, and as they were logged."""
+    log = prepared.log
     travelled = np.r_[0, np.abs(np.asarray(log.qd)).sum(1).cumsum()]
     rows = min(STRETCH_ROWS, len(log))
     first = int(np.argmax(travelled[rows:] - travelled[:-rows]))
-    return log.select(slice(first, first + rows))
+    logged = slice(prepared.rows[first], prepared.rows[first + rows - 1] + 1)
+    return log.select(slice(first, first + rows)), prepared.given.select(logged)
 
 
 class _EveryNth:
