@@ -11,6 +11,7 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.rigid.chain import DOWNWARD
+from robodyn.rigid.conventions import JointConvention, urdf_as_logged
 from robodyn.rigid.mjcf import read_mjcf
 from robodyn.storage.atomic import PathArg
 
@@ -27,6 +28,7 @@ class Description:
         urdf: the file's text, or for an MJCF file the same robot as a URDF.
         mjcf: the text of an MJCF file, with the files that it includes.
         gravity: free fall in the frame of the root link, in m/s².
+        conventions: of the joints that the log counts otherwise than `urdf` and `mjcf` do.
     """
 
     path: str
@@ -34,9 +36,18 @@ class Description:
     urdf: str
     mjcf: str | None
     gravity: tuple[float, ...]
+    conventions: tuple[JointConvention, ...] = ()
 
     def __str__(self) -> str:
         return self.path
+
+    def logged_urdf(self) -> str:
+        """`urdf` in the log's conventions."""
+        if not self.conventions:
+            return self.urdf
+        document = minidom.parseString(self.urdf)
+        urdf_as_logged(document, self.conventions)
+        return document.toxml()
 
 
 def read_description(path: PathArg, gravity: Sequence[float] | None = None) -> Description:

@@ -1,9 +1,11 @@
 """New inertials and joint dynamics in a URDF or MJCF. All else stays as it is, comments included."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.dom.minidom import Document, Element, Text
+
+import numpy as np
 
 from robodyn.rigid.inertia import TENSOR_ENTRIES, MassProperties
 from robodyn.rigid.mjcf import body_name, joint_name
@@ -25,12 +27,12 @@ def edit_urdf(
     robot = root_of(urdf)
     for link in children(robot, "link"):
         if (body := bodies.get(link.getAttribute("name"))) is not None:
-            inertial = _put(link, "inertial")
+            inertial = put(link, "inertial")
             for tag, attributes in inertial_fields(body).items():
-                _put(inertial, tag, **attributes)
+                put(inertial, tag, **attributes)
     for joint in children(robot, "joint"):
         if (drive := drives.get(joint.getAttribute("name"))) is not None:
-            _put(joint, "dynamics", damping=drive.damping, friction=drive.friction)
+            put(joint, "dynamics", damping=drive.damping, friction=drive.friction)
         for limit in children(joint, "limit"):
             for name in NO_LIMITS:
                 if (value := limit.getAttribute(name)) in ("inf", "-inf"):
@@ -53,7 +55,7 @@ def edit_mjcf(
         if (body := bodies.get(body_name(element.getAttribute("name"), number))) is not None:
             for old in list(_own(element, "inertial")):
                 remove(old)
-            _put(
+            put(
                 element, "inertial", pos=body.center, mass=body.mass, fullinertia=body.inertia[TENSOR_ENTRIES]
             )
     for number, joint in enumerate(each for body in elements for each in _own(body, "joint", "freejoint")):
@@ -91,7 +93,12 @@ def first_child(parent: Any, tag: str) -> Element:
     return element
 
 
-def _put(parent: Element, tag: str, **attributes: Any) -> Element:
+def numbers(element: Element, attribute: str, default: Sequence[float]) -> np.ndarray:
+    return np.array(element.getAttribute(attribute).split() or default, dtype=float)
+
+
+def put(parent: Element, tag: str, **attributes: Any) -> Element:
+    """Set attributes of the parent's `first_child` of this kind."""
     element = first_child(parent, tag)
     for name, value in attributes.items():
         element.setAttribute(name, attribute_text(value))

@@ -51,13 +51,13 @@ def read_urdf(
     source: PathArg | Description, names: Sequence[str] | None = None, gravity: Sequence[float] | None = None
 ) -> DescribedRobot:
     """Read the named joints of a URDF or MJCF, by default all moving ones from base to tip. Others are held
-    at zero, unless they mimic one of those.
+    at zero, unless they mimic one of those. All is in the log's conventions, if a description has some.
 
     `gravity` is that of `read_description`.
     """
     description = source if isinstance(source, Description) else read_description(source, gravity)
     try:
-        return _mechanism(ElementTree.fromstring(description.urdf), names, description.gravity)
+        return _mechanism(ElementTree.fromstring(description.logged_urdf()), names, description.gravity)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"cannot use {source} as a robot's description: {error}") from error
 

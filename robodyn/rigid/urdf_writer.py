@@ -25,9 +25,13 @@ def add(parent: Element, tag: str, /, **attributes: Any) -> Element:
 
 
 def add_origin(parent: Element, pose: np.ndarray) -> None:
+    add(parent, "origin", xyz=pose[:3, 3], rpy=roll_pitch_yaw(Rotation.from_matrix(pose[:3, :3])))
+
+
+def roll_pitch_yaw(turn: Rotation) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # at a right angle of pitch, any of the equivalent angles will do
-        add(parent, "origin", xyz=pose[:3, 3], rpy=Rotation.from_matrix(pose[:3, :3]).as_euler("xyz"))
+        return turn.as_euler("xyz")
 
 
 def add_joint(robot: Element, name: str, kind: str, parent: str, child: str, pose: np.ndarray) -> Element:
