@@ -62,6 +62,7 @@ class Layout(msgspec.Struct, frozen=True):
     actuated: list[bool] | None = None
     effort: str | None = None
     effort_units: str | list[str] | None = None
+    transmission: list[float | list[float]] | None = None
     joints: list[str] | None = None
     # Its preparation
     cutoff: float | None = None

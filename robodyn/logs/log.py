@@ -26,10 +26,13 @@ class Log:
         t: seconds, (rows,). Needed only to compute missing derivatives.
         episode: a whole number per row. Each unbroken run of one number is a continuous recording.
         joint_names: from base to tip; "joint1", "joint2", ... by default.
-        joint_types: "revolute" (the default) or "prismatic", per joint.
+        joint_types: "revolute" or "prismatic", per joint. By default those of the description or the model
+            that the log is used with, and otherwise revolute.
         actuated: False for each passive joint.
         effort: what `tau` holds: "torque", "current", "voltage" or "command".
         effort_units: a label, or one per joint; N m, N, A or V by default.
+        transmission: (joints, joints), with motor angles = transmission @ joint angles, or a gear ratio per
+            joint. The signals are those of the joints all the same.
         preparation: how missing derivatives are to be computed, where the defaults do not suit.
 
     Attributes:
@@ -52,13 +55,16 @@ class Log:
         actuated: Sequence[bool] | None = None,
         effort: str = "torque",
         effort_units: str | Sequence[str] | None = None,
+        transmission: ArrayLike | None = None,
         preparation: Preparation | None = None,
     ) -> None:
         positions = _numbers("q", q)
         if positions.ndim != 2 or positions.size == 0:
             raise InputError(f"q must have shape (rows, joints) and not be empty, but has {positions.shape}")
         rows, count = positions.shape
-        self.joints = Joints.with_defaults(count, joint_names, joint_types, actuated, effort, effort_units)
+        self.joints = Joints.with_defaults(
+            count, joint_names, joint_types, actuated, effort, effort_units, transmission
+        )
         self.q = self._checked("q", positions, (rows, count))
         self.qd = None if qd is None else self._checked("qd", qd, (rows, count))
         self.qdd = None if qdd is None else self._checked("qdd", qdd, (rows, count))
@@ -106,6 +112,10 @@ class Log:
     @property
     def effort_units(self) -> tuple[str, ...]:
         return self.joints.effort_units
+
+    @property
+    def transmission(self) -> np.ndarray | None:
+        return None if self.joints.transmission is None else np.array(self.joints.transmission)
 
     @property
     def dropped_rows(self) -> int:
@@ -189,12 +199,10 @@ def build_log(
         **signals,
         episode=episode,
         joint_names=joints.names,
-        joint_types=joints.types,
         actuated=joints.actuated,
-        effort=joints.effort,
-        effort_units=joints.effort_units,
         preparation=preparation,
     )
+    log.joints = joints
     log.source_rows = log.source_rows if source_rows is None else source_rows
     log.flaws = tuple(flaws)
     return log

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from robodyn.logs.flaws import Flaw
 from robodyn.logs.joints import Joints
 from robodyn.logs.settings import Preparation
-from robodyn.storage.versioned import FileFormat
+from robodyn.storage.versioned import Arrays, FileFormat
 
 
 @dataclass(kw_only=True)
@@ -14,9 +16,11 @@ class LogHeader:
 
     joint_names: list[str] | str  # other programs may write a list of one as its entry, or the reverse
     joint_types: list[str] | str
+    types_stated: bool = True
     actuated: list[bool] | None = None
     effort: list[str] | str
     effort_units: list[str] | str
+    transmission: list[list[float]] | None = None
     cutoff: float | None = None
     hold: bool | None = None
     delay: float | None = None
@@ -32,9 +36,11 @@ class LogHeader:
         return cls(
             joint_names=list(joints.names),
             joint_types=list(joints.types),
+            types_stated=joints.types_stated,
             actuated=list(joints.actuated),
             effort=joints.effort,
             effort_units=list(joints.effort_units),
+            transmission=[list(row) for row in joints.transmission or ()] or None,
             flaws=[flaw.text for flaw in flaws] or None,
             flaw_rows=[flaw[1:] for flaw in flaws] or None,
             **preparation.given(),
@@ -45,4 +51,10 @@ class LogHeader:
         return tuple(Flaw(text, *rows) for text, rows in each)
 
 
-LOG_FILE = FileFormat("log", LogHeader, plain=True)
+def _from_version_1(fields: dict, arrays: Arrays) -> tuple[dict, Arrays]:
+    """Version 1 wrote "revolute" whether or not anyone had said so."""
+    types = np.ravel(fields.get("joint_types", [])).tolist()
+    return fields | {"types_stated": set(types) != {"revolute"}}, arrays
+
+
+LOG_FILE = FileFormat("log", LogHeader, [_from_version_1], plain=True)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from robodyn.logs.recordings import name_of, open_recording, recordings
 from robodyn.logs.si_units import convert_to_si
 from robodyn.storage.atomic import PathArg
 
-_KEYS_FOR_CONVERTED = ("joints", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")
+_KEYS_FOR_CONVERTED = ("joints", "transmission", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")
 
 
 class Reading(NamedTuple):
@@ -171,19 +172,23 @@ def _runs(group: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 def _joined(logs: list[Log], paths: tuple[PathArg, ...]) -> Log:
     first, parts = logs[0], []
+    joints = first.joints
     for log, path in zip(logs, paths, strict=True):
         try:
             if (here := list(signals_of(log))) != (there := list(signals_of(first))):
                 raise InputError(f"the log has {', '.join(here)}, and {paths[0]} has {', '.join(there)}")
             if log.preparation != first.preparation:
                 raise InputError(f"the log is to be prepared with other settings than {paths[0]}")
-            order = matching_columns(log.joints, first.joints, compare_effort=True, other=str(paths[0]))
+            # Types that no file has stated yet cannot differ.
+            found = log.joints if joints.types_stated else replace(log.joints, types_stated=False)
+            order = matching_columns(found, joints, compare_effort=True, other=str(paths[0]))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-        parts.append(signals_of(take_joints(log, order, first.joints)))
+        joints = joints.completed_by(log.joints.take(order))
+        parts.append(signals_of(take_joints(log, order, joints)))
     files = np.repeat(np.arange(len(logs)), [len(log) for log in logs])
     episode = _runs(files, np.concatenate([log.episode for log in logs]))
     signals = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     source_rows = np.concatenate([log.source_rows for log in logs])
     flaws = [flaw for log in logs for flaw in log.flaws]
-    return build_log(signals, episode, first.joints, first.preparation, source_rows, flaws)
+    return build_log(signals, episode, joints, first.preparation, source_rows, flaws)

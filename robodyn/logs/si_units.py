@@ -25,10 +25,11 @@ def convert_to_si(columns: Columns, layout: Layout) -> Joints:
     joints = Joints.with_defaults(
         count,
         layout.joint_names,
-        layout.joint_types or [unit.measures if unit else "revolute" for unit in units],
+        layout.joint_types or _types_by_unit(units),
         layout.actuated,
         "torque" if layout.gain is not None else layout.effort or next(iter(kinds), "torque"),
         None if layout.gain is not None else layout.effort_units,
+        layout.transmission or None,
     )
     for name, kind, unit in zip(joints.names, joints.types, units, strict=True):
         if unit and unit.measures != kind:
@@ -41,6 +42,12 @@ def convert_to_si(columns: Columns, layout: Layout) -> Joints:
     if "tau" in columns.values:
         _zero_passive_efforts(columns, joints)
     return _choose_joints(columns, joints, layout.joints) if layout.joints else joints
+
+
+def _types_by_unit(units: list[Unit | None]) -> list[str] | None:
+    """None if the positions' units leave open whether any joint is prismatic."""
+    types = [unit.measures if unit else "revolute" for unit in units]
+    return types if all(units) or "prismatic" in types else None
 
 
 def _unit(label: str, *measures: str) -> Unit | None:

@@ -101,7 +101,7 @@ def test_version_1_log_still_opens():
 
 @pytest.mark.parametrize(
     ("attribute", "value", "message"),
-    [("version", 2, "upgrade robodyn"), ("format", "robodyn-model", "dynamics model: open it with `load`")],
+    [("version", 3, "upgrade robodyn"), ("format", "robodyn-model", "dynamics model: open it with `load`")],
 )
 def test_newer_log_or_model_file_is_refused(tmp_path, attribute, value, message):
     Log(q=ONES).save(tmp_path / "log.h5")

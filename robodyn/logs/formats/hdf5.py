@@ -102,4 +102,6 @@ def _own_layout(file: h5py.File, header: LogHeader) -> dict[str, Any]:
     layout: dict[str, Any] = {name: name if name in file else "" for name in ("t", *JOINT_SIGNALS, "episode")}
     layout |= {key: value for key, value in asdict(header).items() if value is not None and "flaw" not in key}
     layout |= {key: strings(layout[key]) for key in ("joint_names", "joint_types", "effort_units")}
+    if not layout.pop("types_stated"):
+        del layout["joint_types"]
     return layout | {"transposed": False, "effort": strings(header.effort)[0]}
