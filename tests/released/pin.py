@@ -13,7 +13,7 @@ from unittest import mock
 
 HERE = Path(__file__).resolve().parent
 checkout, folder = Path(sys.argv[1]).resolve(), HERE / sys.argv[2]
-sys.path[:1] = [str(checkout), str(HERE.parents[1])]
+sys.path[0] = str(checkout)
 
 import gymnasium
 import h5py
@@ -21,6 +21,8 @@ import numpy as np
 from msgspec import structs
 
 import robodyn
+
+sys.path[0] = str(HERE.parents[1])  # the release's package, but today's questions
 from tests.released import interface, questions, simulated
 
 LAYOUT = """version = 1
