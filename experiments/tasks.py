@@ -12,8 +12,9 @@ import numpy as np
 from scipy.signal import savgol_filter
 
 from robodyn import Log, read_log
-from robodyn.logs.log import build_log, episode_slices, signals_of, unwrapped
+from robodyn.logs.log import build_log, episode_slices, signals_of
 from robodyn.logs.prepare import prepare
+from robodyn.logs.wrapping import unwrapped
 
 UR10E_RUNS = {
     "excitation": "20_02_10-30sec_12harm",

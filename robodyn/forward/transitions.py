@@ -13,7 +13,8 @@ from robodyn.bayes.prediction import Array
 from robodyn.errors import InputError
 from robodyn.forward.stepping import LARGEST
 from robodyn.logs.clock import sample_period
-from robodyn.logs.log import Log, episode_slices, unwrapped
+from robodyn.logs.log import Log, episode_slices
+from robodyn.logs.wrapping import unwrapped
 from robodyn.storage.atomic import PathArg
 
 NAMES = ("states", "actions", "next_states")

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from robodyn.logs.clock import GAP_PERIODS, sample_period
-from robodyn.logs.log import JOINT_SIGNALS, Log, episode_slices, signals_of, unwrapped
+from robodyn.logs.log import JOINT_SIGNALS, Log, episode_slices, signals_of
 from robodyn.logs.motion_flaws import motion_flaws, moving_joints, wrong_units
+from robodyn.logs.wrapping import unwrapped
 
 
 def misreadings(log: Log) -> list[str]:

@@ -216,16 +216,6 @@ def take_joints(log: Log, columns: list[int], joints: Joints) -> Log:
     return build_log(signals, log.episode, joints, log.preparation, log.source_rows, log.flaws)
 
 
-def unwrapped(log: Log) -> np.ndarray:
-    """Positions (rows, joints) without the jumps of angles that wrap around."""
-    q = log.q.copy()
-    for joint, kind in enumerate(log.joint_types):
-        # A wrapped angle spans one turn at most; larger jumps in anything else are not turns.
-        if kind == "revolute" and np.ptp(q[:, joint]) < 2.1 * np.pi:
-            q[:, joint] = np.unwrap(q[:, joint])
-    return q
-
-
 def episodes_after(kept: np.ndarray, episode: np.ndarray) -> np.ndarray:
     """Episode numbers from 0 for the kept rows, with a new episode wherever rows were left out."""
     return np.r_[0, np.cumsum((np.diff(kept) != 1) | (np.diff(episode[kept]) != 0))]

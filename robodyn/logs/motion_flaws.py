@@ -9,7 +9,8 @@ from scipy.ndimage import binary_opening, uniform_filter1d
 from robodyn.logs.clock import sample_period, stretch_numbers
 from robodyn.logs.consistency import DRIFT_FLOORS, FROZEN_AFTER, LONGEST_PERIOD, MEMORY, DriftTest, FreezeTest
 from robodyn.logs.flaws import Flaw
-from robodyn.logs.log import Log, episode_slices, unwrapped
+from robodyn.logs.log import Log, episode_slices
+from robodyn.logs.wrapping import unwrapped
 
 LEAST_TRAVEL = {"revolute": 0.05, "prismatic": 0.005}  # rad and m: a joint that moves less is hardly excited
 RESTING_PERIOD = 0.01  # s, assumed for a log without a clock whose motion does not tell

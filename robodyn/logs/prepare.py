@@ -12,9 +12,10 @@ from robodyn.logs.clock import Stretch, stretch_numbers, stretches, truest_clock
 from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, lost_speed, low_pass
 from robodyn.logs.flaws import Flaw
 from robodyn.logs.joints import Joints, matching_columns
-from robodyn.logs.log import Log, build_log, episode_slices, require_log, take_joints, unwrapped
+from robodyn.logs.log import Log, build_log, episode_slices, require_log, take_joints
 from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws, waypoint_hint
 from robodyn.logs.settings import Preparation
+from robodyn.logs.wrapping import unwrapped
 
 __all__ = ["Preparation", "Prepared", "prepare"]
 

@@ -7,8 +7,9 @@ import numpy as np
 from robodyn.errors import InputError
 from robodyn.logs.damage import outliers
 from robodyn.logs.diagnose import misreadings, moving_joints
-from robodyn.logs.log import JOINT_SIGNALS, Log, unwrapped
+from robodyn.logs.log import JOINT_SIGNALS, Log
 from robodyn.logs.prepare import Prepared
+from robodyn.logs.wrapping import unwrapped
 from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.rigid.chain import Mimic
 
