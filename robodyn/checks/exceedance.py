@@ -31,8 +31,8 @@ class Margins(NamedTuple):
 def distance_to_limits(
     standardiser: Standardiser, mean: np.ndarray, std: np.ndarray, limits: np.ndarray
 ) -> np.ndarray:
-    """(2, ..., joints): how far the upper and the lower limit are, in standard normals."""
-    return standardiser.normal(np.stack([limits - mean, limits + mean]) / std)
+    """(2, ..., joints): how far the upper and the lower limit (joints, 2) are, in standard normals."""
+    return standardiser.normal(np.stack([limits[:, 1] - mean, mean - limits[:, 0]]) / std)
 
 
 def row_risk(levels: np.ndarray) -> np.ndarray:

@@ -12,13 +12,14 @@ import numpy as np
 import tomli
 from numpy.typing import ArrayLike
 
+from robodyn.checks.described_limits import described_efforts, described_robot
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints
-from robodyn.rigid.urdf import DescribedRobot, read_urdf
+from robodyn.models.inverse import InverseDynamics
 from robodyn.storage.atomic import PathArg
 
-Limits = float | Sequence[float] | np.ndarray | Mapping[str, float] | PathArg
+Limits = float | Sequence[float] | np.ndarray | Mapping[str, float | Sequence[float]] | PathArg
 Ranges = ArrayLike | Mapping[str, Sequence[float]] | PathArg
 
 LARGEST_FILE = 1_000_000  # bytes
@@ -30,28 +31,46 @@ class JointLimits:
 
     A URDF as `limits` also gives the ranges and speeds, of those joints that `positions` and `speeds` omit.
 
+    It refuses a description with a limit that cannot be worked out, unless the check may be `partial`.
+
     Attributes:
-        efforts, speeds: the largest magnitudes, (joints,).
-        positions: the lower and the upper end, (joints, 2).
+        efforts, positions: the lower and the upper end, (joints, 2).
+        speeds: the largest magnitudes, (joints,).
+        unknown: a sentence for each limit that a description has, and that these do not hold.
     """
 
     def __init__(
-        self, joints: Joints, limits: Limits | None, positions: Ranges | None, speeds: Limits | None
+        self,
+        model: InverseDynamics,
+        limits: Limits | None,
+        positions: Ranges | None,
+        speeds: Limits | None,
+        partial: bool = False,
     ) -> None:
-        self.efforts, urdf = effort_limits(limits, joints), limits if is_urdf(limits) else None
+        joints, urdf = model.joints, limits if is_urdf(limits) else None
+        self.unknown = _unknown_limits(model, urdf, positions)
+        if self.unknown and not partial:
+            raise InputError(self.unknown[0])
+        self.efforts = _effort_ranges(limits, model)
+        if limits is not None and np.isinf(self.efforts).all() and not self.unknown:
+            raise InputError("the limits do not limit any joint")
         self.positions = np.tile([-np.inf, np.inf], (len(joints), 1))
         self.speeds = np.full(len(joints), np.inf)
         for ranges in (each for each in (urdf, positions) if each is not None):
-            self.positions = position_limits(ranges, joints, self.positions)
+            self.positions = position_limits(ranges, model, self.positions)
         for fastest in (each for each in (urdf, speeds) if each is not None):
-            self.speeds = _speed_limits(fastest, joints, self.speeds)
+            self.speeds = _speed_limits(fastest, model, self.speeds)
         if is_urdf(positions if positions is not None else urdf):
             unset = (self.positions == 0).all(axis=1)
             self.positions[unset] = -np.inf, np.inf
             _warn_of_zeros(joints, unset, 'lower="0" upper="0"')
-        self._lowest = np.array([self.positions[:, 0] - ROUNDING, -self.speeds - ROUNDING, -self.efforts])
-        self._highest = np.array([self.positions[:, 1] + ROUNDING, self.speeds + ROUNDING, self.efforts])
-        self.any = bool(np.isfinite([self._lowest, self._highest]).any())
+        self._lowest = np.array(
+            [self.positions[:, 0] - ROUNDING, -self.speeds - ROUNDING, self.efforts[:, 0]]
+        )
+        self._highest = np.array(
+            [self.positions[:, 1] + ROUNDING, self.speeds + ROUNDING, self.efforts[:, 1]]
+        )
+        self.any = bool(np.isfinite([self._lowest, self._highest]).any() or self.unknown)
         if not self.any and (positions is not None or speeds is not None):
             raise InputError("the limits do not limit any joint")
 
@@ -60,21 +79,79 @@ class JointLimits:
         return (samples < self._lowest) | (samples > self._highest)
 
 
-def effort_limits(limits: Limits | None, joints: Joints) -> np.ndarray:
-    """The largest allowed |effort| of each joint, in its unit. It is infinite where there is no limit."""
+def effort_shares(low: np.ndarray, high: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """(2, ..., joints): how much of the way to its upper and to its lower limit an interval of efforts goes.
+
+    The way starts in the middle of the `limits` (joints, 2). It is 1 at the limit, and 0 where there is none.
+    """
+    ends, half = np.array([limits[:, 1], -limits[:, 0]]), (limits[:, 1] - limits[:, 0]) / 2
+    ways = np.where(np.isfinite(half), half, np.maximum(np.abs(ends), 1))
+    starts = np.nan_to_num(ends, posinf=0) - np.nan_to_num(ways, posinf=0)
+    return np.array([(high - starts[0]) / ways[0], (-low - starts[1]) / ways[1]])
+
+
+def effort_text(ends: np.ndarray, unit: str) -> str:
+    """Such as "15 N m", or "0 to 15 N m" for uneven limits."""
+    return f"{ends[1]:g} {unit}" if ends[0] == -ends[1] else f"{ends[0]:g} to {ends[1]:g} {unit}"
+
+
+def largest_magnitudes(given: Limits | None, joints: Joints) -> np.ndarray:
+    """(joints,), from numbers or a file of numbers. It is infinite where there is no limit."""
     found = np.full(len(joints), np.inf)
-    if limits is None:
-        return found
-    given = _urdf_efforts(limits, joints) if is_urdf(limits) else limits
-    if np.isinf(found := _magnitudes(given, joints, joints.actuated, found)).all():
+    if given is not None and np.isinf(found := _magnitudes(given, joints, joints.actuated, found)).all():
         raise InputError("the limits do not limit any joint")
     return found
 
 
-def position_limits(given: Any, joints: Joints, default: np.ndarray) -> np.ndarray:
+def _effort_ranges(limits: Limits | None, model: InverseDynamics) -> np.ndarray:
+    """(joints, 2). A joint's limit is its largest magnitude, or its lower and its upper end."""
+    if is_urdf(limits):
+        return described_efforts(limits, model)
+    joints, ranges = model.joints, np.tile([-np.inf, np.inf], (len(model.joints), 1))
+    for name, limit in ({} if limits is None else _per_joint(limits, joints, joints.actuated)).items():
+        if not isinstance(limit, list | tuple | np.ndarray):
+            limit = -_positive(name, limit), limit
+        elif len(limit) != 2 or not all(isinstance(end, Real) for end in limit) or not limit[0] < limit[1]:
+            raise InputError(
+                f"the limit of {name} must be a positive number or a lower and an upper end, not {limit!r}"
+            )
+        ranges[joints.names.index(name)] = limit
+    return ranges
+
+
+def _unknown_limits(model: InverseDynamics, urdf: Any, positions: Any) -> list[str]:
+    """Those of the descriptions given as limits and as positions. Numbers for a joint's range settle it."""
+    names, sentences = model.joints.names, []
+    ranged = np.zeros(len(names), bool)
+    if positions is not None and not is_urdf(positions):
+        open_ends = np.tile([-np.finfo(float).max, np.finfo(float).max], (len(names), 1))
+        ranged = (position_limits(positions, model, open_ends) != open_ends).any(axis=1)
+    for kind, path, asked, remedy in (
+        (
+            "effort",
+            urdf,
+            model.joints.actuated,
+            "give numbers as the limits, and the file as the positions and speeds",
+        ),
+        ("position", positions if is_urdf(positions) else urdf, ~ranged, "give its range as numbers"),
+    ):
+        if path is not None:
+            for name, unknown, wanted in zip(
+                names, described_robot(path, model).unknown_limits, asked, strict=True
+            ):
+                if wanted and kind in unknown:
+                    sentences.append(
+                        f"The {kind} limit of {name} cannot be worked out from {Path(path).name}, "
+                        f"because {unknown[kind]}: {remedy}."
+                    )
+    return sentences
+
+
+def position_limits(given: Any, model: InverseDynamics, default: np.ndarray) -> np.ndarray:
     """The lower and the upper end of each joint, (joints, 2). What is not given is taken from `default`."""
+    joints = model.joints
     if is_urdf(given):
-        found = mechanism_for(joints, given).position_limits
+        found = described_robot(given, model).position_limits
         given = np.where(np.isinf(found), default, found)
     elif hasattr(given := _loaded(given), "keys"):
         given = _by_name("range", given, joints)
@@ -92,7 +169,7 @@ def position_limits(given: Any, joints: Joints, default: np.ndarray) -> np.ndarr
 
 
 def is_urdf(given: Any) -> bool:
-    return isinstance(given, str | PathLike) and Path(given).suffix.lower() in (".urdf", ".xml")
+    return isinstance(given, str | PathLike) and Path(given).suffix.lower() in (".urdf", ".xml", ".mjcf")
 
 
 def probability(name: str, value: float) -> float:
@@ -101,9 +178,10 @@ def probability(name: str, value: float) -> float:
     return float(value)
 
 
-def _speed_limits(given: Any, joints: Joints, default: np.ndarray) -> np.ndarray:
+def _speed_limits(given: Any, model: InverseDynamics, default: np.ndarray) -> np.ndarray:
+    joints = model.joints
     if is_urdf(given):
-        speeds = mechanism_for(joints, given).speed_limits
+        speeds = described_robot(given, model).speed_limits
         _warn_of_zeros(joints, speeds == 0, 'velocity="0"')
         given = np.where(speeds == 0, default, speeds)
     try:
@@ -113,21 +191,28 @@ def _speed_limits(given: Any, joints: Joints, default: np.ndarray) -> np.ndarray
 
 
 def _magnitudes(given: Any, joints: Joints, limited: Sequence[bool], default: np.ndarray) -> np.ndarray:
-    """(joints,). One number stands for each of the `limited` joints."""
+    """(joints,). What is not given is taken from `default`."""
+    by_name = {name: _positive(name, limit) for name, limit in _per_joint(given, joints, limited).items()}
+    return np.array([by_name.get(*each) for each in zip(joints.names, default, strict=True)], dtype=float)
+
+
+def _per_joint(given: Any, joints: Joints, limited: Sequence[bool]) -> dict[str, Any]:
+    """By name. One number stands for each of the `limited` joints."""
     if hasattr(given := _loaded(given), "keys"):
-        by_name = _by_name("limit", given, joints)
-    elif not isinstance(values := given.tolist() if hasattr(given, "tolist") else given, Sequence):
-        by_name = {name: values for name, chosen in zip(joints.names, limited, strict=True) if chosen}
-    elif len(values) == len(joints):
-        by_name = dict(zip(joints.names, values, strict=True))
-    else:
+        return _by_name("limit", given, joints)
+    if not isinstance(values := given.tolist() if hasattr(given, "tolist") else given, Sequence):
+        return {name: values for name, chosen in zip(joints.names, limited, strict=True) if chosen}
+    if len(values) != len(joints):
         raise InputError(
             f"{len(joints)} joints ({', '.join(joints.names)}) need as many limits, not {len(values)}"
         )
-    for name, limit in by_name.items():
-        if isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) > 0:
-            raise InputError(f"the limit of {name} must be a positive number, not {limit!r}")
-    return np.array([by_name.get(*each) for each in zip(joints.names, default, strict=True)], dtype=float)
+    return dict(zip(joints.names, values, strict=True))
+
+
+def _positive(name: str, limit: Any) -> float:
+    if isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) > 0:
+        raise InputError(f"the limit of {name} must be a positive number, not {limit!r}")
+    return float(limit)
 
 
 def _by_name(what: str, given: Any, joints: Joints) -> dict[str, Any]:
@@ -168,28 +253,3 @@ def named_once(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     if len(set(names)) < len(names):
         raise InputError(f"{max(names, key=names.count)!r} has more than one limit")
     return dict(pairs)
-
-
-def _urdf_efforts(path: Any, joints: Joints) -> dict[str, float]:
-    if joints.effort != "torque":
-        raise InputError(f"a URDF limits torques, and the model's effort is a {joints.effort}: give numbers")
-    each = zip(joints.names, mechanism_for(joints, path).effort_limits.tolist(), joints.actuated, strict=True)
-    efforts = {name: limit for name, limit, driven in each if driven}
-    if unset := ", ".join(name for name, limit in efforts.items() if limit == 0):
-        raise InputError(
-            f'{path} has effort="0" for {unset}, as exporters write for a limit that was not entered: '
-            "fill it in, or give numbers as the limits and the URDF as the positions and speeds"
-        )
-    return efforts
-
-
-def mechanism_for(joints: Joints, urdf: PathArg) -> DescribedRobot:
-    """The URDF's joints in a model's order: by name, or all from base to tip if the model has no names."""
-    mechanism = read_urdf(urdf)
-    if joints.named or set(spelled_like(joints.names, mechanism.names)) <= set(mechanism.names):
-        return read_urdf(urdf, joints.names)
-    if len(mechanism.names) != len(joints):
-        raise InputError(
-            f"the model has {len(joints)} unnamed joints, and {urdf} has {len(mechanism.names)}: give numbers"
-        )
-    return mechanism

@@ -8,7 +8,7 @@ import numpy as np
 
 from robodyn.checks import exceedance
 from robodyn.checks.findings import Event, Finding
-from robodyn.checks.joint_limits import JointLimits
+from robodyn.checks.joint_limits import JointLimits, effort_shares, effort_text
 from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
 
 NEARBY_ROWS = 500
@@ -26,7 +26,7 @@ def judge_limits(
     motion: PredictedLog, limits: JointLimits, max_risk: float
 ) -> tuple[Finding, list[Event], Risks]:
     log, given = motion.log, motion.prepared.given
-    risks = Risks(np.zeros_like(log.q), np.zeros_like(limits.efforts), 0.0, 1.0)
+    risks = Risks(np.zeros_like(log.q), np.zeros_like(limits.speeds), 0.0, 1.0)
     if not limits.any:
         return Finding(None, "Not checked: no limits were given."), [], risks
     # Every given row counts: a log that ends in a protective stop has its overload at the very edge.
@@ -44,11 +44,17 @@ def judge_limits(
     if np.isfinite(limits.efforts).any():
         text, overloads, risks = _judge_efforts(motion, limits.efforts, exceeded[:, 2], max_risk, least)
         passed, texts, events = passed and risks.total <= max_risk, [*texts, text], events + overloads
-    else:
+    elif not limits.unknown:
         texts.append("There is no effort limit.")
-    if exceeded[:, 0].any():
+    if exceeded[:, 0].any() or limits.unknown:
         risks = risks._replace(slowdown=None)
-    return Finding(passed, " ".join(texts)), events, risks
+    return Finding(passed and not limits.unknown, " ".join([*limits.unknown, *texts])), events, risks
+
+
+def nearer_limits(mean: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """(joints,): the magnitude of the effort limit that these efforts (rows, joints) come nearer to."""
+    room = np.array([mean.min(0) - limits[:, 0], limits[:, 1] - mean.max(0)])
+    return np.abs(limits[np.arange(len(limits)), room.argmin(0)])
 
 
 def _judge_path(
@@ -96,7 +102,7 @@ def _judge_efforts(
     text += f"; {100 * max_risk:.3g}% is accepted."
     if names := motion.names(exceeded.any(axis=0)):
         text = f"The measured effort exceeded the limit of {names}, from row {rows[0]}."
-    if (unlimited := np.isinf(bounds) & log.actuated).any():
+    if (unlimited := np.isinf(bounds).all(axis=1) & log.actuated).any():
         text += f" There is no limit for {motion.names(unlimited)}."
     if risks.total <= max_risk:
         return text, [], risks
@@ -137,14 +143,18 @@ def _suggest_slowdown(
 
     if (factor := smallest_slowdown(lambda factor: factor >= least and passes(factor))) is not None:
         return factor, f" Taking {factor:.2f} times as long would make the risk acceptable."
-    holding = np.abs(motion.model.predict_mean(q, 0 * qd, 0 * qdd))
+    holding = motion.model.predict_mean(q, 0 * qd, 0 * qdd)
+    shares = effort_shares(holding, holding, bounds).max(0)
     verdict = f"No slow-down up to {SLOWEST:g} times is enough, given friction and the model's uncertainty"
-    if (holding > bounds).any():
-        row, joint = map(int, np.unravel_index((holding / bounds).argmax(), holding.shape))
+    if shares.max() > 1:
+        row, joint = map(int, np.unravel_index(shares.argmax(), holding.shape))
         verdict = "No slow-down helps, because gravity alone is too much"
-    limit = f"{bounds[joint]:g} {log.joints.effort_units[joint]} that {log.joint_names[joint]} may use"
+    limit = (
+        f"{effort_text(bounds[joint], log.joints.effort_units[joint])} that {log.joint_names[joint]} may use"
+    )
     pose = f"the pose of row {motion.prepared.rows[row]}"
-    return None, f" {verdict}: holding {pose} takes {holding[row, joint]:.3g} of the {limit}."
+    taken = abs(holding[row, joint]) if bounds[joint, 0] == -bounds[joint, 1] else holding[row, joint]
+    return None, f" {verdict}: holding {pose} takes {taken:.3g} of the {limit}."
 
 
 def smallest_slowdown(passes: Callable[[float], bool]) -> float | None:

@@ -115,7 +115,7 @@ class Monitor:
         if delay is not None and not (isinstance(delay, int | float | np.number) and 0 <= delay < np.inf):
             raise InputError(f"delay must be zero or more seconds, not {delay!r}")
         joints, settings = model.joints, model.preparation.updated(Preparation(cutoff))
-        bounds = JointLimits(joints, limits, positions, speeds)
+        bounds = JointLimits(model, limits, positions, speeds)
         max_risk, warn_only = probability("max_risk", max_risk), finding_names(warn_only)
         cutoff = settings.cutoff or LEAST_CUTOFF
         cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff

@@ -8,7 +8,7 @@ from robodyn.checks.anomaly import judge_anomalies
 from robodyn.checks.completeness import judge_completeness
 from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK, finding_names
 from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
-from robodyn.checks.limit_check import judge_limits
+from robodyn.checks.limit_check import judge_limits, nearer_limits
 from robodyn.checks.novelty import judge_novelty, novelty
 from robodyn.checks.predicted_log import PredictedLog
 from robodyn.checks.result import CheckResult
@@ -39,6 +39,7 @@ def check(
         log: a plan, without efforts, or a recording.
         limits: the largest allowed |effort| in the model's units: one number, one per joint, a mapping by
             name, or the path of a TOML, JSON or URDF file. A URDF also gives the positions and speeds.
+            A joint's limit may also be a pair, of its lower and its upper end.
         positions: each joint's lower and upper end, in rad or m: (joints, 2), a mapping by name, or a file.
         speeds: the largest allowed |velocity|, given like `limits`.
         warn_only: the findings that are reported, but do not fail the check, such as "novelty".
@@ -48,7 +49,8 @@ def check(
         wear: whether to report what has drifted by the end of a recording. It changes no finding.
     """
     standardiser = core_of(model).standardiser()
-    bounds, prepared = JointLimits(model.joints, limits, positions, speeds), prepared_for(model, log)
+    bounds = JointLimits(model, limits, positions, speeds, partial=True)
+    prepared = prepared_for(model, log)
     max_risk, warn_only = probability("max_risk", max_risk), finding_names(warn_only)
     checked = prepared.log
     prediction, scores = model.predict(checked.q, checked.qd, checked.qdd), novelty(model, checked)
@@ -73,7 +75,7 @@ def check(
         prediction,
         scores,
         anomalous,
-        bounds.efforts,
+        nearer_limits(prediction.mean, bounds.efforts),
         *risks,
         warn_only,
         Tracker(model).observe(checked).drift if wear else None,

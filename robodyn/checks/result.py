@@ -30,7 +30,7 @@ class CheckResult:
         prediction: the model's, for `log`.
         novelty: above 1, a row is `novel`.
         anomalous_joints: (rows, joints); `anomalous` says whether any is.
-        limits: per joint; infinite where there is none.
+        limits: per joint; infinite where there is none. Of uneven ends, the size of the nearer one.
         row_risk: (rows, joints), the probability that the row exceeds the joint's limit.
         joint_risk, risk: the probability that any row does: per joint, and for any joint.
         slowdown: the smallest factor on the duration that keeps the speed limits, and makes the predicted

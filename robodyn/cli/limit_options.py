@@ -7,7 +7,7 @@ import click
 from robodyn.checks.findings import FINDINGS, MAX_RISK
 from robodyn.errors import InputError
 
-LIMIT_FILES = (".toml", ".json", ".urdf", ".xml")
+LIMIT_FILES = (".toml", ".json", ".urdf", ".xml", ".mjcf")
 PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 

@@ -1,7 +1,9 @@
 """A description rewritten for a log that counts some joints the other way round, or from another zero."""
 
+import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 from xml.dom.minidom import Document, Element
 
 import numpy as np
@@ -9,13 +11,18 @@ from scipy.spatial.transform import Rotation
 
 from robodyn.joint_names import spelled_like
 from robodyn.rigid.editing import children, numbers, put, root_of
+from robodyn.rigid.urdf_limits import (
+    EFFORT_RANGE,
+    FREE,
+    POSITION_RANGES,
+    Range,
+    number_or,
+    scaled,
+    stated_range,
+)
 from robodyn.rigid.urdf_writer import attribute_text, roll_pitch_yaw
 
-URDF_RANGES = {
-    "limit": ("lower", "upper"),
-    "safety_controller": ("soft_lower_limit", "soft_upper_limit"),
-    "calibration": ("rising", "falling"),
-}
+EXPORT_MARK = "Inertials and joint dynamics identified by robodyn."
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,18 @@ class JointConvention:
         """From a position in the description."""
         return self.direction * (position - self.zero)
 
+    def logged_range(self, ends: Range) -> Range:
+        return scaled(np.subtract(ends, self.zero), self.direction)
+
+    @property
+    def of_rates(self) -> "JointConvention":
+        """For speeds and efforts, which have no other zero."""
+        return replace(self, zero=0.0)
+
+    @property
+    def differs(self) -> bool:
+        return self.direction != 1 or self.zero != 0
+
 
 def by_joint(conventions: Sequence[JointConvention], names: Collection[str]) -> dict[str, JointConvention]:
     """One for each of a description's joints."""
@@ -43,13 +62,17 @@ def urdf_as_logged(urdf: Document, conventions: Sequence[JointConvention]) -> No
     conventions_of = by_joint(conventions, joints)
     for name, joint in joints.items():
         own = conventions_of[name]
-        if _differs(own):
+        if own.differs:
             _move_urdf_joint(joint, own)
-            for element in children(joint, *URDF_RANGES):
-                _map_ends(element, URDF_RANGES[element.tagName], own)
+            for element in children(joint, *POSITION_RANGES):
+                _map_ends(element, POSITION_RANGES[element.tagName], own)
+            for element in children(joint, EFFORT_RANGE):
+                _map_ends(element, POSITION_RANGES["limit"], own.of_rates)
+            for element in children(joint, "calibration"):
+                _map_edges(element, own)
         for mimic in children(joint, "mimic"):
             leader = conventions_of.get(mimic.getAttribute("joint"))
-            if leader is not None and (_differs(own) or _differs(leader)):
+            if leader is not None and (own.differs or leader.differs):
                 (multiplier,) = numbers(mimic, "multiplier", [1])
                 (offset,) = numbers(mimic, "offset", [0])
                 put(
@@ -58,10 +81,11 @@ def urdf_as_logged(urdf: Document, conventions: Sequence[JointConvention]) -> No
                     multiplier=own.direction * multiplier * leader.direction,
                     offset=own.logged(multiplier * leader.zero + offset),
                 )
-
-
-def _differs(convention: JointConvention) -> bool:
-    return convention.direction != 1 or convention.zero != 0
+    for hardware in children(root_of(urdf), "ros2_control"):
+        for joint in children(hardware, "joint"):
+            if (found := conventions_of.get(joint.getAttribute("name"))) and found.differs:
+                for interface in children(joint, "command_interface", "state_interface"):
+                    _map_interface(interface, found)
 
 
 def _move_urdf_joint(joint: Element, convention: JointConvention) -> None:
@@ -77,12 +101,34 @@ def _move_urdf_joint(joint: Element, convention: JointConvention) -> None:
         put(joint, "origin", rpy=roll_pitch_yaw(turn * Rotation.from_rotvec(motion)))
 
 
-def _map_ends(element: Element, ends: tuple[str, str], convention: JointConvention) -> None:
-    given = {end: float(element.getAttribute(end)) for end in ends if element.hasAttribute(end)}
-    if list(given.values()) == [0, 0]:  # what exporters write for a range that was not entered
-        return
-    for end in given:
-        element.removeAttribute(end)
-    for old, new in zip(ends, ends[:: convention.direction], strict=True):
+def _map_ends(element: Element, names: tuple[str, str], convention: JointConvention) -> None:
+    ends = stated_range(dict(element.attributes.items()), names)
+    if ends not in (FREE, (0, 0)):  # exporters write zeros for a range that was not entered
+        for name, end in zip(names, convention.logged_range(ends), strict=True):
+            element.setAttribute(name, attribute_text(end))
+
+
+def _map_edges(calibration: Element, convention: JointConvention) -> None:
+    edges = ("rising", "falling")
+    given = {edge: calibration.getAttribute(edge) for edge in edges if calibration.hasAttribute(edge)}
+    for edge in given:
+        calibration.removeAttribute(edge)
+    for old, new in zip(edges, edges[:: convention.direction], strict=True):
         if old in given:
-            element.setAttribute(new, attribute_text(convention.logged(given[old])))
+            calibration.setAttribute(new, attribute_text(convention.logged(float(given[old]))))
+
+
+def _map_interface(interface: Element, convention: JointConvention) -> None:
+    kind = interface.getAttribute("name")
+    if kind not in ("position", "velocity", "acceleration", "effort"):
+        return
+    own = convention if kind == "position" else convention.of_rates
+    new_names = dict(
+        zip(("min", "initial_value", "max"), ("min", "initial_value", "max")[:: own.direction], strict=True)
+    )
+    parameter: Any
+    for parameter in children(interface, "param"):
+        value = number_or(getattr(parameter.firstChild, "data", None), math.nan)
+        if parameter.getAttribute("name") in new_names and not math.isnan(value):
+            parameter.setAttribute("name", new_names[parameter.getAttribute("name")])
+            parameter.firstChild.data = attribute_text(own.logged(value))

@@ -1,6 +1,5 @@
 """A chain, its inertial parameters and its limits from a URDF file."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from robodyn.joint_names import spelled_like
 from robodyn.rigid.chain import Chain, Mimic
 from robodyn.rigid.description import Description, read_description
 from robodyn.rigid.inertia import MassProperties, parameters_of
+from robodyn.rigid.urdf_limits import stated_limits
 from robodyn.storage.atomic import PathArg
 
 MOVING = ("revolute", "continuous", "prismatic")
@@ -43,8 +43,14 @@ class DescribedRobot:
     chain: Chain
     inertial: Tensor  # (joints, 10), as in `robodyn.rigid.spatial`
     position_limits: np.ndarray  # (joints, 2), infinite where the file has none
-    effort_limits: np.ndarray  # (joints,), likewise
+    effort_ranges: np.ndarray  # (joints, 2), likewise
     speed_limits: np.ndarray  # (joints,), likewise
+    unknown_limits: tuple[dict[str, str], ...]  # per joint, why its "effort" or "position" has a further one
+
+    @property
+    def effort_limits(self) -> np.ndarray:
+        """(joints,): the effort that a joint has in both directions."""
+        return np.minimum(-self.effort_ranges[:, 0], self.effort_ranges[:, 1]) + 0.0
 
 
 def read_urdf(
@@ -99,9 +105,22 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
     prismatic = [moving[name].get("type") == "prismatic" for name in links]
     rotation, translation = torch.tensor(placements[:, :3, :3]), torch.tensor(placements[:, :3, 3])
     chain = Chain(rotation, translation, prismatic, parents, gravity, mimics, len(names))
-    limits = np.array([_limits(moving[name]) for name in names])
+    limits = [stated_limits(robot, moving[name]) for name in links]
+    for mimic in mimics:
+        limits[mimic.leader] = limits[mimic.leader].with_follower(
+            limits[mimic.link], mimic.multiplier, mimic.offset
+        )
+    limits = limits[: len(names)]
     return DescribedRobot(
-        names, links, frames, chain, torch.from_numpy(inertial), limits[:, :2], limits[:, 2], limits[:, 3]
+        names=names,
+        link_joints=links,
+        frames=frames,
+        chain=chain,
+        inertial=torch.from_numpy(inertial),
+        position_limits=np.array([each.position for each in limits]),
+        effort_ranges=np.array([each.effort for each in limits]),
+        speed_limits=np.array([min(-each.velocity[0], each.velocity[1]) + 0.0 for each in limits]),
+        unknown_limits=tuple(each.unknown for each in limits),
     )
 
 
@@ -145,7 +164,7 @@ def _numbers(owner: Element, tag: str, attribute: str, default: Sequence[float])
     element = owner.find(tag)
     text = None if element is None else element.get(attribute)
     values = np.array(default if text is None else text.split(), dtype=float)
-    if len(values) != len(default) or (text is not None and tag != "limit" and not np.isfinite(values).all()):
+    if len(values) != len(default) or not np.isfinite(values).all():
         raise InputError(f'<{tag} {attribute}="{text}"> must hold {len(default)} finite numbers')
     return values
 
@@ -175,12 +194,3 @@ def _mass_properties(inertial: Element) -> MassProperties:
         [_numbers(inertial, "inertia", "i" + "".join(sorted(a + b)), (0,))[0] for b in "xyz"] for a in "xyz"
     ]
     return MassProperties(mass, pose[:3, 3], pose[:3, :3] @ entries @ pose[:3, :3].T)
-
-
-def _limits(joint: Element) -> np.ndarray:
-    """The lower and the upper end, the effort and the speed."""
-    defaults = {"lower": -math.inf, "upper": math.inf, "effort": math.inf, "velocity": math.inf}
-    limits = np.concatenate([_numbers(joint, "limit", name, (value,)) for name, value in defaults.items()])
-    if joint.get("type") == "continuous":
-        limits[:2] = -math.inf, math.inf
-    return limits

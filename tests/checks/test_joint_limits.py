@@ -1,13 +1,22 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from robodyn import InputError, RobodynWarning
-from robodyn.checks.joint_limits import JointLimits, effort_limits
+from robodyn.checks.joint_limits import JointLimits
 from robodyn.logs.joints import Joints
 from robodyn.sim.robot import SimulatedRobot
 
 JOINTS = Joints.with_defaults(2, ["elbow", "base_yaw"])
+MODEL = SimpleNamespace(joints=JOINTS, description=None)
 URDF = SimulatedRobot("wam").urdf
+
+
+def effort_limits(limits, joints):
+    ranges = JointLimits(SimpleNamespace(joints=joints, description=None), limits, None, None).efforts
+    np.testing.assert_array_equal(ranges[:, 0], -ranges[:, 1])
+    return ranges[:, 1]
 
 
 def test_every_form_gives_the_same_limits(tmp_path):
@@ -32,7 +41,7 @@ def test_every_form_gives_the_same_limits(tmp_path):
         ([1, 2, 3], "as many limits, not 3"),
         ([1, np.nan], "base_yaw must be a positive number"),
         ([0, 1], "elbow must be a positive number"),
-        ([[-1, 1], [-1, 1]], "positive number"),
+        ([[1, -1], [-1, 1]], "a lower and an upper end"),
         ({"elbow": "15"}, "positive number"),
         (True, "positive number"),
         ({}, "do not limit any joint"),
@@ -72,18 +81,18 @@ def test_a_urdf_gives_the_ranges_and_speeds_that_are_not_given_directly(tmp_path
     path, free = urdf(tmp_path, 'effort="15" lower="-1" upper="2" velocity="4"'), [-np.inf, np.inf]
     (tmp_path / "ranges.toml").write_text("elbow = [-1, 2]")
     for given in ((path, None, None), (None, path, path), (9, tmp_path / "ranges.toml", [4, 3])):
-        limits = JointLimits(JOINTS, *given)
+        limits = JointLimits(MODEL, *given)
         assert (limits.positions.tolist(), limits.speeds.tolist()) == ([[-1, 2], free], [4, 3])
-    limits = JointLimits(JOINTS, path, {"base_yaw": (0, 1)}, {"elbow": np.inf})
+    limits = JointLimits(MODEL, path, {"base_yaw": (0, 1)}, {"elbow": np.inf})
     assert (limits.positions.tolist(), limits.speeds.tolist()) == ([[-1, 2], [0, 1]], [np.inf, 3])
 
 
 def test_the_zeros_that_exporters_leave_in_a_urdf_are_named(tmp_path):
     path = urdf(tmp_path, 'effort="0" lower="0" upper="0" velocity="0"')
     with pytest.raises(InputError, match=r'arm.urdf has effort="0" for elbow'):
-        JointLimits(JOINTS, path, None, None)
+        JointLimits(MODEL, path, None, None)
     with pytest.warns(RobodynWarning, match='velocity="0"'), pytest.warns(RobodynWarning, match='upper="0"'):
-        limits = JointLimits(JOINTS, 9, path, path)
+        limits = JointLimits(MODEL, 9, path, path)
     assert np.isinf(limits.positions).all() and limits.speeds.tolist() == [np.inf, 3]
 
 
@@ -99,4 +108,4 @@ def test_the_zeros_that_exporters_leave_in_a_urdf_are_named(tmp_path):
 )
 def test_bad_ranges_and_speeds_are_refused(positions, speeds, message):
     with pytest.raises(InputError, match=message):
-        JointLimits(JOINTS, None, positions, speeds)
+        JointLimits(MODEL, None, positions, speeds)

@@ -1,6 +1,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -121,7 +122,12 @@ def test_limits_by_name_hold_a_joint_still_and_bound_an_acceleration(model, seco
 
 def test_ranges_come_from_a_urdf_by_name(model):
     joints = replace(model.joints, names=("elbow", "base_yaw"))
-    ranges, _ = ranges_and_start(SimulatedRobot("wam").urdf, None, NO_STOPS, joints, model.core)
+    ranges, _ = ranges_and_start(
+        SimulatedRobot("wam").urdf,
+        None,
+        NO_STOPS,
+        SimpleNamespace(joints=joints, core=model.core, description=None),
+    )
     assert ranges.tolist() == [[-0.9, 3.14159], [-2.6, 2.6]]
 
 
@@ -134,14 +140,14 @@ def test_an_angle_that_wraps_keeps_to_the_arc_that_was_logged(arm, quick, tmp_pa
         q = robodyn.excite(robodyn.load(tmp_path / "model.h5"), 500, seconds=3, start=start).log.q[:, 1]
         assert low - 1e-5 <= q.min() - 2 * np.pi * turns < q.max() - 2 * np.pi * turns <= high + 1e-5
     model, stops = robodyn.load(tmp_path / "model.h5"), np.array([[-9, 9], [-6.0, 0]])
-    ranges, _ = ranges_and_start(None, None, stops, model.joints, model.core)
+    ranges, _ = ranges_and_start(None, None, stops, model)
     assert ranges[1] + 2 * np.pi == pytest.approx([low, high], abs=1e-5)
 
 
 def test_a_released_model_warns_that_it_lacks_the_range_of_a_continuous_joint():
     model = robodyn.load(Path(__file__).parents[1] / "released" / "a65d598" / "model-v2-cartpole.h5")
     with pytest.warns(RobodynWarning, match="logged range of pole"):
-        ranges, _ = ranges_and_start(None, None, NO_STOPS, model.joints, model.core)
+        ranges, _ = ranges_and_start(None, None, NO_STOPS, model)
     assert np.ptp(ranges[1]) == pytest.approx(2 * np.pi)
 
 

@@ -9,9 +9,10 @@ import torch
 from numpy.typing import ArrayLike
 
 from robodyn.bayes.arrays import as_tensor
-from robodyn.checks.joint_limits import Limits, Ranges, effort_limits, is_urdf, position_limits
+from robodyn.checks.joint_limits import Limits, Ranges, is_urdf, largest_magnitudes, position_limits
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.joints import Joints
+from robodyn.models.inverse import InverseDynamics
 from robodyn.models.model import Model
 from robodyn.models.rows import LARGEST_SIGNAL
 
@@ -31,16 +32,17 @@ def _logged_ranges(model: Model, start: np.ndarray | None, stops: np.ndarray) ->
 
 
 def ranges_and_start(
-    positions: Ranges | None, start: ArrayLike | None, stops: np.ndarray, joints: Joints, model: Model
+    positions: Ranges | None, start: ArrayLike | None, stops: np.ndarray, fitted: InverseDynamics
 ) -> tuple[np.ndarray, np.ndarray]:
     """(joints, 2) and (joints,). By default it starts in the log's mean pose, or the nearest one in range.
 
     Default ranges keep within the `stops` (joints, 2) of a URDF, or `check` would refuse the motion.
     """
+    joints, model = fitted.joints, fitted.core
     pose = None if start is None else _numbers("start", start, (len(joints),))
     logged = _logged_ranges(model, pose, stops)
     ranges = (
-        logged.clip(*stops.T[..., None]) if positions is None else position_limits(positions, joints, logged)
+        logged.clip(*stops.T[..., None]) if positions is None else position_limits(positions, fitted, logged)
     )
     ranges = _numbers("positions", ranges, (len(joints), 2))
     guessed = (ranges == logged).any(1) & model.topology.continuous
@@ -67,7 +69,7 @@ def magnitudes(name: str, given: Limits | None, joints: Joints, default: np.ndar
     if is_urdf(given):
         raise InputError(f"{name} are not read from a URDF: give numbers")
     try:
-        found = effort_limits(given, joints)
+        found = largest_magnitudes(given, joints)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     return np.where(np.isfinite(found), found, default)

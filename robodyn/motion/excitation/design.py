@@ -105,12 +105,12 @@ def set_up(
     for name, value, (low, high) in (("seconds", seconds, SECONDS), ("rate", rate, RATES)):
         if not isinstance(value, Real) or not low <= float(value) <= high:
             raise InputError(f"{name} must be a number from {low} to {high:,}, not {value!r}")
-    allowed = JointLimits(joints, limits, None, None)
+    allowed = JointLimits(model, limits, positions, None)
     efforts = allowed.efforts
-    if (unlimited := np.isinf(efforts)).any():
+    if (unlimited := np.isinf(efforts).any(axis=1)).any():
         name = joints.names[unlimited.argmax()]
         raise InputError(f"the motion will use all the effort that it may, so {name} needs a limit too")
-    ranges, pose = ranges_and_start(positions, start, allowed.positions, joints, model.core)
+    ranges, pose = ranges_and_start(positions, start, allowed.positions, model)
     t = np.arange(round(seconds * rate) + 1) / rate
     fastest = magnitudes("speeds", speeds, joints, PEAK_SPEED * scales.speed.cpu().double().numpy())
     # What was not asked for keeps within a URDF's limits, or `check` would refuse the motion.

@@ -8,6 +8,7 @@ import torch
 from tqdm import trange
 
 from robodyn.checks import exceedance
+from robodyn.checks.joint_limits import effort_shares
 from robodyn.errors import InputError
 from robodyn.models.inverse import InverseDynamics
 from robodyn.motion.excitation.information import State
@@ -24,7 +25,7 @@ class Search:
     model: InverseDynamics
     start: np.ndarray  # (joints,), also the end
     bounds: Bounds
-    efforts: np.ndarray  # (joints,), their limits
+    efforts: np.ndarray  # (joints, 2), their limits
     max_risk: float
     intervals: int  # between the knots
     t: np.ndarray  # s, the rows of the result, the last of which ends the motion
@@ -76,5 +77,6 @@ class Search:
     def _allowed(self, pool: State) -> list[int]:
         """The stretches whose efforts keep clear of the limits, or at least as clear as the first one's."""
         low, high = self.model.predict(*pool).interval(1 - max(self.max_risk / (CHANCES * self.t[-1]), 1e-12))
-        load = (torch.maximum(high, -low) / high.new_tensor(self.efforts)).amax((1, 2)).nan_to_num(torch.inf)
-        return (load <= load[0].clamp_min(1)).nonzero()[:, 0].tolist()
+        shares = effort_shares(low.numpy(force=True), high.numpy(force=True), self.efforts)
+        load = np.nan_to_num(shares.max((0, 2, 3)), nan=np.inf)
+        return np.flatnonzero(load <= max(load[0], 1)).tolist()

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 
 from robodyn.checks.findings import MAX_RISK
-from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
+from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, effort_shares, effort_text, probability
 from robodyn.checks.offline import check
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
@@ -35,7 +35,7 @@ class _Usage:
     """The share of each limit that a motion uses. At 1, an effort exceeds its limit with `row_risk`."""
 
     model: InverseDynamics
-    efforts: np.ndarray
+    efforts: np.ndarray  # (joints, 2)
     kinematic: np.ndarray  # (3, joints): the limits of speed, acceleration and jerk
     row_risk: float
 
@@ -57,7 +57,9 @@ class _Usage:
         """(2, points, joints): of the upper and of the lower limit."""
         state = (signal.clip(-LARGEST_SIGNAL / 100, LARGEST_SIGNAL / 100) for signal in (q, qd, qdd))
         low, high = self.model.predict(*state).interval(1 - 2 * self.row_risk)
-        return np.nan_to_num(np.array([high, -low]) / self.efforts, nan=LARGEST_SIGNAL, posinf=LARGEST_SIGNAL)
+        return np.nan_to_num(
+            effort_shares(low, high, self.efforts), nan=LARGEST_SIGNAL, posinf=LARGEST_SIGNAL
+        )
 
 
 def retime(
@@ -91,7 +93,7 @@ def retime(
     joints, risk = model.joints, probability("risk", risk)
     q, rate = _positions(model, plan), _rate(plan, rate)
     path = Path(q, tolerance_for(q) if tolerance is None else _positive("tolerance", tolerance, 1.0))
-    bounds = JointLimits(joints, limits, positions, speeds)
+    bounds = JointLimits(model, limits, positions, speeds)
     higher = [
         magnitudes(*each, joints, np.inf) for each in (("accelerations", accelerations), ("jerks", jerks))
     ]
@@ -151,7 +153,8 @@ def _refuse_hopeless(path: Path, usage: _Usage, bounds: JointLimits) -> None:
     """Refuse a path that leaves the joints' ranges, is too heavy to hold, or that nothing would slow down."""
     u = np.union1d(Timing.steady(path, 1).fine, path.nodes)
     q, joints = path(u)[0], usage.model.joints
-    moving, free = np.ptp(q, axis=0) > 0, np.isinf(np.minimum(usage.efforts, usage.kinematic[1:].min(0)))
+    moving = np.ptp(q, axis=0) > 0
+    free = np.isinf(usage.efforts).all(axis=1) & np.isinf(usage.kinematic[1:]).all(axis=0)
     if free[moving].all():
         raise InputError("no joint that moves has a limit of effort, acceleration or jerk: give limits")
     if names := ", ".join(np.array(joints.names)[moving & free & joints.actuated]):
@@ -163,12 +166,14 @@ def _refuse_hopeless(path: Path, usage: _Usage, bounds: JointLimits) -> None:
         raise InputError(
             f"{joints.names[joint]} leaves its range of {low:g} to {high:g} {_place(path, u[point])}"
         )
-    holding = np.abs(usage.model.predict_mean(q, still, still))
-    point, joint = np.unravel_index((holding / usage.efforts).argmax(), q.shape)
-    if holding[point, joint] > usage.efforts[joint]:
+    holding = usage.model.predict_mean(q, still, still)
+    shares = effort_shares(holding, holding, usage.efforts).max(0)
+    point, joint = np.unravel_index(shares.argmax(), q.shape)
+    if shares[point, joint] > 1:
+        unit = joints.effort_units[joint]
         raise InputError(
             f"the path cannot be held even at rest: {_place(path, u[point])}, {joints.names[joint]} needs "
-            f"{holding[point, joint]:.3g} {joints.effort_units[joint]}, and may use {usage.efforts[joint]:g}"
+            f"{holding[point, joint]:.3g} {unit}, and may use {effort_text(usage.efforts[joint], unit)}"
         )
 
 
@@ -200,8 +205,9 @@ def _no_timing(timing: Timing, usage: _Usage, risk: float) -> InputError:
     point, joint = np.unravel_index(shares.argmax(), shares.shape)
     return InputError(
         f"no timing keeps the risk under {risk:g}: {_place(timing.path, timing.fine[point])}, friction and "
-        f"the model's uncertainty leave {joints.names[joint]} no room within {usage.efforts[joint]:g} "
-        f"{joints.effort_units[joint]}. Change the path, accept more risk, or record more motion there"
+        f"the model's uncertainty leave {joints.names[joint]} no room within "
+        f"{effort_text(usage.efforts[joint], joints.effort_units[joint])}. "
+        "Change the path, accept more risk, or record more motion there"
     )
 
 
