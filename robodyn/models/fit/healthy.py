@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from robodyn.bayes.prediction import on_host
-from robodyn.logs.log import Log
 from robodyn.models.baseline import Baseline
+from robodyn.models.fit.sample import Sample
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
 from robodyn.models.term_sum import TermSum
@@ -17,14 +17,15 @@ FAMILIAR_SHARE = 0.98  # of the rows in held-out blocks of time
 TURN, UNVISITED_ARC = 2 * np.pi, 0.3  # rad; a smaller gap between logged angles is one between samples
 
 
-def measure_baseline(model: Model, stretch: Log, familiar: Sequence[tuple[TermSum, Rows]]) -> Baseline:
-    """From a prepared log of neighbouring rows, and each refit with the blocks of time that it did not see.
+def measure_baseline(model: Model, sample: Sample, familiar: Sequence[tuple[TermSum, Rows]]) -> Baseline:
+    """From the sample's neighbouring rows, and each refit with the blocks of time that it did not see.
 
     Where a log never repeats itself, those blocks are new too. Then the novelty threshold stops at the
     variance ratio beyond which the model no longer trusts what it learned near the log.
     """
     ratios = torch.cat([refit.variance_ratio(rows) for refit, rows in familiar])
     threshold = min(ratios.quantile(FAMILIAR_SHARE).item(), SWITCH_OFF_RATIO)
+    stretch = sample.stretch
     predicted, qd = on_host(model(Rows.of(stretch, model.anchor))), np.asarray(stretch.qd)
     errors = model.standardiser()(stretch.tau - predicted.mean, predicted.std, predicted.epistemic_std, qd)
     correlation = autocorrelation(errors.score, stretch.episode, Baseline.lags)

@@ -167,7 +167,7 @@ def fit_recipe(
         core = Model(whole, calibration, Baseline())
         familiar = [(refit, rows.take(region.familiar)) for refit, region in pairs.values()]
         ranges = position_ranges(rows, spec.topology.continuous)
-        core.baseline = replace(measure_baseline(core, sample.stretch, familiar), position_ranges=ranges)
+        core.baseline = replace(measure_baseline(core, sample, familiar), position_ranges=ranges)
 
     _warn([*found.corrections, *doubts])
     if not all(tensor.isfinite().all() for tensor in core.state_dict().values()):
