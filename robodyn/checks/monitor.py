@@ -161,8 +161,8 @@ class Monitor:
         judged = delay, mean, std, residual, novelty, numbers[3]
         return Verdict(_NAMES[reasons], *judged, flags[0], flags[1], flags[2], _NAMES[warnings], wrench)
 
-    def export(self, path: PathArg) -> list[Path]:
+    def export(self, path: PathArg, *, overwrite: bool = False) -> list[Path]:
         """As `robodyn.export` to a .c file, with this monitor and its settings. It has no wear or wrench."""
         if Path(path).suffix.lower() != ".c":
             raise InputError(f"a monitor can be exported only as C, and {path} does not end in .c")
-        return write_c(self._model, Path(path), [self._library.program.exported()])
+        return write_c(self._model, Path(path), overwrite, [self._library.program.exported()])

@@ -22,7 +22,7 @@ from robodyn.cli.options import (
     model_argument,
     report_subject,
 )
-from robodyn.cli.outputs import check_output, output_option, report_option
+from robodyn.cli.outputs import check_output, force_option, output_option, report_option
 
 
 @click.command()
@@ -43,6 +43,7 @@ from robodyn.cli.outputs import check_output, output_option, report_option
 @output_option("A .csv or .h5 file for every row's result.", required=False)
 @report_option
 @device_option
+@force_option
 @json_option
 @log_options
 def check(
@@ -51,6 +52,7 @@ def check(
     output: str | None,
     report: str | None,
     device: str,
+    force: bool,
     as_json: bool,
     read: Reader,
     **settings: Any,
@@ -61,19 +63,17 @@ def check(
     """
     import robodyn
 
-    for written in (output, report):
-        check_output(
-            written, [model_file, *logs, *(each for each in settings.values() if isinstance(each, str))]
-        )
+    check_output(output, "check")
+    check_output(report, "report")
     model = robodyn.load(model_file, device=device)
     result = robodyn.check(model, read(*logs), **settings)
     if output is not None:
         from robodyn.report.row_table import check_table
 
-        check_table(result).save(output)
+        check_table(result).save(output, force)
     if report is not None:
         from robodyn.report.reports import write_check_report
 
-        write_check_report(report, model, result, report_subject(model_file, "checks", logs))
+        write_check_report(report, model, result, report_subject(model_file, "checks", logs), force)
     click.echo(json.dumps(result.as_dict()) if as_json else result)
     click.get_current_context().exit(0 if result.ok else 1)

@@ -6,7 +6,7 @@ import click
 
 from robodyn.cli.convert import save_and_report
 from robodyn.cli.options import json_option
-from robodyn.cli.outputs import check_output, output_option
+from robodyn.cli.outputs import check_output, force_option, output_option
 
 
 @click.command()
@@ -15,8 +15,11 @@ from robodyn.cli.outputs import check_output, output_option
 @click.option(
     "--file", "files", multiple=True, type=click.Path(), help="A local file, in place of a download."
 )
+@force_option
 @json_option
-def datasets(name: str | None, output: str | None, files: tuple[str, ...], as_json: bool) -> None:
+def datasets(
+    name: str | None, output: str | None, files: tuple[str, ...], force: bool, as_json: bool
+) -> None:
     """List the known data sets, or write the one called NAME in robodyn's HDF5 format.
 
     NAME may also be the path of a TOML file that describes a data set of your own.
@@ -24,8 +27,8 @@ def datasets(name: str | None, output: str | None, files: tuple[str, ...], as_js
     from robodyn.logs.datasets import cards, load_dataset
 
     if name and output:
-        check_output(output, [name, *files], "log")
-        save_and_report(load_dataset(name, files), output, as_json)
+        check_output(output, "recording")
+        save_and_report(load_dataset(name, files), output, force, as_json)
         return
     if name or output or files:
         raise click.UsageError("to fetch a data set, give both its NAME and -o")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from robodyn.cli.options import device_option, json_option, progress_option, seed_option
-from robodyn.cli.outputs import check_output, files_in_folder
+from robodyn.cli.outputs import check_output, files_in_folder, force_option, may_write_beside
 
 FILES = {
     "slow": "simulated-slow.h5",
@@ -38,15 +38,15 @@ def _plan(joint_names: list[str]) -> str:
     return table.to_csv(index=False, float_format="%.6f", lineterminator="\n")
 
 
-def _write_unless_present(path: str, text: str) -> None:
+def _write_unless_edited(path: str, text: str, force: bool) -> None:
     """The plan, the URDF and the limits are there to be edited, so another run must not undo that."""
     from robodyn.storage.atomic import atomic_path
 
-    if not Path(path).is_file():
+    if force or not Path(path).is_file():
         with atomic_path(path) as scratch:
             scratch.write_bytes(text.encode())
     elif Path(path).read_bytes() != text.encode():
-        click.echo(f"Warning: kept {path}, which differs from the demo's. Delete it to get that.", err=True)
+        click.echo(f"Warning: kept {path}, which differs from the demo's. --force replaces it.", err=True)
 
 
 @click.command()
@@ -54,8 +54,9 @@ def _write_unless_present(path: str, text: str) -> None:
 @seed_option
 @device_option
 @progress_option
+@force_option
 @json_option
-def demo(output: str, seed: int, device: str, progress: bool, as_json: bool) -> None:
+def demo(output: str, seed: int, device: str, progress: bool, force: bool, as_json: bool) -> None:
     """Fit a simulated Barrett WAM on slow motion, without its URDF, and test it on fast motion.
 
     It also writes the logs, the plan, the URDF and the limits that the tutorial uses.
@@ -68,29 +69,31 @@ def demo(output: str, seed: int, device: str, progress: bool, as_json: bool) -> 
     from robodyn.sim.robot import SimulatedRobot
 
     paths = files_in_folder(output, FILES)
-    for role, kind in (("slow", "log"), ("fast", "log"), ("payload", "log"), ("model", "model")):
-        check_output(paths[role], kind=kind)
+    check_output(paths["model"], "model")
 
     robot, rng = SimulatedRobot("wam"), np.random.default_rng(seed)
     limits = robot.mechanism.position_limits
     slow = robot.record(random_waves(limits, reach=0.5, hertz=0.2, rng=rng), 60, rng)
     fast = robot.record(random_waves(limits, reach=0.6, hertz=0.5, rng=rng), 15, rng)
     loaded = SimulatedRobot("wam", PAYLOAD).record(random_waves(limits, 0.5, 0.3, rng), 15, rng)
+    for role, log in (("slow", slow), ("fast", fast), ("payload", loaded)):
+        log.save(paths[role], overwrite=force)
     click.echo("Fitting on 60 s of slow motion of a simulated Barrett WAM, without its URDF.", err=True)
     model = robodyn.fit(slow, seed, device=device, progress=progress)
+    model.save(paths["model"], overwrite=force)
 
-    for role, result in (("slow", slow), ("fast", fast), ("payload", loaded), ("model", model)):
-        result.save(paths[role])
     names = list(robot.mechanism.names)
     efforts = zip(names, robot.mechanism.effort_limits.tolist(), strict=True)
-    _write_unless_present(paths["plan"], _plan(names))
-    _write_unless_present(paths["urdf"], robot.urdf.read_text(encoding="utf-8"))
-    _write_unless_present(paths["limits"], "".join(f"{name} = {most:g}  # N m\n" for name, most in efforts))
+    _write_unless_edited(paths["plan"], _plan(names), force)
+    _write_unless_edited(paths["urdf"], robot.urdf.read_text(encoding="utf-8"), force)
+    limits_text = "".join(f"{name} = {most:g}  # N m\n" for name, most in efforts)
+    _write_unless_edited(paths["limits"], limits_text, force)
 
     fast = model.prepare(fast)
     metrics = model.evaluate(fast)
     title = "Simulated Barrett WAM: fitted on slow motion, tested on motion about three times as fast"
-    plot_torques(paths["plot"], fast, model.predict(fast.q, fast.qd, fast.qdd), title)
+    if may_write_beside(paths["plot"], "picture", force):
+        plot_torques(paths["plot"], fast, model.predict(fast.q, fast.qd, fast.qdd), title, force)
     if as_json:
         click.echo(json.dumps({"simulated": True, "files": paths, "metrics": asdict(metrics)}))
     else:

@@ -9,7 +9,7 @@ import click
 from robodyn.cli.forward_options import dt_option, open_model
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import device_option, json_option, logs_argument, model_argument, report_subject
-from robodyn.cli.outputs import check_output, report_option
+from robodyn.cli.outputs import check_output, force_option, report_option
 from robodyn.errors import InputError
 
 PLOTTED_ROWS = 2000
@@ -27,6 +27,7 @@ PLOTTED_ROWS = 2000
 @report_option
 @dt_option
 @device_option
+@force_option
 @json_option
 @log_options
 def evaluate(
@@ -37,6 +38,7 @@ def evaluate(
     report: str | None,
     dt: float | None,
     device: str,
+    force: bool,
     as_json: bool,
     read: Reader,
 ) -> None:
@@ -49,8 +51,8 @@ def evaluate(
     from robodyn.forward.transitions import read_transitions
     from robodyn.models.adapt.tracker import Tracker, tracked_prediction
 
-    for written in (plot, report):
-        check_output(written, [model_file, *logs])
+    check_output(plot, "picture")
+    check_output(report, "report")
     model = open_model(model_file, dt, device)
     if track and (report or isinstance(model, ForwardDynamics)):
         raise InputError("--track goes with neither --report, --dt nor a forward model")
@@ -69,11 +71,12 @@ def evaluate(
         shown = log.select(slice(PLOTTED_ROWS))
         title = f"{Path(model_file).name} on the first {len(shown):,} rows of {Path(logs[0]).name}"
         prediction = tracked_prediction(tracker, shown)[1] if tracker else model(shown.q, shown.qd, shown.qdd)
-        plot_torques(plot, shown, prediction, title)
+        plot_torques(plot, shown, prediction, title, force)
     if report is not None:
         from robodyn.report.reports import write_evaluation_report
 
-        write_evaluation_report(report, model, log, metrics, report_subject(model_file, "is tested on", logs))
+        subject = report_subject(model_file, "is tested on", logs)
+        write_evaluation_report(report, model, log, metrics, subject, force)
     fields, text = asdict(metrics), str(metrics)
     if tracker:
         drift = tracker.observe(log).drift

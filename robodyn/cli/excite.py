@@ -8,7 +8,7 @@ import click
 from robodyn import defaults
 from robodyn.cli.limit_options import limits_option, magnitudes_option, max_risk_option, ranges_option
 from robodyn.cli.options import device_option, json_option, model_argument, progress_option, seed_option
-from robodyn.cli.outputs import check_motion_output, output_option, save_motion
+from robodyn.cli.outputs import check_output, force_option, output_option, save_motion
 
 
 def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -40,12 +40,13 @@ def _pose(_context: click.Context, _option: click.Parameter, text: str | None) -
 @seed_option
 @device_option
 @progress_option
+@force_option
 @json_option
-def excite(model_file: str, output: str, device: str, as_json: bool, **settings: Any) -> None:
+def excite(model_file: str, output: str, device: str, force: bool, as_json: bool, **settings: Any) -> None:
     """Design the excitation trajectory that would improve MODEL most. Collisions are not checked."""
     if settings["limits"] is None:
         raise click.UsageError("--limits is needed, because the motion uses as much effort as it is allowed")
-    check_motion_output(output, [model_file])
+    check_output(output, "plan")
 
     import numpy as np
     import pandas as pd
@@ -55,7 +56,7 @@ def excite(model_file: str, output: str, device: str, as_json: bool, **settings:
     design = robodyn.excite(robodyn.load(model_file, device=device), **settings)
     log = design.log
     q, qd, qdd = design.at(np.asarray(log.t))
-    save_motion(log, output)
+    save_motion(log, output, force)
     columns = {
         "start": q[0],
         "lowest": q.min(0),

@@ -16,7 +16,7 @@ from robodyn.cli.options import (
     report_subject,
     seed_option,
 )
-from robodyn.cli.outputs import check_output, output_option, report_option
+from robodyn.cli.outputs import check_output, force_option, output_option, report_option
 
 STREAMED_BYTES = 100e6
 
@@ -40,6 +40,7 @@ STREAMED_BYTES = 100e6
 @seed_option
 @device_option
 @progress_option
+@force_option
 @json_option
 @log_options
 def fit(
@@ -53,6 +54,7 @@ def fit(
     seed: int,
     device: str,
     progress: bool,
+    force: bool,
     as_json: bool,
     read: Reader,
 ) -> None:
@@ -63,8 +65,8 @@ def fit(
     import robodyn
     from robodyn.cli.torchrun import process_share
 
-    check_output(output, [*logs, urdf], "model")
-    check_output(report, [*logs, urdf])
+    check_output(output, "model")
+    check_output(report, "report")
     with process_share(logs, device) as share:
         if stream is None:
             stream = (
@@ -85,13 +87,13 @@ def fit(
     seconds = time.perf_counter() - start
     if not share.is_first:
         return
-    model.save(output)
+    model.save(output, overwrite=force)
     if report is not None:
         from robodyn.report.reports import write_fit_report
 
         shown = log if isinstance(log, robodyn.Log) else next(iter(log))
         part = f"; the first {len(shown):,} rows are shown" * (stream or share.distributed)
-        write_fit_report(report, model, shown, report_subject(output, "was fitted on", logs) + part)
+        write_fit_report(report, model, shown, report_subject(output, "was fitted on", logs) + part, force)
     if as_json:
         result = {"output": output, "seconds": round(seconds, 1)} | asdict(model.summary)
         if physics:

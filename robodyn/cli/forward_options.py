@@ -1,6 +1,5 @@
 """Opening a file of either kind of model, for the commands that take inverse and forward ones."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -17,15 +16,10 @@ dt_option = click.option(
 
 
 def open_model(path: str, dt: float | None, device: str = "cpu") -> "InverseDynamics | ForwardDynamics":
-    import h5py
-
     import robodyn
-    from robodyn.storage.versioned import stored_kind
+    from robodyn.storage.kinds import kind_of
 
-    kind = None
-    with suppress(OSError, LookupError), h5py.File(path, "r") as file:  # `load` says what is wrong
-        kind = stored_kind(file)
-    if kind != "dynamics":
+    if kind_of(path) != "dynamics":  # `load` says what is wrong with any other file
         model = robodyn.load(path, device=device)
         return model if dt is None else robodyn.forward_model(model, dt)
     if dt is not None:

@@ -17,7 +17,7 @@ from robodyn.cli.options import (
     progress_option,
     seed_option,
 )
-from robodyn.cli.outputs import check_output, files_in_folder
+from robodyn.cli.outputs import check_output, files_in_folder, force_option, may_write_beside
 from robodyn.cli.simulate import payload_option
 from robodyn.errors import InputError, RobodynWarning
 
@@ -80,6 +80,7 @@ def _count(name: str, default: int, meaning: str) -> Any:
 @seed_option
 @device_option
 @progress_option
+@force_option
 @json_option
 def learn(
     environment: str,
@@ -89,6 +90,7 @@ def learn(
     start: str | None,
     payload: float,
     gif: bool,
+    force: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -114,12 +116,15 @@ def learn(
     with make_environment(environment, payload) as env:
         name = env.spec.id if env.spec else environment
         paths = files_in_folder(output or Path("robodyn-learn", name.rpartition("/")[2]), FILES)
-        check_output(paths["dynamics"], kind="dynamics")
+        check_output(paths["dynamics"], "dynamics")
+        if not may_write_beside(paths["curve"], "picture", force):
+            del paths["curve"]
         if Path(paths["checkpoint"]).exists():
             click.echo(f"Resuming from {paths['checkpoint']}", err=True)
 
         def plot(agent: "Agent") -> None:
-            plot_learning_curve(paths["curve"], agent.episodes, name)
+            if "curve" in paths:
+                plot_learning_curve(paths["curve"], agent.episodes, name, force)
 
         def report(agent: "Agent") -> None:
             last = agent.episodes[-1]
@@ -142,10 +147,11 @@ def learn(
             stacklevel=1,
         )
     if agent.can_plan:
-        agent.dynamics.save(paths["dynamics"])
+        agent.dynamics.save(paths["dynamics"], overwrite=force)
     else:
         del paths["dynamics"]
-    if not (gif and _animate(paths["gif"], environment, payload, agent)):
+    gif = gif and may_write_beside(paths["gif"], "picture", force)
+    if not (gif and _animate(paths["gif"], environment, payload, agent, force)):
         del paths["gif"]
     if as_json:
         facts = {"episodes": _episode_facts(agent), "planned": planned, "mechanism": agent.dynamics.structure}
@@ -171,7 +177,7 @@ def _imported(reference: Any) -> Any:
         sys.path.remove(str(Path.cwd()))
 
 
-def _animate(path: str, environment: str, payload: float, agent: "Agent") -> bool:
+def _animate(path: str, environment: str, payload: float, agent: "Agent", overwrite: bool) -> bool:
     """Replay the last episode. An environment that cannot draw costs only the picture."""
     from robodyn.control.episodes import episode_seeds
     from robodyn.report.animation import write_replay
@@ -180,7 +186,7 @@ def _animate(path: str, environment: str, payload: float, agent: "Agent") -> boo
     seed = episode_seeds(agent.settings.seed, len(agent.episodes) - 1).reset
     try:
         with make_environment(environment, payload, "rgb_array") as env:
-            write_replay(path, env, seed, agent.episodes[-1].actions)
+            write_replay(path, env, seed, agent.episodes[-1].actions, overwrite)
     except Exception as error:
         warnings.warn(f"there is no GIF, because drawing failed: {error}", RobodynWarning, stacklevel=1)
         return False

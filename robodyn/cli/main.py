@@ -1,5 +1,6 @@
 """The `robodyn` command: its subcommands, and how errors and warnings reach the terminal."""
 
+import errno
 import warnings
 from typing import Any
 
@@ -45,6 +46,10 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
             except RobodynError as error:
                 raise _InputRefused(str(error)) from error
+            except OSError as error:  # from printing into a file, as with `> torques.csv`
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+                raise _InputRefused(f"cannot write the output: {error.strerror}") from error
 
 
 @click.group(

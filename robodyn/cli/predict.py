@@ -8,7 +8,7 @@ import click
 from robodyn import defaults
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import device_option, json_option, logs_argument, model_argument
-from robodyn.cli.outputs import check_output, output_option
+from robodyn.cli.outputs import check_output, force_option, output_option
 
 
 @click.command()
@@ -22,6 +22,7 @@ from robodyn.cli.outputs import check_output, output_option
     help="The probability that the effort lies between the columns low and high.",
 )
 @device_option
+@force_option
 @json_option
 @log_options
 def predict(
@@ -30,6 +31,7 @@ def predict(
     output: str | None,
     level: float,
     device: str,
+    force: bool,
     as_json: bool,
     read: Reader,
 ) -> None:
@@ -37,13 +39,13 @@ def predict(
     from robodyn.models.inverse import load, prepared_for
     from robodyn.report.row_table import prediction_table
 
-    check_output(output, [model_file, *logs])
+    check_output(output, "prediction")
     model = load(model_file, device=device)
     prepared = prepared_for(model, read(*logs))
     log = prepared.log
     table = prediction_table(prepared, model.predict(log.q, log.qd, log.qdd), level)
     if output is not None:
-        table.save(output)
+        table.save(output, force)
         result = {"output": output, "rows": len(log)} | table.description
         click.echo(json.dumps(result) if as_json else f"Wrote {output} ({len(log):,} rows)")
     elif as_json:

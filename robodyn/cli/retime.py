@@ -15,7 +15,7 @@ from robodyn.cli.limit_options import (
 )
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import json_option, model_argument
-from robodyn.cli.outputs import check_motion_output, output_option, save_motion
+from robodyn.cli.outputs import check_output, force_option, output_option, save_motion
 
 
 @click.command()
@@ -42,18 +42,19 @@ from robodyn.cli.outputs import check_motion_output, output_option, save_motion
     type=float,
     help="From the plan's positions, in rad or m. By default 0.0002, or more for a noisy plan.",
 )
+@force_option
 @json_option
 @log_options
-def retime(model_file: str, plan: str, output: str, as_json: bool, read: Reader, **settings: Any) -> None:
+def retime(
+    model_file: str, plan: str, output: str, force: bool, as_json: bool, read: Reader, **settings: Any
+) -> None:
     """Find the fastest timing of PLAN's path, from rest to rest, that keeps the limits."""
     import robodyn
 
-    check_motion_output(
-        output, [model_file, plan, *(each for each in settings.values() if isinstance(each, str))]
-    )
+    check_output(output, "plan")
     model, given = robodyn.load(model_file), read(plan)
     fast = robodyn.retime(model, given, **settings)
-    save_motion(fast, output)
+    save_motion(fast, output, force)
     seconds, before = (None if log.t is None else float(log.t[-1] - log.t[0]) for log in (fast, given))
     result = {"output": output, "rows": len(fast), "seconds": seconds, "plan_seconds": before}
     text = f"The motion takes {seconds:.3f} s" + (

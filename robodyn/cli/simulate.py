@@ -6,7 +6,7 @@ import math
 import click
 
 from robodyn.cli.options import json_option, seed_option
-from robodyn.cli.outputs import check_output, output_option, refuse_recording
+from robodyn.cli.outputs import check_output, force_option, output_option
 from robodyn.errors import InputError
 
 MAX_SECONDS = 3600
@@ -31,9 +31,17 @@ payload_option = click.option(
 )
 @payload_option
 @seed_option
+@force_option
 @json_option
 def simulate(
-    environment: str, output: str, seconds: float, hertz: float, payload: float, seed: int, as_json: bool
+    environment: str,
+    output: str,
+    seconds: float,
+    hertz: float,
+    payload: float,
+    seed: int,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Move a simulated robot at random, and write its log.
 
@@ -42,15 +50,13 @@ def simulate(
     """
     from robodyn.sim.environment import make_environment
     from robodyn.sim.exploration import explore
-    from robodyn.sim.recording import has_recorder_clock
 
     if math.isnan(seconds + hertz):
         raise InputError("--seconds and --hertz must be numbers")
-    check_output(output, kind="log")
-    refuse_recording(output, has_recorder_clock)
+    check_output(output, "simulation")
     with make_environment(environment, payload) as env:
         log = explore(env, seconds, hertz, seed)
-    log.save(output)
+    log.save(output, overwrite=force)
     facts = {"rows": len(log), "episodes": len(set(log.episode.tolist())), "joint_names": log.joint_names}
     if as_json:
         click.echo(json.dumps({"simulated": True, "output": output} | facts))

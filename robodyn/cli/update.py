@@ -8,7 +8,7 @@ import click
 
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import device_option, json_option, logs_argument, model_argument
-from robodyn.cli.outputs import check_output, output_option
+from robodyn.cli.outputs import check_output, force_option, output_option
 from robodyn.errors import InputError
 
 
@@ -24,6 +24,7 @@ from robodyn.errors import InputError
 )
 @click.option("--payload", is_flag=True, help="The robot carries another load than in the earlier logs.")
 @device_option
+@force_option
 @json_option
 @log_options
 def update(
@@ -33,13 +34,14 @@ def update(
     half_life: float | None,
     payload: bool,
     device: str,
+    force: bool,
     as_json: bool,
     read: Reader,
 ) -> None:
     """Update MODEL with LOGS, in the order given, without a new fit. Its calibration stays as it is."""
     import robodyn
 
-    check_output(output, logs, "model")
+    check_output(output, "model", may_be=model_file)
     model, rows, squares = robodyn.load(model_file, device=device), 0, {"before": 0.0, "after": 0.0}
     replaces = Path(output).exists() and Path(output).samefile(model_file)
     for log in [read(*logs)] if payload else read.stream(*logs):
@@ -58,7 +60,7 @@ def update(
         rows += len(log)
         squares["before"] += len(log) * before.rmse**2
         squares["after"] += len(log) * after.rmse**2
-    model.save(output)
+    model.save(output, overwrite=force)
     rmse = {when: (total / rows) ** 0.5 for when, total in squares.items()}
     text = f"Learned from {rows:,} rows. Their RMSE was {rmse['before']:.3g}, and is {rmse['after']:.3g}."
     click.echo(

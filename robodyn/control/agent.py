@@ -125,8 +125,11 @@ class Agent:
         self.reset()
         return returns
 
-    def save(self, path: PathArg) -> None:
-        """Write a checkpoint, which `load_agent` opens and `learn` resumes. It holds no code."""
+    def save(self, path: PathArg, *, overwrite: bool = False) -> None:
+        """Write a checkpoint, which `load_agent` opens and `learn` resumes. It holds no code.
+
+        Only `overwrite` replaces a file that is no earlier one.
+        """
         dynamics = self.dynamics if isinstance(self.dynamics, LearnedDynamics) else None
         rows = self.fitted_rows, int(self.given_rows) if dynamics else 0
         write_checkpoint(
@@ -140,6 +143,7 @@ class Agent:
                 dynamics,
                 self.objective.reward,
             ),
+            overwrite,
         )
 
     def restore(self, saved: Checkpoint) -> None:

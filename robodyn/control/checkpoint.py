@@ -54,7 +54,7 @@ def _to_version_2(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
 CHECKPOINT_FILE = FileFormat("checkpoint", Header, [_to_version_2], sha256_since=2)
 
 
-def write_checkpoint(path: PathArg, saved: Checkpoint) -> None:
+def write_checkpoint(path: PathArg, saved: Checkpoint, overwrite: bool) -> None:
     arrays, episodes = {} if saved.dynamics is None else module_arrays(saved.dynamics), []
     for number, episode in enumerate(saved.episodes):
         fields = episode._asdict()
@@ -65,9 +65,8 @@ def write_checkpoint(path: PathArg, saved: Checkpoint) -> None:
     dynamics = None if saved.dynamics is None else saved.dynamics.spec
     reward = None if saved.reward is None else saved.reward.spec
     rows = saved.fitted_rows, saved.given_rows
-    CHECKPOINT_FILE.write(
-        path, Header(saved.task, saved.spaces, saved.settings, dynamics, reward, *rows, episodes), arrays
-    )
+    header = Header(saved.task, saved.spaces, saved.settings, dynamics, reward, *rows, episodes)
+    CHECKPOINT_FILE.write(path, header, arrays, overwrite)
 
 
 def read_checkpoint(path: PathArg) -> Checkpoint:

@@ -2,22 +2,26 @@
 
 from pathlib import Path
 
+import casadi
+
 from robodyn.compiled.casadi_source import casadi_function
 from robodyn.compiled.modules import trace
 from robodyn.deploy.forward_step import traced_step
 from robodyn.forward.dynamics import ForwardDynamics
 from robodyn.models.compiled_prediction import MOMENTS, moments, row_function
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.storage.atomic import atomic_path
+from robodyn.storage.replacing import result_path
 
 
-def write_casadi(model: InverseDynamics | ForwardDynamics, path: Path) -> list[Path]:
+def write_casadi(model: InverseDynamics | ForwardDynamics, path: Path, overwrite: bool) -> list[Path]:
     """The function gives the four MOMENTS in float64. CasADi can differentiate it to any order."""
     if isinstance(model, ForwardDynamics):
         function = casadi_function("forward_dynamics", traced_step(model), ["state", "action"], MOMENTS)
     else:
         traced = trace(core_of(model), row_function(moments, len(model.joints)), frozen=True)
         function = casadi_function("inverse_dynamics", traced, ["q", "qd", "qdd"], MOMENTS)
-    with atomic_path(path) as scratch:
-        function.save(str(scratch))
+    serializer = casadi.StringSerializer()  # `function.save` does not notice a full disk
+    serializer.pack(function)
+    with result_path(path, overwrite) as scratch:
+        scratch.write_text(serializer.encode())
     return [path]

@@ -20,12 +20,11 @@ from robodyn.rigid.inertia import pseudo_inertia
 from robodyn.rigid.meshes import keep_usable_meshes, meshes_left_behind, point_to_assets
 from robodyn.rigid.mjcf_writer import mujoco_reads, urdf_as_mjcf
 from robodyn.rigid.urdf_writer import chain_as_urdf
-from robodyn.storage.atomic import atomic_path
+from robodyn.storage.kinds import DESCRIPTION_MARK as MARK
+from robodyn.storage.replacing import result_path
 
-MARK = "Inertials and joint dynamics identified by robodyn."
 
-
-def write_description(model: InverseDynamics, path: Path) -> list[Path]:
+def write_description(model: InverseDynamics, path: Path, overwrite: bool) -> list[Path]:
     """A URDF, or for the suffix .xml an MJCF file. Whatever the file lacks is said in a warning."""
     core_of(model)
     arm, as_mjcf = model.mechanism, path.suffix.lower() == ".xml"
@@ -63,7 +62,7 @@ def write_description(model: InverseDynamics, path: Path) -> list[Path]:
         notes.append(f"{len(missing)} meshes are left out, such as {missing[0]}: they {why}.")
 
     _sign(document, [MARK, accuracy_lost(model, path), *notes])
-    with atomic_path(path) as scratch:
+    with result_path(path, overwrite) as scratch:
         scratch.write_text("".join(f"{node.toxml()}\n" for node in document.childNodes), encoding="utf-8")
     for note in notes:
         warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=3)
@@ -95,7 +94,7 @@ def _learned_description(model: InverseDynamics) -> Description:
 
 
 def _refuse_to_replace(path: Path, source: Description) -> None:
-    """Only an earlier export is replaced, and not even that if the model was fitted with it."""
+    """The description that the model was fitted with is an input, which not even `overwrite` replaces."""
     try:
         if not path.is_file():
             return
@@ -105,8 +104,6 @@ def _refuse_to_replace(path: Path, source: Description) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     if hashlib.sha256(old).hexdigest() == source.sha256 or path.resolve() == Path(source.path).resolve():
         raise InputError(f"{path} is the description that the model was fitted with: choose another name")
-    if old and MARK.encode() not in old:
-        raise InputError(f"{path} exists and is no earlier export: choose another name, or delete it first")
 
 
 def _sign(document: minidom.Document, lines: list[str]) -> None:

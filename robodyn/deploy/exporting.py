@@ -13,7 +13,7 @@ from robodyn.forward.dynamics import ForwardDynamics
 from robodyn.models.inverse import InverseDynamics
 from robodyn.storage.atomic import PathArg
 
-WRITERS: dict[str, Callable[[Any, Path], list[Path]]] = {
+WRITERS: dict[str, Callable[[Any, Path, bool], list[Path]]] = {
     ".c": write_c,
     ".onnx": write_onnx,
     ".casadi": write_casadi,
@@ -21,11 +21,11 @@ WRITERS: dict[str, Callable[[Any, Path], list[Path]]] = {
 WRITERS |= {".urdf": write_description, ".xml": write_description}
 
 
-def export(model: InverseDynamics | ForwardDynamics, path: PathArg) -> list[Path]:
+def export(model: InverseDynamics | ForwardDynamics, path: PathArg, *, overwrite: bool = False) -> list[Path]:
     """Write the model as C (with a header and a CMake file), ONNX or a CasADi function, as the suffix says.
 
     With .urdf, or .xml for MuJoCo, it writes the model's `mechanism` as a robot description. A forward
-    model can be C or CasADi.
+    model can be C or CasADi. Only `overwrite` replaces a file that is no earlier export.
 
     Returns the files written; for C, the source and the header. `Monitor.export` adds the monitor to those.
     """
@@ -33,4 +33,4 @@ def export(model: InverseDynamics | ForwardDynamics, path: PathArg) -> list[Path
         raise InputError(f"an export's name must end in {', '.join(WRITERS)}, and {path} does not")
     if isinstance(model, ForwardDynamics) and suffix not in (".c", ".casadi"):
         raise InputError(f"a forward model can be exported as .c or .casadi, but not as {suffix}")
-    return WRITERS[suffix](model, Path(path))
+    return WRITERS[suffix](model, Path(path), overwrite)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from robodyn.errors import InputError
 from robodyn.models.compiled_prediction import MOMENTS, moments
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.storage.atomic import atomic_path
+from robodyn.storage.replacing import result_path
 
 OPSET = 18
 
@@ -26,14 +26,14 @@ class _Moments(nn.Module):
         return tuple(moments(self.core, q, qd, qdd))
 
 
-def write_onnx(model: InverseDynamics, path: Path) -> list[Path]:
+def write_onnx(model: InverseDynamics, path: Path, overwrite: bool) -> list[Path]:
     if find_spec("onnxscript") is None or torch.__version__ < "2.11":  # compared as versions
         raise InputError(
             'an ONNX export needs the onnx extra, with torch 2.11: pip install ".[onnx]" in robodyn\'s folder'
         )
     module, rows = _Moments(model).cpu().float().eval(), torch.export.Dim("rows")
     example = tuple(torch.zeros(5, len(model.joints), dtype=torch.float32) for _ in range(3))
-    with atomic_path(path) as scratch, warnings.catch_warnings():
+    with result_path(path, overwrite) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about torch's own insides
         program = torch.onnx.export(
             module,

@@ -156,9 +156,9 @@ class LearnedDynamics(ForwardDynamics):
         guess.mechanism.physics.correction += physics.spread @ draw
         return guess
 
-    def save(self, path: PathArg) -> None:
-        """Write a dynamics file. An existing file is replaced only by a complete one."""
-        DYNAMICS_FILE.write(path, self.spec, module_arrays(self))
+    def save(self, path: PathArg, *, overwrite: bool = False) -> None:
+        """Write a dynamics file. Only `overwrite` replaces a file that is no earlier one."""
+        DYNAMICS_FILE.write(path, self.spec, module_arrays(self), overwrite)
 
     def rollout(
         self,

@@ -79,6 +79,7 @@ class Log:
         self.preparation = preparation or Preparation()
         self.source_rows = np.arange(rows)
         self.flaws: tuple[Flaw, ...] = ()
+        self.origin: str | None = None  # "plan" or "simulation", whose file the next one may replace
         for joint, name in enumerate(self.joint_names):
             if self.tau is not None and not self.actuated[joint] and self.tau[:, joint].any():
                 raise InputError(f"{name} is passive, so its column of tau must be zero")
@@ -153,13 +154,15 @@ class Log:
         flaws = within_selection(flaws, self.source_rows, source_rows) if flaws else ()
         return build_log(signals, episode, self.joints, self.preparation, source_rows, flaws)
 
-    def save(self, path: PathArg) -> None:
-        """Write the log in robodyn's HDF5 format. An existing file is replaced only by a complete one."""
+    def save(self, path: PathArg, *, overwrite: bool = False) -> None:
+        """Write robodyn's HDF5 format. Only `overwrite` replaces another recording, or a foreign file."""
         header = LogHeader.describing(self.joints, self.preparation, self.flaws)
+        if self.origin == "simulation" or self.tau is None:  # a plan with efforts has been run
+            header.origin = self.origin
         arrays = signals_of(self) | {"episode": self.episode}
         if not np.array_equal(self.source_rows, np.arange(len(self))):
             arrays["source_rows"] = self.source_rows
-        LOG_FILE.write(path, header, arrays)
+        LOG_FILE.write(path, header, arrays, overwrite)
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:

@@ -26,6 +26,7 @@ class LogHeader:
     delay: float | None = None
     gap: float | None = None
     automatic: bool | None = None
+    origin: str | None = None
     flaws: list[str] | None = None
     flaw_rows: list[tuple[int, int, int]] | None = (
         None  # of each: its first, its last, and how many were dropped

@@ -151,9 +151,11 @@ class InverseDynamics(nn.Module):
             self.core = written_over(old, self.core)
         return self
 
-    def save(self, path: PathArg) -> None:
-        """Write a model file. An existing file is replaced only by a complete one."""
-        model_file.write_model(path, self.joints, self.preparation, self.summary, self.core, self.description)
+    def save(self, path: PathArg, *, overwrite: bool = False) -> None:
+        """Write a model file. Only `overwrite` replaces a file that is no earlier one."""
+        model_file.write_model(
+            path, self.joints, self.preparation, self.summary, self.core, self.description, overwrite
+        )
 
 
 def _mean_and_spreads(core: Model, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:

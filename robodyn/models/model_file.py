@@ -42,6 +42,7 @@ def write_model(
     summary: FitSummary,
     model: Model,
     description: Description | None,
+    overwrite: bool,
 ) -> None:
     if model.anchor.element_size() < 4:
         raise InputError("a model cast to half precision has lost too much to be saved")
@@ -58,7 +59,7 @@ def write_model(
         model.calibration.payload_factor,
     )
     arrays = module_arrays(model.term_sum) | module_arrays(model.calibration, "calibration.")
-    _format().write(path, header, arrays | {"moments": posterior.moments.numpy()})
+    _format().write(path, header, arrays | {"moments": posterior.moments.numpy()}, overwrite)
 
 
 def read_model(path: PathArg) -> tuple[Joints, Preparation, FitSummary, Model, Description | None]:

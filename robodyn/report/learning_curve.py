@@ -7,12 +7,14 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from robodyn.control.episodes import Episode
-from robodyn.report.torque_plot import LINE
-from robodyn.storage.atomic import PathArg, atomic_path
+from robodyn.report.torque_plot import LINE, save_figure
+from robodyn.storage.atomic import PathArg
 
 
 @rc_context({"text.parse_math": False})
-def plot_learning_curve(path: PathArg, episodes: Sequence[Episode], title: str) -> None:
+def plot_learning_curve(
+    path: PathArg, episodes: Sequence[Episode], title: str, overwrite: bool = False
+) -> None:
     steps = np.cumsum([len(episode.actions) for episode in episodes])
     returns = np.array([episode.rewards.sum() for episode in episodes])
     planned = np.array([episode.planned for episode in episodes])
@@ -24,5 +26,4 @@ def plot_learning_curve(path: PathArg, episodes: Sequence[Episode], title: str) 
     panel.set(title=title, xlabel="steps in the environment", ylabel="return", xlim=(0, None))
     panel.spines[["top", "right"]].set_visible(False)
     panel.legend(frameon=False, loc="lower right")
-    with atomic_path(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+    save_figure(path, figure, overwrite)

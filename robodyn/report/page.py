@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from robodyn.checks.findings import Finding
-from robodyn.storage.atomic import PathArg, atomic_path
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.replacing import result_path
 
 
 class Section(NamedTuple):
@@ -31,7 +32,12 @@ def picture_of(figure: Figure) -> str:
 
 
 def write_page(
-    path: PathArg, verdict: str, subject: str, findings: dict[str, Finding], sections: Sequence[Section]
+    path: PathArg,
+    verdict: str,
+    subject: str,
+    findings: dict[str, Finding],
+    sections: Sequence[Section],
+    overwrite: bool,
 ) -> None:
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
@@ -41,5 +47,5 @@ def write_page(
         good=all(finding.passed is not False for finding in findings.values()),
         sections=sections,
     )
-    with atomic_path(path) as scratch:
+    with result_path(path, overwrite) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")

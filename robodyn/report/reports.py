@@ -26,7 +26,9 @@ EVENT_MARKS = {
 PEAKS = "Where several rows share a pixel, a line spans their lowest and highest value, so no peak is hidden."
 
 
-def write_fit_report(path: PathArg, model: InverseDynamics, log: Log, subject: str) -> None:
+def write_fit_report(
+    path: PathArg, model: InverseDynamics, log: Log, subject: str, overwrite: bool = False
+) -> None:
     log, summary = model.prepare(log), model.summary
     findings = {name: _intervals(metrics) for name, metrics in summary.held_out.items()}
     findings |= {f"warning {number}": Finding(False, text) for number, text in enumerate(summary.warnings, 1)}
@@ -42,11 +44,11 @@ def write_fit_report(path: PathArg, model: InverseDynamics, log: Log, subject: s
     if model.core.mechanics().chain is not None:
         remark = " ".join([HOW_TO_READ, *model.mechanism.notes])
         sections.append(Section("Physical parameters", remark, table=model.mechanism.table()))
-    write_page(path, verdict, subject, findings, sections)
+    write_page(path, verdict, subject, findings, sections, overwrite)
 
 
 def write_evaluation_report(
-    path: PathArg, model: InverseDynamics, log: Log, metrics: Metrics, subject: str
+    path: PathArg, model: InverseDynamics, log: Log, metrics: Metrics, subject: str, overwrite: bool = False
 ) -> None:
     """For a prepared log."""
     prediction, intervals = model.predict(log.q, log.qd, log.qdd), _intervals(metrics)
@@ -60,10 +62,14 @@ def write_evaluation_report(
         _calibration(log, prediction)._replace(table=metrics.table()),
         _composition(model, log),
     ]
-    write_page(path, verdict, subject, {"intervals": intervals, "errors": Finding(None, errors)}, sections)
+    write_page(
+        path, verdict, subject, {"intervals": intervals, "errors": Finding(None, errors)}, sections, overwrite
+    )
 
 
-def write_check_report(path: PathArg, model: InverseDynamics, result: CheckResult, subject: str) -> None:
+def write_check_report(
+    path: PathArg, model: InverseDynamics, result: CheckResult, subject: str, overwrite: bool = False
+) -> None:
     log, marks, period = result.log, _marks(result), model.core.baseline.period_of(result.log)
 
     def efforts(rows: slice) -> str:
@@ -84,7 +90,9 @@ def write_check_report(path: PathArg, model: InverseDynamics, result: CheckResul
         remark = f"Around the {event.kind} event of {event.joint} from row {event.start}."
         sections.append(Section("Close-up", remark, efforts(slice(max(start - around, 0), end + around))))
     sections.append(_held_out_calibration(model) if log.tau is None else _calibration(log, result.prediction))
-    write_page(path, result.verdict, subject, result.findings, [*sections, _composition(model, log)])
+    write_page(
+        path, result.verdict, subject, result.findings, [*sections, _composition(model, log)], overwrite
+    )
 
 
 def _intervals(metrics: Metrics) -> Finding:

@@ -1,8 +1,6 @@
 """Results with a row per sample: CSV, HDF5 or plain data. See docs/reference/model-format.md."""
 
 import csv
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -11,18 +9,13 @@ import numpy as np
 
 from robodyn.bayes.prediction import Prediction
 from robodyn.checks.result import CheckResult
-from robodyn.errors import InputError
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared
-from robodyn.storage.atomic import PathArg, atomic_path
-from robodyn.storage.versioned import FileFormat, refuse_other_kind
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.replacing import result_path
+from robodyn.storage.versioned import FileFormat
 
 TABLE_FILES = {kind: FileFormat(kind, dict, plain=True) for kind in ("prediction", "check")}
-# How each kind of table is recognised, from any release, with tabs between the columns' names.
-CSV_HEADERS = {
-    **dict.fromkeys(TABLE_FILES, r"row\tepisode\t(.*\t)?mean_.*\tstd_.*"),
-    "motion": r"t(\tq_[^\t]*)+(\tqd_[^\t]*)+(\tqdd_[^\t]*)+",
-}
 
 
 @dataclass(frozen=True)
@@ -50,17 +43,13 @@ class RowTable:
         formats = [exact.get(name, "%.7g") for name in header]
         np.savetxt(stream, np.column_stack([columns[name] for name in header]), formats, ",")
 
-    def save(self, path: PathArg) -> None:
-        suffix = Path(path).suffix.lower()
-        if suffix == ".csv":
-            with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
-                _refuse_other_table(path, self.kind)
+    def save(self, path: PathArg, overwrite: bool) -> None:
+        """As CSV if the name ends in .csv, and otherwise as HDF5."""
+        if Path(path).suffix.lower() == ".csv":
+            with result_path(path, overwrite) as scratch, scratch.open("w", encoding="utf-8") as stream:
                 self.write_csv(stream)
-        elif suffix in (".h5", ".hdf5"):
-            refuse_other_kind(path, self.kind)
-            TABLE_FILES[self.kind].write(path, self.description, self.per_row | self.per_joint)
         else:
-            raise InputError(f"the output's name must end in .csv, .h5 or .hdf5, and {path} does not")
+            TABLE_FILES[self.kind].write(path, self.description, self.per_row | self.per_joint, overwrite)
 
 
 def prediction_table(prepared: Prepared, prediction: Prediction, level: float) -> RowTable:
@@ -84,16 +73,6 @@ def check_table(result: CheckResult) -> RowTable:
         per_row["anomalous"] = result.anomalous
         per_joint |= {"error": log.tau - prediction.mean, "alarm": result.anomalous_joints}
     return RowTable("check", _joint_attributes(log) | {"limits": result.limits}, per_row, per_joint)
-
-
-def _refuse_other_table(path: PathArg, kind: str) -> None:
-    """A slip such as `-o *.csv` would destroy a log."""
-    with suppress(FileNotFoundError), Path(path).open(encoding="utf-8", errors="replace") as stream:
-        header = stream.readline(2**16)
-        if header and not re.fullmatch(CSV_HEADERS[kind], "\t".join(next(csv.reader([header])))):
-            raise InputError(
-                f"{path} exists and is not an earlier output: choose another name, or delete it first"
-            )
 
 
 def _joint_attributes(log: Log) -> dict:

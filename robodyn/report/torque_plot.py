@@ -1,5 +1,6 @@
 """Efforts over their predicted bands, with limits and events."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from robodyn.bayes.prediction import Prediction
-from robodyn.errors import InputError
 from robodyn.logs.log import Log
-from robodyn.storage.atomic import PathArg, atomic_path
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.kinds import PICTURE_MARK
+from robodyn.storage.replacing import result_path
 
-FORMATS = (".png", ".pdf", ".svg")
 BAND, LINE, MEASURED, LIMIT = "#9ecae1", "#08519c", "#222222", "#b2182b"
 PLOTTED_POINTS = 600  # a longer log is drawn as the extremes of this many runs of rows
 PLAIN_TEXT: dict = {"text.parse_math": False}  # joint names are text, whatever they hold
@@ -26,13 +27,20 @@ class Mark(NamedTuple):
     where: np.ndarray  # (rows, joints), true for the rows to shade
 
 
-def plot_torques(path: PathArg, log: Log, prediction: Prediction, title: str) -> None:
-    if Path(path).suffix.lower() not in FORMATS:
-        raise InputError(f"a plot's name must end in {', '.join(FORMATS)}, and {path} does not")
+def plot_torques(
+    path: PathArg, log: Log, prediction: Prediction, title: str, overwrite: bool = False
+) -> None:
     figure = torque_figure(log, prediction)
     figure.suptitle(title, parse_math=False)
-    with atomic_path(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+    save_figure(path, figure, overwrite)
+
+
+def save_figure(path: PathArg, figure: Figure, overwrite: bool) -> None:
+    """As PNG, PDF or SVG, as the suffix says."""
+    drawn = io.BytesIO()  # Matplotlib's PDF writer hides a full disk behind errors of its own
+    figure.savefig(drawn, format=Path(path).suffix[1:], dpi=110, metadata={"Creator": PICTURE_MARK})
+    with result_path(path, overwrite) as scratch:
+        scratch.write_bytes(drawn.getbuffer())
 
 
 @rc_context(PLAIN_TEXT)

@@ -35,7 +35,9 @@ def explore(env: gymnasium.Env, seconds: float, hertz: float, seed: int) -> Log:
             _, _, terminated, truncated, info = recorder.step(policy(step * recorder.dt, info))
             if (steps := steps - 1) == 0 or terminated or truncated:
                 break
-    return recorder.log
+    log = recorder.log
+    log.origin = "simulation"
+    return log
 
 
 def _policy(env: gymnasium.Env, hertz: float, rng: np.random.Generator) -> tuple[Policy, dict | None]:

@@ -101,12 +101,6 @@ class RecordLog(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         return _Sample(q, qd, np.pad(command, (0, len(q) - len(command))))
 
 
-def has_recorder_clock(log: Log) -> bool:
-    """Whether the log's times are those that `RecordLog` gives: exactly one step, two steps and so on."""
-    times = np.zeros(1) if log.t is None else log.t[log.episode == log.episode[0]]
-    return bool(times[0] > 0) and np.array_equal(times, times[0] * np.arange(1, len(times) + 1))
-
-
 def _robot_joints(model: Any) -> tuple[list[int], Joints]:
     """Those of a MuJoCo model's trees that have an actuator, which leaves out targets and loose objects."""
     if model.actuator_trntype.any():

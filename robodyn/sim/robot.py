@@ -81,4 +81,6 @@ class SimulatedRobot:
         q, qd, qdd = motion(t)
         sensed_q, sensed_qd = self.sense(q, qd, rng)
         tau = rng.normal(self.effort(q, qd, qdd), self.sensors["effort_noise"])
-        return Log(t=t, q=sensed_q, qd=sensed_qd, tau=tau, joint_names=self.mechanism.names)
+        log = Log(t=t, q=sensed_q, qd=sensed_qd, tau=tau, joint_names=self.mechanism.names)
+        log.origin = "simulation"
+        return log

@@ -1,1 +1,1 @@
-"""Atomic, versioned files. Knows no robots."""
+"""Atomic, versioned files, and the rule for which of them may be replaced."""

@@ -1,19 +1,22 @@
 """The one writer and the one reader of robodyn's files: a validated header and named arrays in HDF5."""
 
 import hashlib
+import io
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import h5py
 import msgspec
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.storage.atomic import PathArg, atomic_path
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.kinds import plain_attribute, stored_kind
+from robodyn.storage.replacing import result_path
 
 Header = TypeVar("Header")
 Arrays = dict[str, np.ndarray]  # all at the file's root, so no name has a slash
@@ -54,11 +57,12 @@ class FileFormat(Generic[Header]):
     def version(self) -> int:
         return 1 + len(self.migrations)
 
-    def write(self, path: PathArg, header: Header, arrays: Arrays) -> None:
-        """Write today's version. An existing file is replaced only by a complete one."""
+    def write(self, path: PathArg, header: Header, arrays: Arrays, overwrite: bool = False) -> None:
+        """Write today's version, by the rule of `storage.replacing`."""
         fields = msgspec.to_builtins(header, enc_hook=lambda array: array.tolist())
+        image = io.BytesIO()  # HDF5 crashes when it closes a file on a full disk
         # The 1.10 layout checksums the file's own metadata, so damage there is noticed on reading.
-        with atomic_path(path) as scratch, h5py.File(scratch, "w", libver=("v110", "v110")) as file:
+        with h5py.File(image, "w", libver=("v110", "v110")) as file:
             file.attrs.update(format=f"robodyn-{self.kind}", version=self.version)
             if self.plain:
                 file.attrs.update({name: value for name, value in fields.items() if value is not None})
@@ -70,6 +74,8 @@ class FileFormat(Generic[Header]):
                 # Fixed-length strings, which HDF5 keeps with the metadata that it checksums.
                 file.attrs.update(header=np.bytes_(text), sha256=np.bytes_(_sha256(text, arrays)))
                 file.update(arrays)
+        with result_path(path, overwrite) as scratch:
+            scratch.write_bytes(image.getbuffer())
 
     @contextmanager
     def read(self, path: PathArg) -> Iterator[tuple[Header, Arrays]]:
@@ -91,10 +97,12 @@ class FileFormat(Generic[Header]):
         """An open file's header, and `arrays`, in today's version. Logs load their own arrays, in parts."""
         version = self.stored_version(file)
         if self.plain:
-            fields = {name: _attribute(value) for name, value in file.attrs.items()}
+            fields = {name: plain_attribute(value) for name, value in file.attrs.items()}
         else:
             text = bytes(file.attrs["header"])
-            if version >= self.sha256_since and _attribute(file.attrs.get("sha256")) != _sha256(text, arrays):
+            if version >= self.sha256_since and plain_attribute(file.attrs.get("sha256")) != _sha256(
+                text, arrays
+            ):
                 raise ValueError("its checksum does not match")
             fields = json.loads(text)
         for migrate in self.migrations[version - 1 :]:
@@ -118,28 +126,6 @@ class FileFormat(Generic[Header]):
         return version
 
 
-def stored_kind(file: h5py.File) -> str | None:
-    """Such as "model", or None if the file is not one of robodyn's."""
-    name = str(_attribute(file.attrs.get("format")))
-    return name.removeprefix("robodyn-") if name.startswith("robodyn-") else None
-
-
-def refuse_other_kind(path: PathArg, kind: str) -> None:
-    """Refuse to replace a file that is not of this kind: a slip such as `-o *.csv` would destroy a log."""
-    target = Path(path)
-    try:
-        if not target.is_file() or target.stat().st_size == 0:
-            return
-        with h5py.File(target, "r") as file:
-            alike = stored_kind(file) == kind
-    except (OSError, LookupError):
-        alike = False  # it may be a recording that was cut short, or that is still being written
-    if not alike:
-        raise InputError(
-            f"{path} exists and is not a robodyn {kind}: choose another name, or delete it first"
-        )
-
-
 def _arrays(file: h5py.File) -> Arrays:
     """Every array of the file, without following a link to any other file."""
     datasets = {}
@@ -153,12 +139,6 @@ def _arrays(file: h5py.File) -> Arrays:
     if (size := sum(item.nbytes for item in datasets.values())) > MAX_COMPRESSION * file.id.get_filesize():
         raise ValueError(f"its arrays claim {size / 1e6:.0f} MB, far more than the file holds")
     return {name: np.asarray(item) for name, item in datasets.items()}
-
-
-def _attribute(value: Any) -> Any:
-    """An HDF5 attribute as plain Python values."""
-    array = np.asarray(value)
-    return (np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array).tolist()
 
 
 def _sha256(header: bytes, arrays: Arrays) -> str:

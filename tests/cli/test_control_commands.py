@@ -90,7 +90,7 @@ def test_learn_takes_a_cost_from_the_working_folder_and_survives_without_a_rende
         ("learn Pendulum-v1 --payload 1", "payload"),
         ("learn WAMReach --device cuda:99", "cannot use the device"),
         ("simulate Pendulum-v1 -o log.h5", "cannot find the joints"),
-        ("simulate WAMTrack -o notes.txt", "is not a robodyn log"),
+        ("simulate WAMTrack -o notes.txt", "is not a robodyn simulation"),
         ("simulate WAMTrack -o log.h5 --seconds 1e9", "not in the range"),
     ],
 )

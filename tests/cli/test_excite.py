@@ -45,7 +45,7 @@ def test_both_formats_read_back_as_the_motion_that_python_designs(model):
         ("-o plan.csv", "--limits is needed"),
         ("-o plan.txt --limits 50", "must end in .csv"),
         ("-o model.h5 --limits 50", "would overwrite"),
-        ("-o other.h5 --limits 50", "is not a robodyn log"),
+        ("-o other.h5 --limits 50", "is not a robodyn plan"),
         ("-o absent/plan.csv --limits 50", "missing or read-only"),
         ("-o plan.csv --limits 3", "even resting"),
         ("-o plan.csv --limits 50 --positions 0,1", "give ranges"),
@@ -60,7 +60,7 @@ def test_both_formats_read_back_as_the_motion_that_python_designs(model):
 )
 def test_bad_input_is_refused_and_nothing_is_lost(model, flags, message):
     model.save("other.h5")
-    Path("plan.csv").write_text("earlier")
+    Path("plan.csv").write_text("t,q_a,qd_a,qdd_a\n0.000000,1,0,0\n")  # an earlier one
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in run(*flags.split(), code=2).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -154,7 +154,7 @@ def test_joint_names_stay_text(arm, quick):
         ("fit log.h5 -o notes.csv", "exists and is not a robodyn model"),
         ("fit log.h5 -o other.h5", "exists and is not a robodyn model"),
         ("predict model.h5 log.h5 -o other.h5", "exists and is not a robodyn prediction"),
-        ("convert log.h5 -o model.h5", "exists and is not a robodyn log"),
+        ("convert log.h5 -o model.h5", "exists and is not a robodyn recording"),
         ("fit absent.csv -o new.h5", "absent.csv"),
         ("fit log.h5 -o new.h5 --device abacus", "cannot use the device"),
         ("predict log.h5 model.h5", "it holds a log"),
@@ -172,12 +172,12 @@ def test_joint_names_stay_text(arm, quick):
         ("check model.h5 log.h5 --report notes.csv", "must end in .html"),
         ("check model.h5 log.h5 --limits elbow=3 --limits elbow=30", "more than one limit"),
         ("check model.h5 log.h5 --limits 3 --limits 30", "more than once only with pairs"),
-        ("check model.h5 log.h5 -o notes.csv", "exists and is not an earlier output"),
+        ("check model.h5 log.h5 -o notes.csv", "exists and is not a robodyn check"),
         ("update model.h5 flipped.h5 -o model.h5", "was not replaced"),
         ("update model.h5 log.h5 -o other.h5", "exists and is not a robodyn model"),
         ("update model.h5 log.h5 absent.h5 -o model.h5", "absent.h5"),
         ("export model.h5 -o arm.py", "must end in .c"),
-        ("demo -o log.h5/folder", "cannot make the folder"),
+        ("demo -o log.h5/folder", "cannot write"),
     ],
 )
 def test_bad_input_gets_a_message_and_changes_nothing(tmp_path, arm, arguments, message):

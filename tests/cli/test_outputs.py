@@ -21,14 +21,15 @@ WRITERS = {
     "fit": "fit run.h5",
     "update": "update model.h5 run.h5",
     "export": "export model.h5",
-    "datasets": "datasets wam --file run.h5",
+    "datasets": "datasets card.toml --file run.h5",
 }
 HEADERS = {
     "raw.csv": "t,q_a,qd_a,qdd_a,tau_a",
     "numbered.csv": "row,episode,t,q1,tau1",
+    "kinematics.csv": "t,q_a,qd_a,qdd_a",
     "blank-line.csv": "\nt,q1,q2,tau1,tau2",
 }
-LOGS = [*HEADERS, "converted.h5", "foreign.h5", "cut.h5"]
+LOGS = [*HEADERS, "converted.h5", "kinematics.h5", "foreign.h5", "cut.h5"]
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,8 @@ def folder(model, arm, tmp_path_factory):
     model.save(folder / "model.h5")
     robodyn.Log(**arm(100, seed=2)).save(folder / "run.h5")
     robodyn.Log(**arm(100, seed=3)).save(folder / "converted.h5")
+    (folder / "card.toml").write_text('version = 1\nq = "q"\ntau = "tau"\n[dataset]\nlicence = "none"\n')
+    robodyn.Log(**arm(100, seed=4) | {"tau": None}).save(folder / "kinematics.h5")
     for name, header in HEADERS.items():
         np.savetxt(folder / name, np.ones((3, 5)), delimiter=",", header=header, comments="")
     with h5py.File(folder / "foreign.h5", "w") as file:
@@ -64,26 +67,64 @@ def test_every_command_that_writes_a_file_is_tried():
 
 @pytest.mark.parametrize("command", WRITERS)
 def test_a_log_is_not_replaced(command):
-    for name in set(LOGS) - ({"converted.h5"} if command == "datasets" else set()):
+    for name in LOGS:
         before, result = Path(name).read_bytes(), run(f"{WRITERS[command]} -o {name}")
         assert (result.exit_code, name in result.stderr) == (2, True), result.output
         assert Path(name).read_bytes() == before
 
 
 @pytest.mark.parametrize(
-    "name", ["predict.csv", "check.csv", "excite.csv", "excite.h5", "simulate.h5", "convert.h5"]
+    ("command", "again"),
+    [
+        ("predict model.h5 run.h5 -o out.csv", "--level 0.5"),
+        ("check model.h5 run.h5 -o out.csv", "--limits 50"),
+        ("excite model.h5 --limits 50 --seconds 2 -o out.csv", "--rate 50"),
+        ("excite model.h5 --limits 50 --seconds 2 -o out.h5", "--rate 50"),
+        ("retime model.h5 move.csv --limits 50 -o out.csv", "--rate 200"),
+        ("retime model.h5 move.csv --limits 50 -o out.h5", "--rate 200"),
+        ("simulate WAMTrack --seconds 1 -o out.h5", "--seed 1"),
+        ("convert run.h5 -o out.h5", "converted.h5"),
+        ("export model.h5 -o out.c", "--dt 0.01"),
+        ("evaluate model.h5 run.h5 --plot out.svg", ""),
+        ("evaluate model.h5 run.h5 --report out.html", ""),
+    ],
 )
-def test_an_earlier_output_or_an_empty_file_is_replaced(name):
-    Path(name).touch()
-    for _ in range(2):
-        before = Path(name).stat().st_ino
-        assert run(f"{WRITERS[Path(name).stem]} -o {name}").exit_code < 2
-        assert Path(name).stat().st_ino != before
+def test_a_foreign_file_needs_force_and_an_earlier_output_does_not(command, again):
+    Path("move.csv").write_text("q_shoulder,q_elbow\n0,0\n0.1,0.2\n")
+    output = Path(command.split()[-1])
+    output.write_text("mine")
+    assert ("--force" in run(command).stderr, output.read_text()) == (True, "mine")
+    for flags in ("--force", again):
+        before, result = output.stat().st_ino, run(f"{command} {flags}")
+        assert result.exit_code < 2, result.output
+        assert output.stat().st_ino != before
 
 
-def test_the_demo_keeps_a_file_that_has_the_name_of_one_of_its_own(tmp_path):
-    (tmp_path / "wam-model.h5").write_bytes(Path("run.h5").read_bytes())
-    assert "is not a robodyn model" in run(["demo", "-o", str(tmp_path)]).stderr
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("convert run.h5 -o", "run.h5"),
+        ("fit run.h5 -o", "./run.h5"),
+        ("predict model.h5 run.h5 -o", "model.h5"),
+        ("export model.h5 --monitor 0.01 --limits own.urdf -o", "own.urdf"),
+        ("convert bag -o", "bag/part/rows.h5"),
+        ("fit run.h5 --report own.html -o", "own.html"),
+    ],
+)
+def test_not_even_force_replaces_an_input_or_another_output(command, name):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    if not Path(name).exists():
+        Path(name).write_text("mine")
+    before = Path(name).read_bytes()
+    assert "choose another name" in run(f"{command} {name} --force").stderr
+    assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["wam-model.h5", "simulated-slow.h5"])
+def test_the_demo_keeps_a_recording_that_has_the_name_of_one_of_its_files(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(robodyn, "fit", None)  # it is refused before that
+    (tmp_path / name).write_bytes(Path("run.h5").read_bytes())
+    assert "but a recording" in run(["demo", "-o", str(tmp_path)]).stderr
 
 
 @pytest.mark.parametrize("command", ["predict", "check"])

@@ -133,7 +133,7 @@ def test_only_an_earlier_export_is_replaced_and_never_the_source(described, tmp_
         (described, source, "was fitted with"),
         (described, tmp_path / "link.xml", "was fitted with"),
         (refitted, Path(shutil.copy(earlier, tmp_path / "moved.xml")), "was fitted with"),
-        (described, tmp_path / "mine.urdf", "no earlier export"),
+        (described, tmp_path / "mine.urdf", "not a robodyn export"),
     ]:
         before = path.read_bytes()
         with pytest.raises(InputError, match=message):

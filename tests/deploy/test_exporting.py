@@ -63,7 +63,7 @@ def test_a_c_export_replaces_only_an_earlier_export(model, tmp_path):
     for _ in range(2):
         robodyn.export(model, tmp_path / "arm.c")
     (tmp_path / "controller.h").write_text("mine")
-    with pytest.raises(InputError, match=r"controller\.h exists and is not an export"):
+    with pytest.raises(InputError, match=r"controller\.h exists and is not a robodyn export"):
         robodyn.export(model, tmp_path / "controller.c")
     assert {path.name for path in tmp_path.iterdir()} == {"arm.c", "arm.h", "arm.cmake", "controller.h"}
     assert (tmp_path / "controller.h").read_text() == "mine"

@@ -46,6 +46,6 @@ def test_a_selection_leaves_behind_only_the_damage_that_it_cuts_off(damaged):
 def test_the_pieces_of_a_stream_know_their_rows(motion, tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "PIECE_ROWS", 60)
     for first in (0, 30):
-        Log(**motion()).select(slice(first, None)).save(tmp_path / "run.h5")
+        Log(**motion()).select(slice(first, None)).save(tmp_path / "run.h5", overwrite=True)
         rows = np.concatenate([log.source_rows for log in stream_logs(tmp_path / "run.h5")])
         assert rows.tolist() == list(range(first, 200))

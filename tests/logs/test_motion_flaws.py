@@ -151,7 +151,7 @@ def test_neither_preparing_nor_thinning_nor_saving_hides_a_flaw(tmp_path):
     jump = Log(t=m["t"] + late, q=m["q"] + 0.3 * late[:, None])
     thinned = Log(**frozen(m, [0, 1], "q qd qdd tau")).select(slice(0, None, 2))
     for log, text in ((prepare(jump).log, "jumps after row 400"), (thinned, "freezes in motion at row 300")):
-        log.save(tmp_path / "log.h5")
+        log.save(tmp_path / "log.h5", overwrite=True)
         assert read_log(tmp_path / "log.h5").flaws == log.flaws and text in log.flaws[0].text
         assert not log.select(slice(50)).flaws
 

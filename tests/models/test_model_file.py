@@ -80,7 +80,7 @@ def test_a_newer_file_a_log_and_a_missing_file_are_named(path, arm):
         file.attrs["version"] = 99
     with pytest.raises(InputError, match=r"version 99.*upgrade robodyn"):
         robodyn.load(path)
-    Log(**arm()).save(path)
+    Log(**arm()).save(path, overwrite=True)
     with pytest.raises(InputError, match="not a robodyn model: it holds a log"):
         robodyn.load(path)
     with pytest.raises(InputError, match="no model file"):

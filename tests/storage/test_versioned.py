@@ -45,7 +45,7 @@ def path(tmp_path):
 def test_a_file_reads_back_the_same(path, plain):
     file_format, header = FileFormat("check", Third, plain=plain), Third(np.inf, ("pôle", "b" * 70_000))
     arrays = {"x": np.ones((2, 3), np.float32), "flags": np.array([True]), "none": np.zeros((0, 2))}
-    file_format.write(path, header, arrays)
+    file_format.write(path, header, arrays, overwrite=True)
     np.testing.assert_equal(read(file_format, path), (header, arrays))
     assert read(file_format, path)[1]["x"].dtype == np.float32
 

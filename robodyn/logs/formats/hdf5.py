@@ -20,7 +20,7 @@ from robodyn.logs.formats.matlab_hdf5 import (
 from robodyn.logs.formats.source import MAX_NAMES, Source, holds_joint_names, numeric_parts, strings
 from robodyn.logs.log import JOINT_SIGNALS
 from robodyn.logs.log_file import LOG_FILE, LogHeader
-from robodyn.storage.versioned import stored_kind
+from robodyn.storage.kinds import stored_kind
 
 
 def hdf5_source(file: h5py.File) -> Source:
@@ -102,6 +102,7 @@ def _own_layout(file: h5py.File, header: LogHeader) -> dict[str, Any]:
     layout: dict[str, Any] = {name: name if name in file else "" for name in ("t", *JOINT_SIGNALS, "episode")}
     layout |= {key: value for key, value in asdict(header).items() if value is not None and "flaw" not in key}
     layout |= {key: strings(layout[key]) for key in ("joint_names", "joint_types", "effort_units")}
+    layout.pop("origin", None)
     if not layout.pop("types_stated"):
         del layout["joint_types"]
     return layout | {"transposed": False, "effort": strings(header.effort)[0]}

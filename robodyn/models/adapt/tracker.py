@@ -22,7 +22,7 @@ from robodyn.models.adapt.tracked_model import TrackedModel, filter_row, moments
 from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.models.rows import LARGEST_SIGNAL, Rows
 from robodyn.storage.atomic import PathArg
-from robodyn.storage.versioned import FileFormat, refuse_other_kind
+from robodyn.storage.versioned import FileFormat
 
 LONGEST_PAUSE = 1e9  # seconds, so that their products stay within float32
 
@@ -152,12 +152,11 @@ class Tracker(nn.Module):
         factor = drift_filter.unpack(state).log_scales[:, 0].double().exp().cpu().numpy()
         return Drift(self.joints, **mean, std=std, interval_factor=factor)
 
-    def save(self, path: PathArg) -> None:
-        """Write the state, without the model. It replaces no file but a tracker's."""
-        refuse_other_kind(path, TRACKER_FILE.kind)
+    def save(self, path: PathArg, *, overwrite: bool = False) -> None:
+        """Write the state, without the model. Only `overwrite` replaces a file that is no earlier one."""
         arrays = module_arrays(self.core.filter, "filter.") | {"state": self.core.state.cpu().numpy()}
         header = Header(self.joints, self.core.filter.spec, self.time)
-        TRACKER_FILE.write(path, header, arrays | {"probe": _probe(self.model)})
+        TRACKER_FILE.write(path, header, arrays | {"probe": _probe(self.model)}, overwrite)
 
     @classmethod
     def load(cls, path: PathArg, model: InverseDynamics) -> Self:

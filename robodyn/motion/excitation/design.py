@@ -83,6 +83,7 @@ def excite(
         warnings.warn(f"the effort limits leave no room to move {names}", RobodynWarning, stacklevel=3)
     q, qd, qdd = sample(points, search.spacing, search.t)
     log = build_log({"t": search.t, "q": q, "qd": qd, "qdd": qdd}, np.zeros(len(q), int), model.joints)
+    log.origin = "plan"
     information = Information(model, period, search.states(points)).total
     return Excitation(log, information, search.risk(points), points, search.spacing)
 

@@ -196,7 +196,9 @@ def _sampled(timing: Timing, usage: _Usage, rate: float) -> Log:
         factor = (np.abs(usage.kinematic_shares(qd, qdd, jerk)).max((1, 2)) ** [1, 1 / 2, 1 / 3]).max()
         if factor <= 1:
             signals = {"t": t, "q": q[: len(t)], "qd": qd[: len(t)], "qdd": qdd[: len(t)]}
-            return build_log(signals, np.zeros(len(t)), usage.model.joints)
+            timed = build_log(signals, np.zeros(len(t)), usage.model.joints)
+            timed.origin = "plan"
+            return timed
         timing = timing.slowed(factor + 1e-5)
 
 

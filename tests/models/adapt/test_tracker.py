@@ -185,7 +185,7 @@ def test_a_saved_state_goes_on_exactly_and_only_with_its_model(model, worn, trac
         Tracker.load(path, copy.deepcopy(model).update(later))
     with pytest.raises(InputError, match="a tracker's state"):
         robodyn.load(path)
-    later.save(path)
+    later.save(path, overwrite=True)
     with pytest.raises(InputError, match="not a robodyn tracker"):
         tracker.save(path)
 
