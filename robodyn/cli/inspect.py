@@ -84,6 +84,13 @@ def _joint_table(report: dict[str, Any]) -> Iterator[str]:
     yield ""
     for row in table:
         yield "  " + "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+    if joints["transmission"]:
+        yield "\n  The ranges are the joints'. The motors turn by:"
+        for number, ratios in enumerate(joints["transmission"], 1):
+            terms = (
+                f"{ratio:g} × {name}" for ratio, name in zip(ratios, joints["names"], strict=True) if ratio
+            )
+            yield f"  motor {number}   {' + '.join(terms)}"
     unnamed = report["columns"].get("tau", [""])[0].startswith("[")
     if unnamed and not report["layout"] and joints["effort"] == "torque":
         yield "\nThe efforts have no names, and count as torques. Currents need --gain or --effort current."

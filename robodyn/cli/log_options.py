@@ -44,6 +44,22 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     return numbers[0] if len(numbers) == 1 else numbers
 
 
+def _ratios(context: click.Context, option: click.Parameter, text: str | None) -> float | list | None:
+    """Numbers, or a matrix with semicolons between its rows."""
+    if text is None or (text and ";" not in text):
+        return _numbers(context, option, text)
+    rows = [row.split(",") for row in text.split(";") if row.strip()]
+    return [[click.FLOAT(part, option, context) for part in row] for row in rows]
+
+
+def _files(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, str] | None:
+    pairs = [pair.partition("=") for pair in _names(context, option, text) or []]
+    if not all(equals for _, equals, _ in pairs):
+        raise click.BadParameter("write it as in q=angles.txt,tau=drive.txt")
+    return {signal.strip(): name.strip() for signal, _, name in pairs} or None
+
+
+_RATIOS: dict[str, Any] = {"metavar": "RATIOS", "callback": _ratios}
 _COLUMNS: dict[str, Any] = {"metavar": "COLUMNS", "callback": _names}
 _LAYOUT_KEYS: dict[str, dict[str, Any]] = {
     "t": _COLUMNS | {"help": "Where the time is."},
@@ -51,6 +67,11 @@ _LAYOUT_KEYS: dict[str, dict[str, Any]] = {
     "qd": _COLUMNS | {"help": "Where the velocities are; '' to compute them instead."},
     "qdd": _COLUMNS | {"help": "Where the accelerations are; '' to compute them instead."},
     "tau": _COLUMNS | {"help": "Where the efforts are."},
+    "files": {
+        "metavar": "SIGNAL=FILE",
+        "callback": _files,
+        "help": "Which file holds which signal, such as q=a.txt,tau=b.txt.",
+    },
     "period": {"type": float, "metavar": "SECONDS", "help": "Time between rows, in place of a clock."},
     "time_unit": {"metavar": "UNIT", "help": "s, ms, us or ns."},
     "position_unit": {"metavar": "UNIT", "help": "rad, deg, rev, m, cm or mm."},
@@ -60,6 +81,21 @@ _LAYOUT_KEYS: dict[str, dict[str, Any]] = {
         "callback": _numbers,
         "help": "Torque per unit of effort, for each joint.",
     },
+    "gears": _RATIOS | {"help": "The log is motor-side: motor angle per joint angle, for each joint."},
+    "coupling": _RATIOS
+    | {"metavar": "MATRIX", "help": "How the gears' outputs turn with the joints, such as '1,0;1,1'."},
+    "motor_side": {
+        "metavar": "SIGNALS",
+        "callback": _names,
+        "help": "The motor-side signals, if not all are.",
+    },
+    "zero_offsets": {
+        "metavar": "NUMBERS",
+        "callback": _numbers,
+        "help": "Added to the joints' positions, in rad or m.",
+    },
+    "transmission": _RATIOS
+    | {"help": "The gear ratios or their matrix, for a log that is joint-side already."},
     "joints": {"metavar": "NAMES", "callback": _names, "help": "The joints to read, from base to tip."},
     "joint_types": {"metavar": "TYPES", "callback": _names, "help": "revolute or prismatic, for each joint."},
     "topic": {"metavar": "NAME", "help": "The JointState topic of a ROS bag."},

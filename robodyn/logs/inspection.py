@@ -1,6 +1,8 @@
 """What is in a file, how it would be read and prepared, and what looks wrong."""
 
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -59,7 +61,15 @@ def _inspect(
     warned = [
         str(each.message).removeprefix(f"{path}: ") for each in caught if each.category is RobodynWarning
     ]
-    return report | {"findings": list(dict.fromkeys(warned + findings))}
+    return report | {"findings": _each_once(warned + findings)}
+
+
+def _each_once(findings: list[str]) -> list[str]:
+    """A flaw that comes back all through the log is listed where it starts."""
+    alike = defaultdict(list)
+    for text in dict.fromkeys(findings):
+        alike[re.sub(r"\b\d[\d.,e+-]*", "", text) if text.startswith("from row") else text].append(text)
+    return [first + f" (and {len(rest)} more like it)" * bool(rest) for first, *rest in alike.values()]
 
 
 def summarise(log: Log) -> dict[str, Any]:

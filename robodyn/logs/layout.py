@@ -20,6 +20,7 @@ from robodyn.storage.atomic import PathArg
 LAYOUT_VERSION = 1
 SIGNALS = ("t", "q", "qd", "qdd", "tau", "episode")
 Selector = str | list[str]
+Ratios = float | list[float | list[float]]  # one for all joints, one for each, or the rows of a matrix
 
 
 class LayoutNeeded(InputError):
@@ -40,6 +41,7 @@ class Layout(msgspec.Struct, frozen=True):
     qdd: Selector | None = None
     tau: Selector | None = None
     episode: Selector | None = None
+    files: dict[str, str] | None = None
     optional: list[str] | None = None
     episodes: str | None = None
     episode_rows: float | None = None
@@ -56,13 +58,18 @@ class Layout(msgspec.Struct, frozen=True):
     position_unit: str | list[str] | None = None
     scale: dict[str, float | list[float]] | None = None
     gain: float | list[float] | None = None
+    # From the motors to the joints
+    gears: Ratios | None = None
+    coupling: list[list[float]] | None = None
+    motor_side: list[str] | None = None
+    zero_offsets: float | list[float] | None = None
     # The robot
     joint_names: list[str] | None = None
     joint_types: str | list[str] | None = None
     actuated: list[bool] | None = None
     effort: str | None = None
     effort_units: str | list[str] | None = None
-    transmission: list[float | list[float]] | None = None
+    transmission: Ratios | None = None
     joints: list[str] | None = None
     # Its preparation
     cutoff: float | None = None
@@ -76,16 +83,21 @@ class Layout(msgspec.Struct, frozen=True):
         _choose("position_unit", self.position_unit, POSITION_UNITS)
         _choose("decimal", self.decimal, (".", ","))
         _choose("signal in optional", self.optional, SIGNALS)
+        _choose("signal in files", list(self.files or ()), SIGNALS)
+        _choose("signal in motor_side", self.motor_side, SIGNALS[1:-1])
         _choose("signal in scale", list(self.scale or ()), SIGNALS[:-1])
         for name, value in (("period", self.period), ("episode_rows", self.episode_rows)):
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be positive, not {value}")
         for name, factors in [
             ("gain", self.gain or 1),
+            ("zero_offsets", self.zero_offsets or 0),
             *(("scale", each) for each in (self.scale or {}).values()),
         ]:
             if not np.isfinite(factors).all():
                 raise InputError(f"{name} must be finite, not {factors}")
+        if not all((self.files or {}).values()):
+            raise InputError("files needs the name of a file for each signal, as in q=angles.txt")
         self.preparation()
 
     def preparation(self) -> Preparation:

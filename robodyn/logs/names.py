@@ -65,6 +65,11 @@ def signal_of(name: str) -> str | None:
     return None if parsed is None else "tau" if parsed[0] in EFFORT_MEASURES else parsed[0]
 
 
+def is_clock(name: str) -> bool:
+    """Such as time_ms, but not loop_time."""
+    return signal_of(name) == "t" and _parse(name, per_joint=False) is not None
+
+
 def natural_key(name: str) -> list[tuple[str, int]]:
     """Sorts q2 before q10."""
     return [(text, int(number or -1)) for text, number in re.findall(r"(\D*)(\d*)", name.lower())]
@@ -98,7 +103,7 @@ def guess_episodes(names: Collection[str]) -> str | None:
 
 def effort_kind(name: str) -> str | None:
     """Whether a column's name speaks of a torque, a current or a voltage."""
-    meanings = set(map(_MEANINGS.get, words(name.rpartition("/")[2])))
+    meanings = set(map(_MEANINGS.get, words(_folder_and_leaf(name)[1])))
     return next((kind for kind in EFFORT_MEASURES if kind in meanings), None)
 
 
@@ -165,16 +170,40 @@ def _planned_motion(columns: list[str], wanted: Collection[str]) -> Guess | None
     return Guess({signal: selectors[signal] for signal in wanted if signal in selectors}, joints, [])
 
 
-def _parse(name: str, per_joint: bool) -> tuple[str, str, str] | None:
-    """The meaning of a measured array, the spelling that it shares with its siblings, and its joint."""
+def _folder_and_leaf(name: str) -> tuple[str, str]:
+    """Without a unit. In position/elbow, the signal's word belongs to the leaf."""
     folder, _, leaf = split_unit(name.partition(" #")[0])[0].rpartition("/")
+    above, _, last = folder.rpartition("/")
+    if not signal_word(leaf) and _MEANINGS.get(last.lower(), "t") not in ("t", "episode"):
+        return above, f"{last}_{leaf}"
+    return folder, leaf
+
+
+def _joint_folders(names: Collection[str]) -> set[str]:
+    """Folders side by side with one position each, as in lbr_A1/position and lbr_A2/position."""
+    siblings, timed = defaultdict(set), set()
+    for name in names:
+        folder, leaf = _folder_and_leaf(name)
+        if is_clock(leaf):
+            timed.add(folder)  # with a clock of its own, it may be a run
+        elif folder and signal_of(leaf) == "q" and _parse(leaf, per_joint=False):
+            siblings[folder.rpartition("/")[0]].add(folder)
+    return {folder for folders in siblings.values() if len(folders - timed) > 1 for folder in folders}
+
+
+def _parse(name: str, per_joint: bool, joint_folders: Collection[str] = ()) -> tuple[str, str, str] | None:
+    """The meaning of a measured array, the spelling that it shares with its siblings, and its joint."""
+    folder, leaf = _folder_and_leaf(name)
     parts, keyword = words(leaf), signal_word(leaf)
     if keyword is None or is_commanded(name) or _NOT_JOINTS & {*parts, *words(folder)}:
         return None
     meaning, common = _MEANINGS[keyword], {keyword, *_FILLERS, *_DERIVATIVES}
     if meaning == "q":
         meaning = next((_DERIVATIVES[word] for word in parts if word in _DERIVATIVES), meaning)
-    if per_joint and _JOINT_FOLDER.search(folder) and meaning not in ("t", "episode"):
+    in_joint = folder in joint_folders
+    if in_joint and not common.issuperset(parts):
+        return None  # such as lbr_A1/external_torque
+    if per_joint and (in_joint or _JOINT_FOLDER.search(folder)) and meaning not in ("t", "episode"):
         folder, _, joint = folder.rpartition("/")
         parts = words(joint) + parts
     label = "_".join(word.lstrip("0") or word[-1] for word in parts if word not in common)
@@ -186,8 +215,12 @@ def _parse(name: str, per_joint: bool) -> tuple[str, str, str] | None:
 def _families(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[Family]]:
     """The measured arrays by meaning, grouped by the way they are spelled."""
     spellings: dict[tuple[str, str, str], Family] = defaultdict(dict)
+    single = {
+        name for name, shape in shapes.items() if len(shape) == 1 or (len(shape) == 2 and min(shape) == 1)
+    }
+    folders = _joint_folders(single)
     for name, shape in shapes.items():
-        if len(shape) in (1, 2) and (parsed := _parse(name, per_joint=len(shape) == 1 or min(shape) == 1)):
+        if len(shape) in (1, 2) and (parsed := _parse(name, name in single, folders)):
             meaning, spelling, label = parsed
             family = spellings[
                 meaning, spelling, "numbered" if label.isdecimal() else "named" if label else ""
@@ -206,10 +239,11 @@ def _families(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[Family]]:
 
 def joint_name(name: str) -> str:
     """As written: Elbow_Joint from Elbow_Joint_Position, or from joint_states/Elbow_Joint/position."""
-    folder, _, leaf = split_unit(name.partition(" #")[0])[0].rpartition("/")
+    folder, leaf = _folder_and_leaf(name)
     keyword = next(word for word in _WORD.finditer(leaf) if word[0].lower() == signal_word(leaf))
     sides = (side.strip(" _-.:[]()") for side in (leaf[: keyword.start()], leaf[keyword.end() :]))
-    return "_".join(filter(None, sides)) or folder.rpartition("/")[2]
+    own = "_".join(filter(None, sides))
+    return folder.rpartition("/")[2] if folder and _FILLERS.issuperset(words(own)) else own
 
 
 def _in_chain_order(family: Family) -> list[str]:

@@ -1,5 +1,7 @@
 """From a file's columns to joint signals in SI units."""
 
+from typing import Any
+
 import numpy as np
 
 from robodyn.errors import InputError
@@ -8,6 +10,7 @@ from robodyn.logs.extract import Columns
 from robodyn.logs.joints import Joints
 from robodyn.logs.layout import Layout, LayoutNeeded
 from robodyn.logs.log import JOINT_SIGNALS
+from robodyn.logs.motor_side import add_zero_offsets, gear_matrix, to_joint_side
 from robodyn.logs.names import effort_kind
 from robodyn.logs.units import EFFORT_MEASURES, POSITION_UNITS, TIME_UNITS, Unit, parse_unit, split_unit
 
@@ -19,19 +22,27 @@ def convert_to_si(columns: Columns, layout: Layout) -> Joints:
         units = [_unit(label, "revolute", "prismatic") for label in columns.labels["q"]]
     else:
         units = [POSITION_UNITS[name] for name in _per_column("position_unit", layout.position_unit, count)]
+    gears = gear_matrix(layout, count)
+    at_motors = set() if gears is None else set(layout.motor_side or JOINT_SIGNALS)
+    # A motor that turns may drive a joint that slides.
+    joint_units = [
+        None if "q" in at_motors and unit and unit.measures == "revolute" else unit for unit in units
+    ]
+    stated = layout.transmission
+    transmission: Any = gears if stated is None else None if stated == [] else stated
     kinds = {kind for label in columns.labels.get("tau", []) if (kind := _effort_kind(label))}
     if len(kinds) > 1 and layout.gain is None:
         raise InputError(f"the effort is a mix of {' and '.join(sorted(kinds))}: give a gain for each joint")
     joints = Joints.with_defaults(
         count,
         layout.joint_names,
-        layout.joint_types or _types_by_unit(units),
+        layout.joint_types or _types_by_unit(joint_units),
         layout.actuated,
         "torque" if layout.gain is not None else layout.effort or next(iter(kinds), "torque"),
         None if layout.gain is not None else layout.effort_units,
-        layout.transmission or None,
+        transmission,
     )
-    for name, kind, unit in zip(joints.names, joints.types, units, strict=True):
+    for name, kind, unit in zip(joints.names, joints.types, joint_units, strict=True):
         if unit and unit.measures != kind:
             raise InputError(f"{name} is {kind}, but its position has the unit of a {unit.measures} joint")
     _check_widths(columns, joints)
@@ -41,6 +52,10 @@ def convert_to_si(columns: Columns, layout: Layout) -> Joints:
                 columns.values[signal] = values * factors
     if "tau" in columns.values:
         _zero_passive_efforts(columns, joints)
+    if gears is not None:
+        to_joint_side(columns, joints, gears, at_motors)
+    if layout.zero_offsets:
+        add_zero_offsets(columns, joints, _per_column("zero_offsets", layout.zero_offsets, count))
     return _choose_joints(columns, joints, layout.joints) if layout.joints else joints
 
 

@@ -21,7 +21,7 @@ def suggest_layout(source: Source) -> str:
     """TOML in which what is likely is filled in, and what is unknown is commented out."""
     lines = [f"version = {LAYOUT_VERSION}"]
     shapes = source.shapes
-    if pattern := _numbered_groups(shapes):
+    if source.lines is None and (pattern := _numbered_groups(shapes)):  # a table's columns are no episodes
         lines.append(f"episodes = {_toml(pattern)}")
         shapes = next(iter(episode_groups(shapes, pattern).values()))
     found: dict[str, Selector] = {}
@@ -67,7 +67,9 @@ def _candidates(shapes: Shapes) -> list[str]:
 
 def _is_one_table(source: Source) -> bool:
     shapes = list(source.shapes.values())
-    one = source.lines is not None or (len(shapes) == 1 and len(shapes[0]) == 2)
+    one = (source.lines is not None and max(map(len, shapes)) == 1) or (
+        len(shapes) == 1 and len(shapes[0]) == 2
+    )
     return one and max(shapes[0]) > 20 and sum(map(math.prod, shapes)) < _MAX_CELLS
 
 

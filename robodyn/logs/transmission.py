@@ -26,18 +26,18 @@ def checked_transmission(given: ArrayLike, names: Sequence[str], actuated: Seque
 
 
 def square_matrix(what: str, given: ArrayLike, count: int) -> np.ndarray:
-    """A finite matrix (count, count), from one or from its diagonal."""
+    """A finite matrix (count, count), from one, from its diagonal, or from one ratio for all."""
     try:
         matrix = np.asarray(given).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{what} must hold real numbers, in rows of one length, not {given}") from error
-    if matrix.shape not in ((count,), (count, count)):
+    if matrix.shape not in ((), (count,), (count, count)):
         raise InputError(
             f"{what} must be a ({count}, {count}) matrix or a ratio per joint, but has shape {matrix.shape}"
         )
     if not np.isfinite(matrix).all():
         raise InputError(f"{what} must be finite, not {matrix.tolist()}")
-    return np.diag(matrix) if matrix.ndim == 1 else matrix
+    return matrix if matrix.ndim == 2 else np.diag(np.broadcast_to(matrix, count))
 
 
 def transmission_of(columns: Sequence[int], whole: Transmission, names: Sequence[str]) -> Transmission:

@@ -46,6 +46,20 @@ def test_columns_named_after_a_ros_topic(motion, write_table, assert_signals):
     assert log.joint_names == joints
 
 
+@pytest.mark.parametrize("form", ["{joint}/{signal}", "/robot/{joint}/{signal}", "{signal}/{joint}"])
+@pytest.mark.parametrize("joints", ["lbr_A1 lbr_A2 lbr_A3", "hip knee ankle"])
+def test_a_slash_between_joint_and_signal(motion, write_table, assert_signals, form, joints):
+    m, joints = motion(), joints.split()
+    fields = {"position": m["q"], "velocity": m["qd"], "current": m["tau"], "commanded_position": m["qdd"]}
+    fields |= {"ipo_joint_position": m["qdd"], "external_torque": m["qdd"]}
+    columns = {
+        form.format(joint=j, signal=name): x[:, k] for name, x in fields.items() for k, j in enumerate(joints)
+    }
+    log = read_log(write_table({"time": m["t"]} | columns))
+    assert_signals(log, m, without=["qdd"])
+    assert (list(log.joint_names), log.effort) == (joints, "current")
+
+
 @pytest.mark.parametrize("position", ["q{} [deg]", "q{} (°)", "q{}_deg", "q_DEG_{}"])
 def test_units_in_names_are_converted(motion, columns_of, write_table, assert_signals, position):
     m = motion()

@@ -55,3 +55,19 @@ def test_faulty_ur10e_logs(real_logs):
         log = read("15harm50secLoad")
     assert np.abs(np.diff(log.q, axis=0)).max() < 0.1  # no garbage is left
     assert any("nothing moves" in flaw for flaw in flaws(read("push_pose_1")))
+
+
+def test_the_tx40s_motor_side_files(real_logs):
+    files = [real_logs / "tx40" / name for name in ("pos_read_data.csv", "curr_data.csv")]
+    log = read_log(*files, layout="tx40")
+    angles, torques = (np.loadtxt(file, delimiter=",", skiprows=1) for file in files)
+    np.testing.assert_allclose(32 * (log.q[:, 4] + log.q[:, 5]), angles[:, 5], atol=1e-9)
+    np.testing.assert_allclose(log.tau[:, 4], 45 * torques[:, 4] + 32 * torques[:, 5], atol=1e-9)
+    np.testing.assert_allclose(log.q[0], 0, atol=1e-3)  # it starts upright
+    assert (log.effort, log.t[5000]) == ("torque", 1)
+
+
+def test_the_so101s_lists_in_cells(real_logs):
+    log = read_log(real_logs / "so101/wave_motion/state_motor.csv", time_unit="us")
+    assert log.q.shape == log.qd.shape == log.tau.shape == (len(log), 6)
+    assert np.median(np.diff(log.t)) == pytest.approx(0.02, rel=0.01)

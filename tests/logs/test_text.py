@@ -1,3 +1,4 @@
+import array
 import bz2
 import gzip
 import lzma
@@ -6,6 +7,7 @@ import zipfile
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from robodyn.errors import InputError, RobodynWarning
@@ -254,3 +256,50 @@ def test_the_size_limit_counts_unpacked_text(tmp_path):
     assert path.stat().st_size < 1e4
     with pytest.raises(InputError, match="--max-gb"):
         read_log(path, max_gb=1e-5)
+
+
+@pytest.mark.parametrize("name", ["time", "time_from_start", ""])
+@pytest.mark.parametrize("start", [-0.5, 86399.5])
+@pytest.mark.parametrize(
+    "written", [str, pd.Timedelta.isoformat, pd.Timedelta.to_pytimedelta, pd.Timedelta.to_numpy]
+)
+def test_durations_are_a_clock(tmp_path, name, start, written):
+    t = start + np.arange(100) / 100
+    stamps = [str(written(each)) for each in pd.to_timedelta(t, "s").round("ms")]
+    pd.DataFrame({name: stamps, "q1": np.sin(t)}).to_csv(tmp_path / "log.csv", index=False)
+    np.testing.assert_allclose(read_log(tmp_path / "log.csv").t, t, atol=1e-9, rtol=0)
+
+
+LISTS = {
+    "python": lambda row: row.tolist(),
+    "tuple": lambda row: tuple(row.tolist()),
+    "numpy, over several lines": str,
+    "numpy's repr": repr,
+    "numpy's scalars": list,
+    "rclpy": lambda row: array.array("d", row),
+}
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("form", LISTS)
+def test_lists_in_cells(tmp_path, motion, assert_signals, form, separator):
+    m, names = motion(30, joints=7), [f"lbr_A{k}" for k in range(1, 8)]
+    lists = {
+        name: [str(LISTS[form](row)) for row in m[signal]]
+        for signal, name in {"q": "position", "tau": "effort"}.items()
+    }
+    table = pd.DataFrame({"type": "STATE", "time": m["t"], "name": str(names), "velocity": "[]"} | lists)
+    table.to_csv(tmp_path / "log.csv", sep=separator, index=False)
+    assert_signals(log := read_log(tmp_path / "log.csv"), m, without=["qd", "qdd"], atol=1e-7)
+    assert list(log.joint_names) == names
+
+
+def test_lists_without_quotes_and_faulty_lists(tmp_path, motion):
+    m, path = motion(30), tmp_path / "log.csv"
+    rows = [f"{t}, ['a', 'b', 'c'], {q}\n" for t, q in zip(m["t"], m["q"].tolist(), strict=True)]
+    path.write_text("".join(["t, name, q\n", *rows]))
+    np.testing.assert_allclose(read_log(path).q, m["q"], atol=1e-12)
+    with pytest.warns(RobodynWarning, match=r"line 5, column q\[0\]"):
+        assert len(read_log(rewritten(path, lambda text: text.replace(f", {m['q'][3, 2]}", "")))) == 29
+    with pytest.raises(InputError, match="line 11 lists the joints"):
+        read_log(rewritten(path, lambda text: text.replace("0.09, ['a', 'b'", "0.09, ['b', 'a'")))

@@ -1,11 +1,13 @@
-"""Clocks that are written as dates or times of day."""
+"""Clocks that are written as dates, times of day or durations."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-CLOCK = re.compile(r"\d{4}-\d\d-\d\d|.*\d:\d\d")
+# As pandas, Python, ISO 8601 and NumPy print one: 0 days 00:00:01.5, P0DT0H0M1.5S, 1500 milliseconds
+_DURATION = r"-?\d+ (?:day|(?:milli|micro|nano)?second)s?\b|-?P-?\d*D?T\d"
+CLOCK = re.compile(rf"\d{{4}}-\d\d-\d\d|.*\d:\d\d|{_DURATION}")
 _PARTS = re.compile(
     r"^(?P<date>.*?)[\sT_,-]*?(?<![\d:])(?P<first>\d{1,3}):(?P<second>\d\d)(?::(?P<third>\d\d?))?"
     r"(?:[.,:](?P<fraction>\d+))?\s*(?P<half>[AP]M)?\s*(?:Z|UTC|GMT)?(?:[-+]\d\d:?\d\d)?$",
@@ -15,7 +17,10 @@ _EPOCH = pd.Timestamp(0, tz="UTC")
 
 
 def clock_seconds(texts: pd.Series) -> np.ndarray:
-    """Seconds since 1970, or without dates since the first midnight. NaN where a text is no time."""
+    """Seconds of a duration, since 1970, or else since the first midnight. NaN where a text is no time."""
+    if texts.str.match(_DURATION).any():
+        durations = pd.to_timedelta(texts.str.replace(r"(?<=\d),(?=\d)", ".", regex=True), errors="coerce")
+        return (durations / pd.Timedelta(seconds=1)).to_numpy(np.float64)
     if texts.str.match(r"\d{4}-\d\d-\d\d").any():
         seconds = _since_epoch(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
         if np.isnan(seconds).mean() < 0.5:

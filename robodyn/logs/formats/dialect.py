@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from robodyn.errors import InputError
 from robodyn.logs.formats.cells import NUMBER, SEPARATORS, cells_of, counts_columns, is_blank_or_comment
+from robodyn.logs.formats.dates import CLOCK
 from robodyn.logs.formats.header import Header, read_header
+from robodyn.logs.formats.list_cells import entries, is_number_list
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
@@ -18,14 +20,23 @@ class Dialect(NamedTuple):
     width: int  # fields in a row
     first_line: int  # of the data, counted from 1
     header: Header
+    first_row: list[str]
+    lists: dict[int, int]  # how many numbers a cell has, in each column of lists
+    clocks: list[int]  # the columns of dates, times or durations that differ from row to row
 
 
 def sniff(lines: list[str], decimal: str | None, is_wanted: Callable[[str], bool]) -> Dialect:
     content = {number: line for number, line in enumerate(lines, 1) if not is_blank_or_comment(line)}
     sample = list(content.values())[-50:]
     separator = max(SEPARATORS, key=lambda separator: _numeric_share(sample, separator))
+    if separator == "," and _is_one_column(sample, decimal):
+        separator = ";"
     rows = {number: cells_of(line, separator) for number, line in content.items()}
-    numbers = {number: [cell for cell in row if NUMBER.fullmatch(cell)] for number, row in rows.items()}
+    numbers = {number: list(filter(_is_value, row)) for number, row in rows.items()}
+    if not any(numbers.values()):  # a file of nothing but times
+        numbers = {
+            number: row if len(row) == 1 and CLOCK.match(row[0]) else [] for number, row in rows.items()
+        }
     counts = sorted(len(cells) for cells in numbers.values() if cells) or [0]
     data = [
         number for number, row in rows.items() if _is_data(row, numbers[number], counts[len(counts) // 2])
@@ -35,14 +46,53 @@ def sniff(lines: list[str], decimal: str | None, is_wanted: Callable[[str], bool
     width = Counter(len(rows[number]) for number in data).most_common(1)[0][0]
     typical = next(number for number in data if len(rows[number]) == width)
     header = read_header(lines[: typical - 1], separator, rows[typical], is_wanted)
-    decimal = decimal or _decimal_mark({number: numbers[number] for number in data})
-    return Dialect(separator, decimal, width, header.last_line + 1 if header.last_line else typical, header)
+    decimal = decimal or _decimal_mark(
+        {number: list(filter(NUMBER.fullmatch, numbers[number])) for number in data}
+    )
+    first_line = header.last_line + 1 if header.last_line else typical
+    columns = list(zip(*(rows[number] for number in data if len(rows[number]) == width), strict=True))
+    clocks = [
+        k for k, cells in enumerate(columns) if CLOCK.match(cells[0]) and 2 * len(set(cells)) > len(cells)
+    ]
+    return Dialect(
+        separator, decimal, width, first_line, header, rows[typical], _list_lengths(columns), clocks
+    )
+
+
+def _is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) or is_number_list(cell)
+
+
+def _is_one_column(lines: list[str], decimal: str | None) -> bool:
+    """Whether lines such as 0,05 are one number each. A whole number has no leading zero."""
+    numbers = [text for line in lines if NUMBER.fullmatch(text := line.strip())]
+    single = len(numbers) >= len(lines) - 2 and all(
+        text.count(",") < 2 and "." not in text for text in numbers
+    )
+    return single and (decimal == "," or any(re.search(r",0\d|^-0,", text) for text in numbers))
+
+
+def _list_lengths(columns: list[tuple[str, ...]]) -> dict[int, int]:
+    lengths = {}
+    for column, cells in enumerate(columns):
+        if counts := Counter(len(entries(cell)) for cell in cells if is_number_list(cell)):
+            length, count = counts.most_common(1)[0]
+            if count > sum(bool(NUMBER.fullmatch(cell)) for cell in cells):
+                lengths[column] = length
+        elif all(cell.endswith(("[]", "()", "('d')")) for cell in cells):
+            lengths[column] = 0
+    return lengths
 
 
 def _numeric_share(lines: list[str], separator: str) -> float:
     """The share of the characters that stand in numeric cells. A separator that splits nothing has none."""
     rows = [cells_of(line, separator) for line in lines]
-    numeric = sum(len(cell) for row in rows if len(row) > 1 for cell in row if NUMBER.fullmatch(cell))
+    numeric = sum(
+        len(cell)
+        for row in rows
+        for cell in row
+        if (len(row) > 1 and NUMBER.fullmatch(cell)) or is_number_list(cell)
+    )
     share = numeric / max(sum(len(cell) for row in rows for cell in row), 1)
     return share * (0.9 if separator == " " else 1)  # spaces also split what tabs do, and the names besides
 

@@ -12,6 +12,7 @@ from robodyn.logs.formats.cells import (
     counts_columns,
     is_blank_or_comment,
 )
+from robodyn.logs.formats.list_cells import is_number_list
 from robodyn.logs.formats.unit_notes import Subject, final_unit, read_note
 from robodyn.logs.names import signal_of, words
 from robodyn.logs.units import UNSCALED, Unit, parse_unit, split_unit
@@ -92,7 +93,7 @@ def _merit(cells: list[str], number: int, comment: bool, is_wanted: Callable[[st
 
 
 def _misfit(number: int, text: str, separator: str, width: int) -> str | None:
-    if not _is_row_of_words(cells := cells_of(text, separator)):
+    if not _is_row_of_words(cells := cells_of(text, separator)) or len(cells) == 1:
         return None
     hint = " (decimal commas need another separator, or quotes)" * (separator == "," and len(cells) < width)
     return (
@@ -139,11 +140,19 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _is_row_of_words(cells: list[str]) -> bool:
     """Not blank, not a title that a spreadsheet padded, and not data."""
+    if len(cells) == 1:  # the name of a table's only column is one word, with or without a unit
+        return bool(re.fullmatch(r"[^\W\d][\w./]*", split_unit(cells[0])[0])) and not NUMBER.fullmatch(
+            cells[0]
+        )
+    if len(cells) == 2 and not cells[0]:  # beside pandas' unnamed index
+        return _is_row_of_words(cells[1:])
     filled = sum(map(bool, cells))
     return (
         filled >= 2
         and 2 * filled >= len(cells)
-        and (counts_columns(cells) or not any(map(NUMBER.fullmatch, cells)))
+        and (
+            counts_columns(cells) or not any(NUMBER.fullmatch(cell) or is_number_list(cell) for cell in cells)
+        )
     )
 
 

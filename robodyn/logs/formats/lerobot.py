@@ -247,7 +247,7 @@ def _position_unit(source: Source, layout: Layout, max_gb: float) -> Iterator[st
         arrays = source.load(features)
         sizes = [np.abs(np.column_stack([arrays[pick.array]])[:, pick.columns]) for pick in picks]
         largest = max(size.max(initial=0, where=np.isfinite(size)) for size in sizes)
-        if largest > _LARGEST_ANGLE:
+        if largest > _LARGEST_ANGLE and not layout.gears:  # a motor makes many turns
             raise InputError(
                 f"LeRobot records no units, and positions of up to {largest:.4g} are hardly radians. "
                 "If they are degrees, pass --position-unit deg (position_unit='deg'). If the robot ran "

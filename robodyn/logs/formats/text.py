@@ -1,15 +1,13 @@
 """Delimited text, plain or compressed. One pass finds the rows, and a second parses the wanted columns."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
 import warnings
 import zipfile
 from array import array
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import compress, islice
 from pathlib import Path
@@ -17,22 +15,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.formats.cells import SEPARATORS, is_blank_or_comment, split
 from robodyn.logs.formats.dates import CLOCK, clock_seconds
 from robodyn.logs.formats.dialect import Dialect, sniff
+from robodyn.logs.formats.list_cells import list_values, listed_names, with_whole_lists
 from robodyn.logs.formats.ros_tables import plotjuggler_source, rostopic_source
-from robodyn.logs.formats.source import Source, check_size
+from robodyn.logs.formats.source import Source, check_size, holds_joint_names
 from robodyn.logs.joints import JOINT_TYPES
 from robodyn.logs.layout import SIGNALS, Layout
+from robodyn.logs.names import chain_order, is_clock
 from robodyn.logs.selectors import matching
 from robodyn.logs.units import Unit, parse_unit, split_unit
 
 SNIFFED_LINES = 1000
 MAX_LINE_LENGTH = 1_000_000
 BLOCK_CELLS = 200_000
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _GROUPED_NUMBER = re.compile(r"[-+−]?\d+([.,'’\s]\d+)+(e[-+]?\d+)?", re.IGNORECASE)
 _RUN_TOGETHER = re.compile(r"-?\d+(\.\d+){2,}")  # a lost separator is damage, not a way of writing
 
@@ -50,8 +50,9 @@ def text_source(path: Path, layout: Layout, max_gb: float, *, peek: bool = False
     source = Source(
         f"text, {dialect.width} columns separated by {SEPARATORS[dialect.separator]}"
         + ", with decimal commas" * (dialect.decimal == ","),
-        dict.fromkeys(columns, (len(numbers),)),
+        _shapes(dialect, len(numbers)),
         partial(_load, path, dialect, numbers, ragged),
+        _settings(dialect, layout),
         noted_units={
             columns[key] if isinstance(key, int) else key: unit for key, unit in header.units.items()
         },
@@ -70,6 +71,35 @@ def text_source(path: Path, layout: Layout, max_gb: float, *, peek: bool = False
     return (None if peek else plotjuggler_source(path, source, layout)) or source
 
 
+def _shapes(dialect: Dialect, rows: int) -> dict[str, tuple[int, ...]]:
+    return {
+        name: (rows, dialect.lists[column]) if column in dialect.lists else (rows,)
+        for column, name in enumerate(_column_names(dialect))
+    }
+
+
+def _settings(dialect: Dialect, layout: Layout) -> dict[str, Any]:
+    """What the cells show: the joints' names, and a clock that is not named like one."""
+    names = _column_names(dialect)
+    settings: dict[str, Any] = {}
+    if (column := _names_column(dialect)) is not None:
+        joints = settings["joint_names"] = listed_names(dialect.first_row[column])
+        if not layout.joint_names:
+            settings["joints"] = [joints[place] for place in chain_order(joints)]
+    if len(dialect.clocks) == 1 and not any(map(is_clock, names)):
+        settings["t"] = names[dialect.clocks[0]]
+    return settings
+
+
+def _names_column(dialect: Dialect) -> int | None:
+    """The column that lists the joints in every row, as in a table of JointState messages."""
+    for column, name in enumerate(_column_names(dialect)):
+        plain = re.split("[./]", name.lower())[-1] in ("name", "names") or holds_joint_names(name)
+        if plain and len(listed_names(dialect.first_row[column])) in dialect.lists.values():
+            return column
+    return None
+
+
 def _is_settled(unit: Unit, columns: list[str], layout: Layout) -> bool:
     """Whether the layout or a column's name already says how to convert what this unit measures."""
     keys = {"time": layout.time_unit or layout.period} | dict.fromkeys(JOINT_TYPES, layout.position_unit)
@@ -82,14 +112,24 @@ def _load(
 ) -> dict[str, np.ndarray]:
     """The named columns. A cell that holds no number becomes NaN."""
     wanted = {column: name for column, name in enumerate(_column_names(dialect)) if name in names}
-    values = {name: np.full(len(numbers), np.nan) for name in names}
+    values = {
+        name: np.full(shape, np.nan)
+        for name, shape in _shapes(dialect, len(numbers)).items()
+        if name in names
+    }
+    joints = _names_column(dialect)
+    parsed = [*wanted] if joints is None else [*{*wanted, joints}]
     clocks = defaultdict(list)  # converted in one piece, since a block cannot tell that midnight has passed
     rows, start = _rows(path, dialect, numbers, ragged), 0
     while block := list(islice(rows, BLOCK_CELLS // dialect.width + 1)):
-        table = _parse(block, dialect, list(wanted)).set_axis(range(start, start + len(block)))
+        table = _parse(block, dialect, parsed).set_axis(range(start, start + len(block)))
+        if joints is not None:
+            _require_same_joints(table[joints], dialect.first_row[joints], numbers)
         for column, name in wanted.items():
             cells = table[column]
-            if cells.dtype.kind in "biuf":
+            if column in dialect.lists:
+                values[name][start : start + len(block)] = list_values(cells, dialect.lists[column])
+            elif cells.dtype.kind in "biuf":
                 values[name][start : start + len(block)] = cells.to_numpy(np.float64)
             elif (texts := cells.dropna().astype(str).str.strip()).str.match(CLOCK).sum() > len(texts) / 2:
                 clocks[name].append(texts)
@@ -102,19 +142,34 @@ def _load(
     return values
 
 
-def _open(path: Path) -> io.TextIOWrapper:
-    if path.suffix.lower() == ".zip":
-        with zipfile.ZipFile(path) as archive:
+def _require_same_joints(cells: pd.Series, first: str, lines: np.ndarray) -> None:
+    for row, cell in cells.dropna().drop_duplicates().items():
+        if listed_names(str(cell).strip()) != listed_names(first):
+            raise InputError(
+                f"line {lines[row]} lists the joints {cell}, and the first row {first}: "
+                "keep the rows with one list of joints, or read the bag itself"
+            )
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[io.TextIOWrapper]:
+    with ExitStack() as stack:
+        if path.suffix.lower() == ".zip":  # pandas would unpack it whole, before its size is checked
+            archive = stack.enter_context(zipfile.ZipFile(path))
             names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
             if len(names) != 1:
                 raise InputError(f"the archive must hold one table, but holds {len(names)} files: unpack it")
             stream = archive.open(names[0])
-    else:
-        stream = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
-    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+        else:
+            stream = stack.enter_context(get_handle(path, "rb", compression="infer", is_text=False)).handle
+        yield stack.enter_context(io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace"))
 
 
 def _lines(path: Path, max_gb: float) -> Iterator[str]:
+    return with_whole_lists(_written_lines(path, max_gb))
+
+
+def _written_lines(path: Path, max_gb: float) -> Iterator[str]:
     """The lines of a file, as long as it keeps within the limits."""
     size, limit = 0, max_gb * 1e9
     with _open(path) as file:
@@ -185,7 +240,7 @@ def _rows(path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int]) -
     is_row[numbers] = True
     missing = dialect.separator.join(["nan"] * dialect.width) + "\n"
     with _open(path) as file:
-        for number, line in compress(enumerate(file, 1), is_row[1:].tobytes()):
+        for number, line in compress(enumerate(with_whole_lists(file), 1), is_row[1:].tobytes()):
             yield missing if number in ragged else line
 
 

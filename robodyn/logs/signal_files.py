@@ -1,0 +1,196 @@
+"""Joining files that hold a signal each into one source, with columns that are named after the signals."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from robodyn.errors import InputError
+from robodyn.logs.file_names import file_signal, file_unit, file_word, is_signal_word
+from robodyn.logs.formats.source import Source, check_size, in_memory
+from robodyn.logs.layout import Layout
+from robodyn.logs.names import chain_order, is_clock, joint_name, signal_of, words
+from robodyn.logs.units import split_unit
+
+MAX_JOINTS = 32  # in a file with one value a line
+
+
+@dataclass
+class SignalFile:
+    """A file in memory.
+
+    Attributes:
+        word: what the columns hold, such as "q" or "current", if only the file's name says so.
+        clock: the name of the array with the times.
+    """
+
+    path: Path
+    arrays: dict[str, np.ndarray]
+    units: dict[str, str]
+    settings: dict
+    word: str | None
+    clock: str | None
+
+    @classmethod
+    def load(cls, source: Source, path: Path, layout: Layout, max_gb: float) -> "SignalFile":
+        shapes = {name: shape for name, shape in source.shapes.items() if len(shape) in (1, 2)}
+        check_size(8 * sum(map(math.prod, shapes.values())), max_gb)
+        settings, signal = dict(source.settings), file_signal(path, layout)
+        clock = settings.pop("t", None) or next((name for name in shapes if signal_of(name) == "t"), None)
+        if signal == "t" and len(shapes) == 1:
+            (clock,) = shapes
+        named = any(signal_of(name) for name in shapes if name != clock)
+        word = None if not signal or named or getattr(layout, signal) else file_word(path, layout)
+        return cls(path, source.load(shapes), source.noted_units | source.units, settings, word, clock)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.arrays if name != self.clock]
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it has one value a line, besides any clock."""
+        return len(self.columns) == 1 and self.arrays[self.columns[0]].squeeze().ndim == 1
+
+
+def joined_source(files: list[SignalFile], layout: Layout) -> Source:
+    _unflatten(files, layout)
+    unnamed = [file for file in files if file.word and file.columns]
+    for file in unnamed:
+        _split_into_columns(file)
+    # Without a header, a first column that rises in every file is the clock of each.
+    if len(unnamed) > 1 and all(len(file.columns) > 1 and _rises(file.arrays.get("[0]")) for file in unnamed):
+        for file in unnamed:
+            file.clock = file.clock or "[0]"
+    _require_one_clock(files)
+    joints, first_clock = _joints_of(files), next((file for file in files if file.clock), None)
+    arrays, units, settings = {}, {}, {}
+    for file in files:
+        settings.update(file.settings)
+        units.update(file.units)
+        names = dict(zip(file.columns, _column_names(file, joints), strict=True))
+        if file is first_clock and (clock := file.clock):
+            names[clock] = clock if is_clock(clock) or layout.t else _with_unit("time", clock)
+        for old, name in names.items():
+            arrays[name] = file.arrays[old]
+            in_name = file_unit(file.path) if file_signal(file.path, layout) == signal_of(name) else None
+            if unit := file.units.get(old) or in_name:
+                units[name] = unit
+    source = in_memory(f"{len(files)} files, with a signal each", arrays, **settings)
+    source.noted_units = units
+    return source
+
+
+def _unflatten(files: list[SignalFile], layout: Layout) -> None:
+    """Give their rows back to files with one value a line, in which the joints take turns."""
+    flat = [(file, file.columns[0]) for file in files if file.is_flat]
+    signals = [signal_of(name) or file_signal(file.path, layout) for file, name in flat]
+    if "q" not in signals:
+        return
+    positions, name = flat[signals.index("q")]
+    if (count := _interleaved_joints(positions.arrays[name].ravel())) == 1:
+        return
+    for file, name in flat:
+        if (size := file.arrays[name].size) % count:
+            raise InputError(
+                f"{count} joints take turns in the lines of these files, but the {size:,} values of "
+                f"{file.path.name} do not make whole rows: was it cut off?"
+            )
+        file.arrays[name] = file.arrays[name].reshape(-1, count)
+    for file in files:
+        if file.clock and file.arrays[file.clock].size == size:  # a time for every value
+            file.arrays[file.clock] = file.arrays[file.clock].ravel()[::count]
+
+
+def _interleaved_joints(positions: np.ndarray) -> int:
+    """The shortest step through the values along which they are far smoother than from one to the next."""
+    q = positions[:200_000].astype(float)
+    steps = range(1, min(MAX_JOINTS, len(q) // 4) + 1)
+    roughness = np.array([np.nanmean(np.abs(q[step:] - q[:-step])) for step in steps])
+    if not steps or np.nanmean(np.abs(np.diff(q, 2))) <= roughness[0] / 2:  # one joint, however it repeats
+        return 1
+    smooth = (roughness < roughness[0] / 4) & (roughness <= 1.5 * roughness.min())
+    return int(smooth.argmax()) + 1
+
+
+def _split_into_columns(file: SignalFile) -> None:
+    """Number the columns of a file's only array. Time runs along the longer axis."""
+    if len(file.columns) == 1 and file.arrays[name := file.columns[0]].ndim == 2:
+        table = file.arrays.pop(name)
+        if file.clock and file.clock.startswith("["):  # its number is needed for a joint
+            file.arrays["time"] = file.arrays.pop(file.clock)
+            file.clock = "time"
+        for number, column in enumerate(table.T if len(table) >= table.shape[1] else table):
+            file.arrays[f"[{number}]"] = column
+            if unit := file.units.get(name) or split_unit(name)[1]:
+                file.units[f"[{number}]"] = unit
+
+
+def _labels(file: SignalFile) -> list[str]:
+    """What the file calls its joints, without a word for the signal: ang1 is 1, and so is q1."""
+    if not file.word:
+        signals = [signal_of(name) for name in file.columns]
+        first = next((signal for signal in signals if signal not in (None, "episode")), None)
+        return [
+            joint_name(name)
+            for name, signal in zip(file.columns, signals, strict=True)
+            if first and signal == first
+        ]
+    labels = [split_unit(name)[0].strip("[]") for name in file.columns]
+    bare = ["_".join(word for word in words(label) if not is_signal_word(word)) for label in labels]
+    return bare if all(not label or label.isdecimal() for label in bare) else labels
+
+
+def _only_counted(labels: list[str]) -> bool:
+    """Whether they differ by rising numbers alone, so that their order says as much as they do."""
+    alike = len({re.sub(r"\d+", "", label) for label in labels}) == 1
+    return alike and chain_order(labels) == list(range(len(labels)))
+
+
+def _joints_of(files: list[SignalFile]) -> list[str]:
+    """The labels that say most about the joints. Those of columns that keep their names go first."""
+    labelled = [(file, labels) for file in files if any(labels := _labels(file))]
+    fixed = [labels for file, labels in labelled if not file.word or not _only_counted(labels)]
+    named = [labels for _, labels in labelled if not all(map(str.isdecimal, labels))]
+    agreed = named if len({tuple(map(tuple, map(words, labels))) for labels in named}) == 1 else []
+    return next(iter(fixed + agreed), [])
+
+
+def _column_names(file: SignalFile, joints: list[str]) -> list[str]:
+    """With the signal that the file is named after: elbow in torques.csv is elbow_torque."""
+    if not file.word:
+        return file.columns
+    labels = _labels(file)
+    if _only_counted(labels) and sorted(labels) != sorted(joints):
+        labels = joints if len(joints) == len(labels) else [str(k) for k in range(1, len(labels) + 1)]
+    return [
+        _with_unit(f"{label}_{file.word}", name) for label, name in zip(labels, file.columns, strict=True)
+    ]
+
+
+def _with_unit(name: str, old: str) -> str:
+    return f"{name} [{unit}]" if (unit := split_unit(old)[1]) else name
+
+
+def _rises(values: np.ndarray | None) -> bool:
+    return values is not None and bool(np.mean(np.diff(values) > 0) > 0.95)
+
+
+def _require_one_clock(files: list[SignalFile]) -> None:
+    lengths = {file.path.name: max(max(values.shape) for values in file.arrays.values()) for file in files}
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name} has {rows:,}" for name, rows in lengths.items())
+        advice = "resample them to one clock"
+        if max(lengths.values()) % min(lengths.values()) == 0:
+            advice += ", or if a file lists one joint after another in one column, give each joint a column"
+        raise InputError(f"the signals need the same rows, but {counts}: {advice}")
+    clocks = [(file.path.name, file.arrays[file.clock].ravel()) for file in files if file.clock]
+    for name, clock in clocks[1:]:
+        first_name, first = clocks[0]
+        if (apart := np.nanmax(np.abs(clock - first))) > np.nanmedian(np.abs(np.diff(first))) / 2:
+            raise InputError(
+                f"the clock of {name} is up to {apart:.3g} away from that of {first_name}: "
+                "resample the signals to one clock"
+            )
