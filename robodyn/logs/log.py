@@ -198,8 +198,9 @@ def build_log(
     source_rows: np.ndarray | None = None,
     flaws: Sequence[Flaw] = (),
 ) -> Log:
+    arrays: dict[str, Any] = signals
     log = Log(
-        **signals,
+        **arrays,
         episode=episode,
         joint_names=joints.names,
         actuated=joints.actuated,

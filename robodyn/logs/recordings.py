@@ -34,7 +34,7 @@ _RUN_KEYS: tuple[Callable[[Path], object], ...] = (
 def recordings(paths: Sequence[PathArg], layout: Layout, max_gb: float) -> list[Recording]:
     """The files, each alone unless several hold the signals of one recording between them."""
     paths = [file for path in paths for file in _files_in_folder(Path(path), layout) or [path]]
-    signals_in = cache(lambda path: _peeked_signals(Path(path), layout, max_gb))
+    signals_in: Callable = cache(lambda path: _peeked_signals(Path(path), layout, max_gb))
     for key in _RUN_KEYS:
         runs = defaultdict(list)
         for path in paths:
@@ -134,5 +134,5 @@ def _signals_in(source: Source, path: Path, layout: Layout) -> set[str]:
         with suppress(InputError):
             if resolve(getattr(layout, signal) or [], source.shapes, table=source.lines is not None):
                 found.add(signal)
-    only_clock = len(source.shapes) == 1 and signal_of(*source.shapes)
-    return found or set(filter(None, [file_signal(path, layout) or only_clock]))
+    only_column = signal_of(*source.shapes) if len(source.shapes) == 1 else None
+    return found or set(filter(None, [file_signal(path, layout) or only_column]))

@@ -13,7 +13,7 @@ Transmission = tuple[tuple[float, ...], ...]  # a row per motor, a column per jo
 def checked_transmission(given: ArrayLike, names: Sequence[str], actuated: Sequence[bool]) -> Transmission:
     """From a matrix (joints, joints) or a ratio per joint. A passive joint's ratio becomes 1."""
     matrix = square_matrix("transmission", given, len(names))
-    for joint in np.flatnonzero(np.logical_not(actuated)):
+    for joint in np.flatnonzero(np.logical_not(actuated)).tolist():
         matrix[joint, joint] = 0
         if matrix[joint].any() or matrix[:, joint].any():
             raise InputError(f"{names[joint]} is passive, so the transmission cannot couple it to a motor")
@@ -30,7 +30,7 @@ def square_matrix(what: str, given: ArrayLike, count: int) -> np.ndarray:
     try:
         matrix = np.asarray(given).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{what} must hold real numbers, in rows of one length, not {given}") from error
+        raise InputError(f"{what} must hold real numbers, in rows of one length, not {given!r}") from error
     if matrix.shape not in ((), (count,), (count, count)):
         raise InputError(
             f"{what} must be a ({count}, {count}) matrix or a ratio per joint, but has shape {matrix.shape}"
@@ -45,7 +45,7 @@ def transmission_of(columns: Sequence[int], whole: Transmission, names: Sequence
     matrix = np.array(whole)
     motors = np.flatnonzero(matrix[:, list(columns)].any(axis=1)).tolist()
     for motor in motors:
-        group = np.flatnonzero(matrix[motor])
+        group = np.flatnonzero(matrix[motor]).tolist()
         if not set(group) <= set(columns):
             raise InputError(
                 f"one motor turns with {' and '.join(names[joint] for joint in group)}, so its friction and "

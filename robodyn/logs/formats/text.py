@@ -143,7 +143,8 @@ def _load(
 
 
 def _require_same_joints(cells: pd.Series, first: str, lines: np.ndarray) -> None:
-    for row, cell in cells.dropna().drop_duplicates().items():
+    distinct = cells.dropna().drop_duplicates()
+    for row, cell in zip(distinct.index, distinct, strict=True):
         if listed_names(str(cell).strip()) != listed_names(first):
             raise InputError(
                 f"line {lines[row]} lists the joints {cell}, and the first row {first}: "
