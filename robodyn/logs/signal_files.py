@@ -37,13 +37,17 @@ class SignalFile:
     def load(cls, source: Source, path: Path, layout: Layout, max_gb: float) -> "SignalFile":
         shapes = {name: shape for name, shape in source.shapes.items() if len(shape) in (1, 2)}
         check_size(8 * sum(map(math.prod, shapes.values())), max_gb)
-        settings, signal = dict(source.settings), file_signal(path, layout)
-        clock = settings.pop("t", None) or next((name for name in shapes if signal_of(name) == "t"), None)
-        if signal == "t" and len(shapes) == 1:
-            (clock,) = shapes
-        named = any(signal_of(name) for name in shapes if name != clock)
+        arrays = source.load(shapes)
+        if (last := f"[{len(arrays) - 1}]") in arrays and last != "[0]" and np.isnan(arrays[last]).all():
+            del arrays[last]  # the lines end in a separator
+        settings = dict(source.settings)
+        signal = file_signal(path, layout)
+        clock = settings.pop("t", None) or next((name for name in arrays if signal_of(name) == "t"), None)
+        if signal == "t" and len(arrays) == 1:
+            (clock,) = arrays
+        named = any(signal_of(name) for name in arrays if name != clock)
         word = None if not signal or named or getattr(layout, signal) else file_word(path, layout)
-        return cls(path, source.load(shapes), source.noted_units | source.units, settings, word, clock)
+        return cls(path, arrays, source.noted_units | source.units, settings, word, clock)
 
     @property
     def columns(self) -> list[str]:

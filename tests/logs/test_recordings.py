@@ -141,3 +141,11 @@ def test_timedeltas_and_lists_in_a_file_per_signal(tmp_path, motion, assert_sign
     np.savetxt(tmp_path / "tau.csv", m["tau"])
     pd.Series(pd.to_timedelta(m["t"], "s"), name="elapsed").to_csv(tmp_path / "time.csv", index=False)
     assert_signals(read_log(tmp_path), m, without=["qd", "qdd"])
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_lines_that_end_in_a_separator(tmp_path, motion, assert_signals, width):
+    m = motion()
+    for file in saved(tmp_path, t=m["t"], q=m["q"].reshape(-1, width), tau=m["tau"].reshape(-1, width)):
+        file.write_text(file.read_text().replace("\n", ",\n"))
+    assert_signals(read_log(tmp_path), m, without=["qd", "qdd"])

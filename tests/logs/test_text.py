@@ -297,9 +297,15 @@ def test_lists_in_cells(tmp_path, motion, assert_signals, form, separator):
 def test_lists_without_quotes_and_faulty_lists(tmp_path, motion):
     m, path = motion(30), tmp_path / "log.csv"
     rows = [f"{t}, ['a', 'b', 'c'], {q}\n" for t, q in zip(m["t"], m["q"].tolist(), strict=True)]
-    path.write_text("".join(["t, name, q\n", *rows]))
+    path.write_text("".join(["t, name, q\n", *rows]).rstrip())
     np.testing.assert_allclose(read_log(path).q, m["q"], atol=1e-12)
     with pytest.warns(RobodynWarning, match=r"line 5, column q\[0\]"):
         assert len(read_log(rewritten(path, lambda text: text.replace(f", {m['q'][3, 2]}", "")))) == 29
     with pytest.raises(InputError, match="line 11 lists the joints"):
         read_log(rewritten(path, lambda text: text.replace("0.09, ['a', 'b'", "0.09, ['b', 'a'")))
+
+
+def test_a_missing_value_is_no_name_for_a_tables_only_column(tmp_path):
+    (tmp_path / "log.csv").write_text("angle [deg]\nNA\n90\n180\n")
+    with pytest.warns(RobodynWarning, match="line 2"):
+        np.testing.assert_allclose(read_log(tmp_path / "log.csv").q, [[np.pi / 2], [np.pi]])

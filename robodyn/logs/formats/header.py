@@ -19,6 +19,7 @@ from robodyn.logs.units import UNSCALED, Unit, parse_unit, split_unit
 
 _COMMENT_START = re.compile(r"^\s*(?:[#%]|//)+[ \t]*|^ +")
 _UNITS_LABEL = re.compile(r"\s*units?\b\s*(?:[:=,;\t]\s*)?", re.IGNORECASE)
+_ONE_NAME = re.compile(r"(?!(?:nan?|n/a|inf|null|none)$)[^\W\d][\w./]*", re.IGNORECASE)
 _PROSE = {"of", "the", "in", "since", "at", "from", "for", "on", "by"}
 
 
@@ -141,9 +142,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 def _is_row_of_words(cells: list[str]) -> bool:
     """Not blank, not a title that a spreadsheet padded, and not data."""
     if len(cells) == 1:  # the name of a table's only column is one word, with or without a unit
-        return bool(re.fullmatch(r"[^\W\d][\w./]*", split_unit(cells[0])[0])) and not NUMBER.fullmatch(
-            cells[0]
-        )
+        return bool(_ONE_NAME.fullmatch(split_unit(cells[0])[0]))
     if len(cells) == 2 and not cells[0]:  # beside pandas' unnamed index
         return _is_row_of_words(cells[1:])
     filled = sum(map(bool, cells))

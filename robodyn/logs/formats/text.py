@@ -220,6 +220,8 @@ def _ends_early(lines: list[str], separator: str) -> bool:
     if len(lines) < 5 or lines[-1].endswith("\n"):
         return False
     *earlier, final = (split(line, separator)[-1].strip() for line in lines)
+    if final.endswith(("]", ")")):  # a list that was closed
+        return False
     decimals = [len(re.split("[.,]", cell + ".")[1]) for cell in (*earlier, final)]
     if len(set(decimals[:-1])) == 1:
         return decimals[-1] < decimals[0] or (all(earlier) and not final)
