@@ -11,9 +11,8 @@ from robodyn.checks.joint_limits import probability
 from robodyn.checks.predicted_log import PredictedLog
 from robodyn.logs.filtering import running_means
 from robodyn.logs.log import episode_slices
-from robodyn.models.baseline import Baseline, Errors
+from robodyn.models.baseline import REVERSAL_SPEED, Baseline, Errors
 
-REVERSAL_SPEED = 0.1  # relative to the typical one
 LASTING_SHARE, OTHER_UNIT = 0.5, 3.0  # of the rows; and a factor on the efforts that no load explains
 
 

@@ -33,14 +33,8 @@ static int all_below(const double *values, int count, double bound)
     return 1;
 }
 
-static void restart_filter(memory *m)
-{
-    m->missing = WINDOW;
-    m->without_velocity = 0;
-}
-
-/* Gives q, qd, qdd and tau of the sample LAG steps back, and returns 0 until the window is full. */
-static int filtered_sample(const double *k, memory *m, const double *q, const double *qd, const double *tau, double *result)
+/* Adds a sample to the window that all filters share. */
+static void remember(const double *k, memory *m, const double *q, const double *qd, const double *tau)
 {
     per_joint *last = m->window[m->window_end], unwrapped;
     unwrap(k, m->checks, q, last[1], unwrapped);
@@ -48,36 +42,74 @@ static int filtered_sample(const double *k, memory *m, const double *q, const do
     per_joint *row = m->window[m->window_end];
     EACH_JOINT {
         row[0][j] = q[j];
-        row[1][j] = m->missing == WINDOW ? q[j] : unwrapped[j];
+        row[1][j] = m->filled ? unwrapped[j] : q[j];
         row[2][j] = qd ? qd[j] : 0;
         row[3][j] = tau[j];
     }
-    /* Measured velocities are used only while the whole window has them. */
-    m->without_velocity = qd ? m->without_velocity - (m->without_velocity > 0) : WINDOW;
-    m->missing -= m->missing > 0;
-    if (m->missing) return 0;
+    m->filled += m->filled < WINDOW;
+    m->with_velocity = qd ? m->with_velocity + (m->with_velocity < WINDOW) : 0;
+}
 
-    per_joint *then = m->window[(m->window_end + WINDOW - LAG) % WINDOW];
-    per_joint slope = {0}, curvature = {0}, effort = {0};
-    const int measured = !m->without_velocity;
-    for (int i = 0, at = m->window_end; i < WINDOW; i++) {
-        at = at + 1 < WINDOW ? at + 1 : 0;
-        row = m->window[at];
+/* Applies a WindowFilter: gives q, qd, qdd and tau of the sample `lag` steps back, or returns 0 if it is too early. */
+static int filtered_sample(const memory *m, const double *weights, int size, int lag, int measured, double *result)
+{
+    if (m->filled < size) return 0;
+    const per_joint *then = m->window[(m->window_end + WINDOW - lag) % WINDOW];
+    const double *w = weights + (measured ? 3 * size : 0);
+    per_joint velocity = {0}, acceleration = {0}, effort = {0};
+    for (int i = 0, at = m->window_end; i < size; i++, at = at ? at - 1 : WINDOW - 1) {
+        const per_joint *row = m->window[at];
         EACH_JOINT {
             const double x = measured ? row[2][j] : row[1][j] - then[1][j];
-            slope[j] += SLOPE[i] * x;
-            curvature[j] += CURVATURE[i] * x;
-            effort[j] += ACTING[i] * row[3][j];
+            velocity[j] += w[i] * x;
+            acceleration[j] += w[size + i] * x;
+            effort[j] += w[2 * size + i] * row[3][j];
         }
     }
     EACH_JOINT {
         result[j] = then[0][j];
-        result[JOINTS + j] = measured ? then[2][j] : slope[j];
-        result[2 * JOINTS + j] = measured ? slope[j] : curvature[j];
+        result[JOINTS + j] = velocity[j];
+        result[2 * JOINTS + j] = acceleration[j];
         result[3 * JOINTS + j] = effort[j];
     }
     return 1;
 }
+#define FILTERED(FILTER, measured, result) filtered_sample(m, FILTER, FILTER##_SIZE, FILTER##_LAG, measured, result)
+
+#if DETECTORS
+/* The momentum observer, on the latest samples. Its alarm lasts until the delayed verdict has seen the cause. */
+static void observe(const struct watched_model *model, memory *m)
+{
+    const double *k = model->settings;
+    double quick[4 * JOINTS], calm[4 * JOINTS], of_quick[4 * JOINTS + 1], of_calm[4 * JOINTS + 1];
+    per_joint filtered[DETECTORS] = {{0}}, beyond;
+    EACH_JOINT m->alarm_left[j] -= m->alarm_left[j] > 0;
+    /* Positions are noisier than velocities, so it starts afresh when they take over, and stays with them. */
+    if (m->observes_velocities && !m->with_velocity) m->observes_velocities = m->has_errors = 0;
+    int sound = FILTERED(QUICK, m->observes_velocities, quick) && FILTERED(CALM, m->observes_velocities, calm);
+    if (sound) {
+        memcpy(calm, quick, 2 * sizeof(per_joint));
+        sound = model->predict(model->weights, quick, of_quick) && model->predict(model->weights, calm, of_calm);
+    }
+    if (!sound) {
+        m->has_errors = 0;
+        return;
+    }
+    if (!m->has_errors) restart_levels(k, m->checks);
+    m->errors_end = (m->errors_end + 1) % TAPS;
+    EACH_JOINT m->errors[m->errors_end][j] = quick[3 * JOINTS + j] - of_quick[j];
+    m->has_errors += m->has_errors < TAPS;
+    if (m->has_errors < TAPS) return;
+
+    for (int i = 0, at = m->errors_end; i < TAPS; i++, at = at ? at - 1 : TAPS - 1)
+        for (int d = 0; d < DETECTORS; d++)
+            EACH_JOINT filtered[d][j] += DETECTOR_WEIGHTS[(d * TAPS + i) * JOINTS + j] * m->errors[at][j];
+    beyond_thresholds(k, m->checks, (const double *)filtered, of_calm + JOINTS, quick + JOINTS, beyond);
+    EACH_JOINT if (beyond[j] != 0 && !m->alarm_left[j]) m->alarm_left[j] = (int)ALARM_SAMPLES;
+}
+#else
+#define observe(model, m) (void)0
+#endif
 
 /* Counts how long each position has repeated, and asks the freeze test when that becomes long enough. */
 static void find_frozen(const double *k, memory *m, const double *latest)
@@ -192,18 +224,17 @@ static int judged(const struct watched_model *model, memory *m, const double *sa
         verdict->mean[j] = moments[j];
         verdict->std[j] = moments[JOINTS + j];
         verdict->anomalous[j] = anomalous[j] != 0;
-        found |= verdict->anomalous[j] * ${NAME}_ANOMALIES;
     }
     return found;
 }
 
 static void forget_samples(const double *k, memory *m)
 {
-    restart_filter(m);
     restart_evidence(k, m->checks);
     interrupt_blocks(k, m);
-    m->filtering = m->has_recent = 0;
-    EACH_JOINT m->held[j] = m->frozen[j] = 0;
+    m->filled = m->with_velocity = m->filtering = m->has_recent = 0;
+    m->observes_velocities = OBSERVES_VELOCITIES != 0;
+    EACH_JOINT m->held[j] = m->frozen[j] = m->alarm_left[j] = 0;
 }
 
 static void start_watching(const double *k, memory *m)
@@ -220,6 +251,7 @@ static int watch(const struct watched_model *model, memory *m, const double *q, 
     const double *k = model->settings;
     double given[4 * JOINTS], late[4 * JOINTS], latest[3 * JOINTS], exceeded[3 * JOINTS] = {0};
     int found = ${NAME}_BAD_SAMPLE;
+    if (LATE_VELOCITIES != 0 && !qdd) qd = 0;
     EACH_JOINT {
         given[j] = latest[j] = q[j];
         given[JOINTS + j] = latest[JOINTS + j] = qd ? qd[j] : 0;
@@ -228,7 +260,12 @@ static int watch(const struct watched_model *model, memory *m, const double *q, 
     }
     if (all_below(given, 4 * JOINTS, LARGEST_SIGNAL) && (qd || !qdd)) {
         m->filtering |= !qdd; /* from then on also with accelerations, which may come and go */
-        const int ready = m->filtering && filtered_sample(k, m, q, qd, tau, late);
+        if (m->filtering) {
+            remember(k, m, q, qd, tau);
+            observe(model, m);
+        }
+        /* Measured velocities are used only while the whole window has them. */
+        const int ready = FILTERED(LATE, m->with_velocity >= LATE_SIZE, late);
         if (!qd && ready) EACH_JOINT latest[JOINTS + j] = late[JOINTS + j];
         if (m->block_filtered != !qd) m->block_samples = m->last_block_signals = 0;
         m->block_filtered = !qd;
@@ -238,7 +275,7 @@ static int watch(const struct watched_model *model, memory *m, const double *q, 
         found = qdd || ready ? judged(model, m, qdd ? given : late, verdict) : (int)${NAME}_STARTING;
     }
     if (found == ${NAME}_BAD_SAMPLE) { /* the filter starts again, but the evidence of an anomaly stays */
-        restart_filter(m);
+        m->filled = m->with_velocity = 0;
         interrupt_blocks(k, m);
     }
 
@@ -246,14 +283,16 @@ static int watch(const struct watched_model *model, memory *m, const double *q, 
     verdict->delay = qdd && !unjudged ? 0 : DELAY;
     if (unjudged) verdict->novelty = NAN;
     /* Loops ignore "starting", so it must not last. Not even a reset forgets this count. */
-    m->unjudged = unjudged ? m->unjudged + (m->unjudged <= 2 * WINDOW) : 0;
-    if ((m->unjudged > 2 * WINDOW && unjudged == ${NAME}_STARTING) || TOO_SLOW != 0) found |= ${NAME}_COVERAGE;
+    m->unjudged = unjudged ? m->unjudged + (m->unjudged <= 2 * LATE_SIZE) : 0;
+    if ((m->unjudged > 2 * LATE_SIZE && unjudged == ${NAME}_STARTING) || TOO_SLOW != 0) found |= ${NAME}_COVERAGE;
     EACH_JOINT {
         if (unjudged) {
             verdict->mean[j] = verdict->std[j] = verdict->error[j] = verdict->risk[j] = NAN;
             for (int signal = 0; signal < 4; signal++) verdict->sample[signal][j] = NAN;
             verdict->anomalous[j] = 0;
         }
+        verdict->anomalous[j] |= m->alarm_left[j] > 0;
+        found |= verdict->anomalous[j] * ${NAME}_ANOMALIES;
         if (exceeded[2 * JOINTS + j] != 0) verdict->risk[j] = 1;
         verdict->beyond_limits[j] = exceeded[j] + exceeded[JOINTS + j] + exceeded[2 * JOINTS + j] != 0;
         verdict->inconsistent[j] = unjudged != ${NAME}_BAD_SAMPLE && (m->frozen[j] || m->drifting[j]);

@@ -11,7 +11,7 @@ enum {
     ${NAME}_COVERAGE = 32   /* the samples do not show the real motion */
 };
 
-/* About the sample `delay` seconds before the latest. */
+/* About the sample `delay` seconds before the latest. `anomalous` and `beyond_limits` also cover the later ones. */
 typedef struct {
     double delay, novelty;
     double mean[${NAME}_JOINTS], std[${NAME}_JOINTS]; /* of the predicted effort */
@@ -29,7 +29,9 @@ typedef struct {
     double recent[${recent}][3][${NAME}_JOINTS], one_joint[${recent}][3]; /* a ring of q, qd and tau */
     double block_start[${NAME}_JOINTS], block[3][${NAME}_JOINTS], last_block[3][${NAME}_JOINTS];
     double parked[${NAME}_JOINTS], parked_novelty;
-    int filtering, window_end, missing, without_velocity, unjudged, has_parked;
+    double errors[${taps}][${NAME}_JOINTS]; /* the observer's ring */
+    int filtering, window_end, filled, with_velocity, unjudged, has_parked;
+    int errors_end, has_errors, observes_velocities, alarm_left[${NAME}_JOINTS];
     int has_recent, recent_end, held[${NAME}_JOINTS], frozen[${NAME}_JOINTS], drifting[${NAME}_JOINTS];
     int block_filtered, block_samples, block_signals, last_block_signals;
 } ${name}_monitor;

@@ -14,12 +14,13 @@ from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK, finding_names
 from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
 from robodyn.checks.monitor_library import MonitorLibrary
 from robodyn.checks.monitor_program import REASONS, UNJUDGED, monitor_program
-from robodyn.checks.online_filter import OnlineFilter
+from robodyn.checks.online_filter import online_filter
 from robodyn.deploy.c_export import write_c
 from robodyn.deploy.realtime import realtime
 from robodyn.errors import InputError
 from robodyn.logs.filtering import CUTOFF_RANGE
 from robodyn.logs.settings import Preparation
+from robodyn.logs.window_filter import acting_delay
 from robodyn.models.adapt.drift import Drift
 from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.inverse import InverseDynamics, core_of
@@ -45,7 +46,7 @@ class Verdict:
         novelty: above 1, the sample is novel. It becomes a reason when that lasts.
         risk: the probability that this sample exceeds each joint's limit; 1 if the latest measured
             effort does.
-        anomalous: which joints are in alarm.
+        anomalous: which joints are in alarm. A sudden torque shows here long before `delay` has passed.
         inconsistent: which joints are frozen, or have signals that contradict each other.
         beyond_limits: which joints are beyond a limit of position, speed or effort in the latest sample.
         warnings: the findings that would be reasons, but are to warn only.
@@ -83,8 +84,9 @@ class Monitor:
         max_risk: the accepted probability that one sample exceeds a limit.
         cutoff: Hz, of the filter for derivatives. By default the model's, and at least 10 Hz
             unless you had set it. It is at most a quarter of the sample rate.
-        delay: seconds that the filter may look ahead. By default one cycle of the cutoff. With less, an alarm
-            comes sooner, and rougher accelerations raise more false ones.
+        delay: seconds that the filter may look ahead. By default one cycle of the cutoff. With less, a
+            verdict comes sooner, and rougher accelerations raise more false alarms. The alarm for a sudden
+            torque waits for neither of the two.
         wear: whether to follow the drift too, for the attribute `wear`. It changes no verdict.
         frame, force_only: as for `robodyn.external_wrench`, to have the wrench in each verdict.
 
@@ -119,8 +121,8 @@ class Monitor:
         max_risk, warn_only = probability("max_risk", max_risk), finding_names(warn_only)
         cutoff = settings.cutoff or LEAST_CUTOFF
         cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff
-        effort_delay = (settings.delay or 0.0) + settings.holds(joints.effort) * period / 2
-        online = OnlineFilter(period, min(cutoff, CUTOFF_RANGE[1] / period), delay, effort_delay)
+        effort_delay = acting_delay(settings, joints.effort, period)
+        online = online_filter(period, min(cutoff, CUTOFF_RANGE[1] / period), delay, effort_delay)
         self._wrench = None if frame is None else WrenchEstimator(model, frame, force_only)
         self._tracked = realtime(Tracker(model)) if wear else None
         if self._tracked:

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from robodyn.checks.anomaly import AnomalyDetector
 from robodyn.checks.exceedance import distance_to_limits, row_risk
-from robodyn.checks.findings import FINDINGS
+from robodyn.checks.findings import FALSE_ALARM_RATE, FINDINGS
 from robodyn.checks.joint_limits import JointLimits
 from robodyn.checks.known_poses import NEIGHBOURS, is_resting, known_poses
 from robodyn.checks.novelty import ENOUGH_EVIDENCE, NoveltyEvidence
-from robodyn.checks.online_filter import OnlineFilter
 from robodyn.compiled.c_source import defines
 from robodyn.compiled.numpy_source import NumpyTracer
 from robodyn.deploy.c_parts import Part, array
 from robodyn.logs.consistency import LONGEST_PERIOD, DriftTest, FreezeTest, nearest_turn
+from robodyn.logs.window_filter import WindowFilter, acting_delay
 from robodyn.models.inverse import InverseDynamics
+from robodyn.models.observer import Observer, RecentLevels, StateFilters, thresholds
 from robodyn.models.rows import LARGEST_SIGNAL
 
 REASONS = ("starting", "bad sample", *FINDINGS)  # in the order of their bits in monitor.h
@@ -73,7 +75,7 @@ class MonitorProgram(NamedTuple):
 def monitor_program(
     model: InverseDynamics,
     period: float,
-    online: OnlineFilter,
+    online: WindowFilter,
     limits: JointLimits,
     warn_only: tuple[str, ...],
     max_risk: float,
@@ -85,6 +87,8 @@ def monitor_program(
     block = int(np.clip(BLOCK_SECONDS / period, 1, LONGEST_BLOCK))
     detector = AnomalyDetector(core.baseline, model.joints.actuated, period, false_alarm_rate)
     evidence, drift, freeze = NoveltyEvidence(period), DriftTest(block * period, turn), FreezeTest(period, 1)
+    observer = core.baseline.observer
+    levels = [RecentLevels(observer, period)] if observer else []
 
     def restart_evidence() -> None:
         detector.reset()
@@ -102,7 +106,7 @@ def monitor_program(
         errors = standardiser(tau - mean, std, epistemic_std, qd)
         return [tau - mean, (detector(errors, qd / standardiser.typical_speed) != 0).any(axis=1)]
 
-    tracer, row = NumpyTracer([detector, evidence, drift]), (1, joints)
+    tracer, row = NumpyTracer([detector, evidence, drift, *levels]), (1, joints)
     tracer.function("unwrap", lambda q, near: [q - nearest_turn(q - near, turn)], row, row)
     tracer.function("stopped_in_motion", lambda past: [freeze.stopped_in_motion(past)], (freeze.rows, 3, 1))
     tracer.function("restart_drift_test", drift.restart)
@@ -117,9 +121,8 @@ def monitor_program(
     tracer.function("detect_anomalies", detect_anomalies, (4, *row), (3, *row))
     constants = {
         "FIRST_STATE": tracer.first_state,
-        "SLOPE": online.slope,
-        "CURVATURE": online.curvature,
-        "ACTING": online.acting,
+        "LATE_VELOCITIES": bool(getattr(model.preparation, "velocity_delay", None)),
+        "OBSERVES_VELOCITIES": bool(observer and observer.velocities),
         "DELAY": online.lag * period,
         "RESOLUTION": known.resolution,
         "LARGEST_SIGNAL": LARGEST_SIGNAL,
@@ -127,12 +130,50 @@ def monitor_program(
         "TOO_SLOW": period > LONGEST_PERIOD,
         "WARN_ONLY": sum(1 << REASONS.index(name) for name in set(warn_only)),
     }
+    sizes = {"RECENT": freeze.rows, "FROZEN_AFTER": freeze.wait, "BLOCK": block, "NEIGHBOURS": NEIGHBOURS}
+    sizes |= {"DETECTORS": 0, "TAPS": 1}
+    filters = {"LATE": online}
+    if observer:
+        quick, calm = StateFilters.of(period, acting_delay(model.preparation, model.joints.effort, period))
+        filters |= {"QUICK": quick, "CALM": calm}
+        constants["DETECTOR_WEIGHTS"] = weights = observer.weights(period)
+        constants["ALARM_SAMPLES"] = online.lag + max(round(observer.detectors[-1].horizon / period), 1)
+        sizes["DETECTORS"], sizes["TAPS"], _ = weights.shape
+        _trace_observer(tracer, observer, levels[0], model.joints.actuated, false_alarm_rate)
+    for name, each in filters.items():
+        constants[name] = np.array([each.of_positions, each.of_velocities])
+        sizes |= {f"{name}_SIZE": each.size, f"{name}_LAG": each.lag}
+    sizes["WINDOW"] = max(each.size for each in filters.values())
     for name, values in constants.items():
         tracer.constant(name, np.asarray(values))
 
-    sizes = {"WINDOW": online.size, "LAG": online.lag, "RECENT": freeze.rows, "FROZEN_AFTER": freeze.wait}
-    source = defines(sizes | {"BLOCK": block, "NEIGHBOURS": NEIGHBOURS}) + tracer.source
+    source = defines(sizes) + tracer.source
     header, driver = (files(__package__).joinpath(f"monitor.{kind}").read_text("utf-8") for kind in "hc")
-    fields = {"period": float(period), "window": online.size, "recent": freeze.rows}
+    fields = {
+        "period": float(period),
+        "window": sizes["WINDOW"],
+        "taps": sizes["TAPS"],
+        "recent": freeze.rows,
+    }
     code = Part(header, f"{source}\n\n{driver}", fields | {"state_size": tracer.first_state.size})
     return MonitorProgram(joints, code, tracer.table, known.table().astype(np.float32))
+
+
+def _trace_observer(
+    tracer: NumpyTracer,
+    observer: Observer,
+    levels: RecentLevels,
+    actuated: tuple[bool, ...],
+    false_alarm_rate: float,
+) -> None:
+    # The thresholds are for the default rate. Another moves them as it would move those of normal noise.
+    factor = special.ndtri(false_alarm_rate / 2) / special.ndtri(FALSE_ALARM_RATE / 2)
+
+    def beyond_thresholds(filtered: np.ndarray, std: np.ndarray, qd: np.ndarray) -> list[ArrayLike]:
+        recent = levels(filtered, std, qd)
+        beyond = (np.abs(filtered) > factor * thresholds(observer, recent)) & recent.settled
+        return [beyond.any(axis=1) & np.array(actuated)]
+
+    row = 1, len(actuated)
+    tracer.function("restart_levels", levels.reset)
+    tracer.function("beyond_thresholds", beyond_thresholds, (1, len(observer.detectors), row[1]), row, row)

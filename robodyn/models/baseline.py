@@ -9,7 +9,9 @@ from scipy import special
 
 from robodyn.logs.clock import sample_period
 from robodyn.logs.log import Log
+from robodyn.models.observer import Observer
 
+REVERSAL_SPEED = 0.1  # relative to the typical one
 _SQUEEZED = np.linspace(0, 20, 201)
 
 
@@ -23,6 +25,7 @@ class Baseline:
         correlation: of each joint's standardised error with itself, at each of `lags`. None if unknown.
         lags: in rows.
         position_ranges: each joint's logged ends, in rad or m. Those of an angle that wraps may enclose ±π.
+        observer: the monitor's quick alarm. None if the log had no clock, or too little unbroken motion.
     """
 
     novelty_threshold: float = 5.0
@@ -30,6 +33,7 @@ class Baseline:
     correlation: tuple[tuple[float, ...], ...] | None = None
     lags: tuple[int, ...] = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
     position_ranges: tuple[tuple[float, float], ...] | None = None
+    observer: Observer | None = None
 
     def correlation_at(self, seconds: float | np.ndarray) -> np.ndarray:
         """(joints, ...) of errors so far apart. If it is unknown, that of white noise, for all joints."""
@@ -63,7 +67,8 @@ class Standardiser:
         dof: Sequence[float],
         actuated: Sequence[bool],
     ) -> None:
-        self.typical_speed, self._rest_speed, self._friction = typical_speed, rest_speed, static_friction
+        self.typical_speed, self._rest_speed = typical_speed, rest_speed
+        self.static_friction = static_friction
         self._rest_variance, self._dof, self._driven = rest_variance, np.array(dof), np.array(actuated)
         freedom, self._offsets = self._dof[:, None], 2 * _SQUEEZED[-1] * np.arange(len(dof))
         tails = special.stdtr(freedom, -np.sqrt(freedom * np.expm1(_SQUEEZED**2 / freedom)))
@@ -76,7 +81,7 @@ class Standardiser:
         # Static friction is bounded, so it is taken off the error, and not counted as noise with a long tail.
         resting = self._resting(qd)
         variance = np.maximum(std**2 - resting * self._rest_variance, epistemic_std**2 + 1e-6 * std**2)
-        excess = np.maximum(np.abs(error) - resting * self._friction, 0) * self._driven
+        excess = np.maximum(np.abs(error) - resting * self.static_friction, 0) * self._driven
         return Errors(np.sign(error) * self.normal(excess / np.sqrt(variance)), epistemic_std**2 / variance)
 
     def lasting_share(self, std: np.ndarray, epistemic_std: np.ndarray, qd: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def test_with_derivatives_it_says_what_the_offline_check_does(model, pushed):
 
 
 @pytest.mark.parametrize(("names", "delay"), [(("q",), None), (("q", "qd"), None), (("q", "qd"), 0.04)])
-def test_without_them_it_is_late_by_the_stated_delay_and_not_ok_before_it_can_judge(
+def test_without_them_its_numbers_are_late_by_the_stated_delay_and_it_is_not_ok_before_it_can_judge(
     model, pushed, names, delay
 ):
     monitor = Monitor(model, PERIOD, delay=delay)
@@ -48,7 +48,8 @@ def test_without_them_it_is_late_by_the_stated_delay_and_not_ok_before_it_can_ju
     assert monitor.delay == pytest.approx(delay or 0.16)
     assert verdicts[0].reasons == ("starting",) and not verdicts[0] and verdicts[100].ok
     alarms = np.flatnonzero([verdict.anomalous.any() for verdict in verdicts])
-    assert alarms[0] == 200 + lag and alarms[-1] < 220 + lag
+    assert alarms[0] in (200, 201) and alarms[-1] < 220 + lag  # the observer does not wait
+    assert np.argmax([verdict.error[0] > 1 for verdict in verdicts]) == 200 + lag
 
 
 def test_the_filter_differentiates_a_wrapping_angle_and_aligns_the_effort(model):

@@ -65,4 +65,5 @@ def test_the_example_builds_and_stops_at_the_push(model, tmp_path, monkeypatch):
     assert CliRunner().invoke(export, "arm.h5 -o arm.c --monitor 0.001 --warn-only novelty").exit_code == 0
     subprocess.run("cmake -B build && cmake --build build", shell=True, check=True)
     printed = subprocess.run(["build/control_loop"], capture_output=True, text=True, check=True).stdout
-    assert "stop at 0.6" in printed and printed.endswith("for the reasons 16\ncontact at shoulder\n")
+    assert 0.5 < float(printed.split("stop at ")[1].split()[0]) <= 0.525
+    assert printed.endswith("for the reasons 16\ncontact at shoulder\n")

@@ -7,6 +7,7 @@ import torch
 
 from robodyn.bayes.prediction import on_host
 from robodyn.models.baseline import Baseline
+from robodyn.models.fit.observer_design import design_observer
 from robodyn.models.fit.sample import Sample
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
@@ -29,7 +30,8 @@ def measure_baseline(model: Model, sample: Sample, familiar: Sequence[tuple[Term
     predicted, qd = on_host(model(Rows.of(stretch, model.anchor))), np.asarray(stretch.qd)
     errors = model.standardiser()(stretch.tau - predicted.mean, predicted.std, predicted.epistemic_std, qd)
     correlation = autocorrelation(errors.score, stretch.episode, Baseline.lags)
-    return Baseline(threshold, Baseline().period_of(stretch), correlation)
+    observer = design_observer(model, sample.recorded, sample.preparation)
+    return Baseline(threshold, Baseline().period_of(stretch), correlation, observer=observer)
 
 
 def position_ranges(rows: Rows, continuous: Sequence[bool]) -> tuple[tuple[float, float], ...]:
