@@ -27,7 +27,7 @@ def test_export_says_what_the_file_loses():
 
 def test_payload_prints_the_mass_and_no_centre_without_one():
     for mass in (0, 1):
-        mujoco_arm.record(mujoco_arm.arm(mass), 4, 1).save("log.h5")
+        mujoco_arm.record(mujoco_arm.arm(mass), 4, 1).save("log.h5", overwrite=True)
         found = json.loads(run("payload model.h5 log.h5 --json").stdout)
         assert found["mass"] == pytest.approx(mass, abs=0.03) and (found["center"] is None) == (not mass)
     assert "Its centre is at" in run("payload model.h5 log.h5 --frame tip").stdout
