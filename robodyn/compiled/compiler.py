@@ -5,9 +5,12 @@ import hashlib
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import platformdirs
 import torch
@@ -29,7 +32,6 @@ _FLAGS, LANES = _TARGETS.get(torch.backends.cpu.get_cpu_capability(), ([], 4))
 def load_library(source: str) -> ctypes.CDLL:
     """Raises an InputError that says what is missing, if the source cannot be compiled here."""
     compiler = os.environ.get("CC") or "cc"
-    command = [*shlex.split(compiler), *_OPTIMISE, "-shared", "-fPIC", *_FLAGS, "-x", "c", "-"]
 
     def build(path: Path) -> None:
         subprocess.run(
@@ -37,8 +39,9 @@ def load_library(source: str) -> ctypes.CDLL:
         )
 
     try:
+        command = [*_words(compiler), *_OPTIMISE, "-shared", "-fPIC", *_FLAGS, "-x", "c", "-"]
         return ctypes.CDLL(str(cached((command, platform.machine(), source), ".so", build)))
-    except (OSError, InputError, subprocess.CalledProcessError) as error:
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
         reason = (getattr(error, "stderr", None) or str(error.__cause__ or error)).strip()[:300]
         raise InputError(
             f"compiling the model with {compiler!r} failed ({reason}). It needs GCC or Clang, as `cc` or "
@@ -46,11 +49,36 @@ def load_library(source: str) -> ctypes.CDLL:
         ) from error
 
 
+def _words(compiler: str) -> list[str]:
+    """A program's path, which may hold spaces, or a command line. Backslashes separate folders on Windows."""
+    if shutil.which(compiler):
+        return [compiler]
+    words = shlex.shlex(compiler, posix=True)
+    words.whitespace_split = True
+    words.commenters = ""
+    words.escape = "\\" if "\\ " in compiler else ""
+    return list(words)
+
+
 def cached(recipe: tuple, suffix: str, build: Callable[[Path], object]) -> Path:
-    """The file in the user's cache that `build` writes, or wrote earlier for the same recipe."""
-    name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]
-    path = platformdirs.user_cache_path("robodyn", ensure_exists=True) / f"{name}{suffix}"
-    if not path.exists():
+    """The file in the user's cache that `build` writes, or wrote earlier for the same recipe.
+
+    Its name ends in a hash of its content, because loading a damaged library would kill the process.
+    """
+    folder = platformdirs.user_cache_path("robodyn", ensure_exists=True)
+    name = _hash(repr(recipe).encode())
+    for path in folder.glob(f"{name}-*{suffix}"):
+        with suppress(OSError):  # another process may have deleted it
+            if path.stem == f"{name}-{_hash(path.read_bytes())}":
+                return path
+            path.unlink()
+    with TemporaryDirectory(dir=folder) as workshop:
+        build(built := Path(workshop, name + suffix))
+        path = folder / f"{name}-{_hash(built.read_bytes())}{suffix}"
         with atomic_path(path) as scratch:
-            build(scratch)
+            shutil.copy(built, scratch)
     return path
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -3,7 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from robodyn.compiled.compiler import LANES, load_library
 from robodyn.compiled.cuda import WARP, CudaLibrary
 
 THREAD_COST = 3_000_000  # operations on vectors, about half a millisecond: fewer do not pay for a thread
+LONG_COST = 200 * THREAD_COST  # about a tenth of a second: Ctrl-C does not wait for more
 MOST_PLACES = 50_000  # vectors on a thread's stack
 MOST_CUDA_THREADS, MOST_CUDA_WORKSPACE = 2**17, 2**26  # floats
 
@@ -121,7 +122,7 @@ class CpuKernel(Kernel):
     def _load(self) -> None:
         self._library = load_library(self.source)
         self._library.prepare.argtypes = [ctypes.c_void_p]
-        self._library.run.argtypes = [ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64]
+        self._library.run.argtypes = [ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p]
         self._library.run_row.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p]
 
     def _prepare(self, values: Tensor) -> None:
@@ -130,22 +131,32 @@ class CpuKernel(Kernel):
     def _run(self, table: Tensor, batch: Batch, arrays: list[float]) -> None:
         job, members = self._packed(table, 0, batch, arrays), batch[0] * batch[1]
         vectors = -(-members // self._lanes)
-        threads = min(torch.get_num_threads(), vectors, vectors * batch[2] * self._cost // THREAD_COST)
-        if threads < 2:
-            self._library.run(job, 0, members)
+        cost = vectors * batch[2] * self._cost
+        threads = max(min(torch.get_num_threads(), vectors, cost // THREAD_COST), 1)
+        is_long = cost > LONG_COST
+        if threads == 1 and not is_long:
+            self._library.run(job, 0, members, None)
             return
         # Small pieces, so that a thread on a busy core holds nobody up.
         piece = self._lanes * -(-vectors // (4 * threads))
         firsts = iter(range(0, members, piece))
+        cancelled = ctypes.c_int(0)
 
         def work() -> None:
             for first in firsts:
-                self._library.run(job, first, min(first + piece, members))
+                self._library.run(job, first, min(first + piece, members), ctypes.byref(cancelled))
 
-        with ThreadPoolExecutor(threads - 1) as pool:
-            for _ in range(threads - 1):
-                pool.submit(work)
-            work()
+        # Python notices Ctrl-C only outside of C, so during long work this thread only waits.
+        helpers = threads if is_long else threads - 1
+        with ThreadPoolExecutor(helpers) as pool:
+            try:
+                running = [pool.submit(work) for _ in range(helpers)]
+                if not is_long:
+                    work()
+                while wait(running, timeout=0.1).not_done:
+                    pass
+            finally:
+                cancelled.value = 1
 
 
 class CudaKernel(Kernel):

@@ -13,8 +13,9 @@ struct job {
 
 static const int sizes[] = {SIZES};
 
-/* LANES members of the batch, from `first` on, of which those before `end` count. */
-static void run_lanes(const struct job *job, real *v, int64_t first, int64_t end)
+/* LANES members of the batch, from `first` on, of which those before `end` count. It gives up once another
+   thread sets `*cancelled`, if there is such a flag. */
+static void run_lanes(const struct job *job, real *v, int64_t first, int64_t end, const volatile int *cancelled)
 {
     int64_t particles[LANES], rows[LANES];
     const int lanes = end - first < LANES ? (int)(end - first) : LANES;
@@ -23,7 +24,7 @@ static void run_lanes(const struct job *job, real *v, int64_t first, int64_t end
         particles[i] = member / job->rows;
         rows[i] = member % job->rows;
     }
-    for (int64_t time = 0; time < job->horizon; time++) {
+    for (int64_t time = 0; time < job->horizon && !(cancelled && *cancelled); time++) {
         for (int a = 0, place = 0; a < INPUT_ARRAYS + OUTPUT_ARRAYS; place += sizes[a++]) {
             const struct array *array = &job->arrays[a];
             const int output = a >= INPUT_ARRAYS;
@@ -55,15 +56,15 @@ extern "C" __global__ void run(const struct job job)
     real *v = job.workspace + (int64_t)blockIdx.x * WARP * PLACES + threadIdx.x;
     const int64_t end = job.particles * job.rows;
     for (int64_t member = (int64_t)blockIdx.x * WARP + threadIdx.x; member < end; member += gridDim.x * WARP)
-        run_lanes(&job, v, member, end);
+        run_lanes(&job, v, member, end, 0);
 }
 #else
 void prepare(float *values) { derive(values); }
 
-void run(const struct job *job, int64_t first, int64_t end)
+void run(const struct job *job, int64_t first, int64_t end, const volatile int *cancelled)
 {
     real v[PLACES];
-    for (; first < end; first += LANES) run_lanes(job, v, first, end);
+    for (; first < end && !(cancelled && *cancelled); first += LANES) run_lanes(job, v, first, end, cancelled);
 }
 
 /* One step of one row, with all inputs side by side, and likewise the outputs. Returns whether they are finite. */

@@ -121,6 +121,11 @@ def runs_compiled(inputs: Sequence[Tensor]) -> bool:
     )
 
 
+def is_readable(tensors: Sequence[Tensor]) -> bool:
+    """Whether Python may look at the values: that neither waits for a device nor upsets a transform."""
+    return not torch.compiler.is_compiling() and all(tensor.is_cpu for tensor in tensors) and _plain(tensors)
+
+
 def _plain(tensors: Sequence[Tensor]) -> bool:
     return not torch.overrides.has_torch_function(tensors) and all(
         type(tensor) in (Tensor, nn.Parameter)

@@ -16,6 +16,8 @@ that, and are compiled where no gradient is asked for. For that, `_step` must be
 - Whatever is drawn once per particle comes from `_posterior_sample`, which may use any torch function.
 """
 
+import math
+import operator
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import zip_longest
@@ -28,9 +30,10 @@ from torch import Tensor, nn
 
 from robodyn.bayes.arrays import as_tensor, seeded
 from robodyn.bayes.prediction import Array, Prediction, on_host
+from robodyn.compiled.modules import is_readable
 from robodyn.errors import InputError
 from robodyn.evaluation.forecast import HORIZONS, ForecastMetrics, score_forecasts
-from robodyn.forward.stepping import LARGEST, Feedback, linearised_step, run_steps
+from robodyn.forward.stepping import LARGEST, Feedback, linearised_step, require_memory, run_steps
 from robodyn.forward.transitions import checked_transitions
 
 
@@ -85,7 +88,7 @@ class ForwardDynamics(nn.Module):
         A particle that diverges becomes NaN.
         """
         require_counts(particles=particles)
-        start, plans, _, batch = self._plans(state, actions)
+        start, plans, _, batch = self._plans(state, actions, particles, noise)
         generator, (rows, horizon) = seeded(seed), plans.shape[1:3]
         draws, shocks = torch.randn(particles, self.draw_size, generator=generator).to(start), None
         if noise:
@@ -120,13 +123,15 @@ class ForwardDynamics(nn.Module):
         if (reference is None) != (gains is None):
             raise InputError("feedback needs both a reference and gains")
         law = {} if gains is None else {"reference": reference, "gains": gains}
-        start, plans, tracked, batch = self._plans(state, actions, **law)
         sample = None if draws is None else self._posterior_sample(self._draws(draws))
+        particles = 1 if sample is None else len(sample)
+        start, plans, tracked, batch = self._plans(state, actions, particles, noise=False, **law)
         feedback = None
         if law or low is not None or high is not None:
             n, m = self.state_size, self.action_size
             targets, matrices = tracked or [start.new_zeros(1, 1, 1, size) for size in (n, m * n)]
             bounds = self._bound("low", low, -torch.inf), self._bound("high", high, torch.inf)
+            _require_order(low, high)
             feedback = Feedback(targets, matrices, *bounds)
         states, *applied = run_steps(self, start, plans, sample, None, feedback)
         shape = *([] if sample is None else [len(sample)]), *batch, plans.shape[2]
@@ -181,6 +186,7 @@ class ForwardDynamics(nn.Module):
             batch = self._broadcast_shape(given, *tails[: len(given)])
             if any(values.ndim != 3 for values in given.values()) or batch[0] not in (1, len(sample)):
                 raise InputError(f"{' and '.join(given)} must be ({len(sample)} particles, rows, size)")
+            self._require_memory(len(sample), batch[1], 1, False, state)
             shocks = None if noise is None else noise[:, :, None]
             return run_steps(self, state[:, :, None], action[:, :, None], sample, shocks)[0][:, :, 0]
 
@@ -226,11 +232,12 @@ class ForwardDynamics(nn.Module):
         """Both as (rows, size), and the shape of the result."""
         given = self._tensors(state=state, action=action)
         batch = self._broadcast_shape(given, (self.state_size,), (self.action_size,))
+        self._require_memory(1, math.prod(batch), 1, False, state, action)
         state, action = (_as_rows(values, batch, 1) for values in given.values())
         return state, action, (*batch, self.state_size)
 
     def _plans(
-        self, state: Array, actions: Array, **law: Array
+        self, state: Array, actions: Array, particles: int = 1, noise: bool = False, **law: Array
     ) -> tuple[Tensor, Tensor, list[Tensor], Sequence[int]]:
         """The state, the actions and the law as (1, rows, horizon or 1, size), and their leading axes."""
         given, n, m = self._tensors(state=state, actions=actions, **law), self.state_size, self.action_size
@@ -238,11 +245,19 @@ class ForwardDynamics(nn.Module):
             raise InputError(f"actions must be (..., horizon, {m}), not {tuple(given['actions'].shape)}")
         tails = [(n,), (horizon, m), (horizon, n), (horizon, m, n)][: len(given)]
         batch = self._broadcast_shape(given, *tails)
+        self._require_memory(int(particles), math.prod(batch), horizon, noise, state, actions)
         start, *timed = (
             _as_rows(values, batch, len(tail)) for values, tail in zip(given.values(), tails, strict=True)
         )
         plans, *tracked = (values.flatten(2)[None] for values in timed)
         return start[None, :, None], plans, tracked, batch
+
+    def _require_memory(self, particles: int, rows: int, horizon: int, noise: bool, *given: Array) -> None:
+        """For the draws, the states, their noise, and the copy in float64 that NumPy arguments get."""
+        in_numpy = not any(isinstance(values, Tensor) for values in given)
+        per_entry = self.anchor.element_size() * (2 if noise else 1) + 8 * in_numpy
+        per_particle = rows * horizon * self.state_size * per_entry + 4 * self.draw_size
+        require_memory(particles * per_particle, "the rollouts' particles, rows and steps")
 
     def _draws(self, draws: Array) -> Tensor:
         draws = as_tensor("draws", draws, self.anchor)
@@ -283,6 +298,18 @@ def _as_rows(values: Tensor, batch: Sequence[int], kept: int) -> Tensor:
     """(rows, ...), with the last so many axes kept."""
     tail = values.shape[-kept:]
     return values.expand(*batch, *tail).reshape(-1, *tail)
+
+
+def _require_order(low: Array | None, high: Array | None) -> None:
+    """Bounds on a GPU are not looked at, which would wait for it. Nor can those that torch is tracing be."""
+    tensors = [bound for bound in (low, high) if isinstance(bound, Tensor)]
+    if low is None or high is None or not is_readable(tensors):
+        return
+    lower, upper = (
+        bound.tolist() if isinstance(bound, Tensor) else np.ravel(bound).tolist() for bound in (low, high)
+    )
+    if not all(map(operator.le, lower, upper)):
+        raise InputError(f"low must not be above high, and they are {lower} and {upper}")
 
 
 def require_counts(**counts: int) -> None:

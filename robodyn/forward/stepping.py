@@ -4,6 +4,7 @@ Tensors here are (particles, rows, horizon, size), and may have a 1 in place of 
 """
 
 import math
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,11 +14,14 @@ from torch import Tensor
 
 from robodyn.bayes.linalg import identity
 from robodyn.compiled.modules import Function, compiled_if_possible
+from robodyn.errors import InputError
 
 if TYPE_CHECKING:
     from robodyn.forward.dynamics import ForwardDynamics
 
 LARGEST = 1e12  # squares of anything smaller fit float32
+# In bytes. Windows does not tell it this way.
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
 
 Tensors = tuple[Tensor, ...]
 
@@ -32,6 +36,15 @@ class Feedback(NamedTuple):
 
 
 _OPEN_LOOP = 0.0, 0.0, -math.inf, math.inf
+
+
+def require_memory(size: int, what: str) -> None:
+    """Refuse so many bytes at once, where torch's allocator would fail or the system end the process."""
+    if size > MEMORY:
+        raise InputError(
+            f"{what} need {size / 1e9:,.0f} GB, and the memory has {MEMORY / 1e9:,.0f} GB: "
+            "ask for fewer at a time"
+        )
 
 
 def run_steps(

@@ -1,6 +1,8 @@
 """Compiled rollouts, feedback and derivatives against eager torch, autograd and plain loops."""
 
 import copy
+import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import torch
 
 import robodyn
 from robodyn import InputError, RobodynWarning
-from robodyn.compiled import modules
+from robodyn.compiled import kernel, modules
 from robodyn.forward import solved
 from robodyn.forward.dynamics import ForwardDynamics
 from tests.released.questions import stored
@@ -190,3 +192,42 @@ def test_the_cuda_kernel_matches_the_cpu_without_waiting_and_replays_as_a_graph(
     graph.replay()
     expected = dynamics.simulate(*given[:2], draws=given[2])[0]
     torch.testing.assert_close(found.cpu(), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [list, np.array, torch.tensor])
+def test_a_lower_bound_above_the_upper_one_is_refused(kind):
+    with pytest.raises(InputError, match="low must not be above high"):
+        Spring().simulate(np.zeros(2), np.zeros((3, 1)), low=kind([1.0]), high=kind([-1.0]))
+    applied = Spring().simulate(np.zeros(2), np.zeros((3, 1)), low=kind([1.0]), high=kind([1.0]))[1]
+    assert (applied == 1).all()
+
+
+def test_more_than_the_memory_holds_is_refused():
+    states, plans = torch.zeros(2).expand(10**7, 1, 2), torch.zeros(1).expand(10**7, 5, 1)
+    for call in (
+        lambda: Spring().rollout(np.zeros(2), np.zeros((1000, 1)), np.int64(10**16)),
+        lambda: Spring().simulate(states, plans),
+        lambda: Spring().simulate(torch.zeros(2), plans, draws=torch.zeros(1).expand(10**7, 1)),
+        lambda: Spring()(states, plans[:, 0]),
+    ):
+        with pytest.raises(InputError, match="GB: ask for fewer"):
+            call()
+
+
+def test_ctrl_c_ends_a_long_rollout(monkeypatch):
+    spring, actions, run = Spring(), torch.zeros(1).expand(20_000_000, 1), kernel.CpuKernel._run
+    spring(torch.ones(2), actions[0])  # compiles
+    results = []
+
+    def interrupted(self, table, batch, arrays):
+        threading.Timer(0.01, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
+        run(self, table, batch, arrays)
+
+    monkeypatch.setattr(kernel, "LONG_COST", 0)
+    monkeypatch.setattr(kernel.CpuKernel, "_run", interrupted)
+    monkeypatch.setattr(
+        torch.Tensor, "new_empty", lambda _, *shape: results.append(torch.zeros(shape)) or results[-1]
+    )
+    with pytest.raises(KeyboardInterrupt):
+        spring.simulate(torch.ones(2), actions)
+    assert not results[0][0, 0, -1].any()  # the last step was never taken
