@@ -9,12 +9,17 @@ import torch
 from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor
+from robodyn.bayes.columns import Columns, column_order
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
 
 
 class Estimator(ABC):
     """Base of a dataclass whose fields are its settings, for `clone`, `cross_val_score` and searches."""
+
+    # Of the last fit, if it was given data frames.
+    _x_columns: Columns = None
+    _y_columns: Columns = None
 
     @abstractmethod
     def predict(self, x: Array) -> Prediction: ...
@@ -33,7 +38,8 @@ class Estimator(ABC):
     def score(self, x: Array, y: Array) -> float:
         """R² of the predicted mean, averaged over the outputs. It says nothing about the uncertainty."""
         mean = torch.as_tensor(np.asarray(self.predict(x)), dtype=torch.float64)
-        y = as_tensor("y", y, mean).detach().cpu()
+        order = column_order("y", y, self._y_columns)
+        y = torch.atleast_1d(as_tensor("y", y, mean).detach().cpu())[..., order]
         if y.shape[:1] != mean.shape[:1] or y.numel() != mean.numel():
             raise InputError(f"y must have shape {tuple(mean.shape)}, and has {tuple(y.shape)}")
         error, spread = (y.reshape(mean.shape) - mean).square().sum(0), (y - y.mean(0)).square().sum(0)

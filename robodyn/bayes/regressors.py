@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor, seeded, usable_device
+from robodyn.bayes.columns import column_order, columns_of
 from robodyn.bayes.derivative import DerivativePrior, derivative_distribution
 from robodyn.bayes.estimator import Estimator
 from robodyn.bayes.features import FeatureNetwork
@@ -73,6 +75,12 @@ class GBLL(Estimator):
     def fit(self, x: Array, y: Array) -> Self:
         """Learn from x (rows, inputs) and y (rows,) or (rows, outputs), which are standardised inside."""
         self._check_settings()
+        x_columns, y_columns = columns_of(x), columns_of(y)
+        for now, before in ((x_columns, self._x_columns), (y_columns, self._y_columns)):
+            if self.warm_start and now and before and now != before:
+                raise InputError(
+                    f"a warm start needs the last fit's columns in their order: {before}, not {now}"
+                )
         like = torch.zeros((), dtype=torch.float64, device=usable_device(self.device))
         x, y = (as_tensor(name, _detached(values), like) for name, values in (("x", x), ("y", y)))
         if x.ndim != 2 or y.ndim not in (1, 2) or len(x) != len(y) or 0 in x.shape + y.shape:
@@ -97,6 +105,7 @@ class GBLL(Estimator):
         belief = train_with_validation(layer, x, y, training, generator, self.validation_share, self.validate)
         log_evidence = (belief.log_evidence - len(x) * y_scale.log()).sum().item()
         self._fitted = Fitted(layer, belief, x_mean, x_scale, y_mean, y_scale, flat, log_evidence)
+        self._x_columns, self._y_columns = x_columns, y_columns
         return self
 
     def predict(self, x: Array) -> Prediction:
@@ -113,7 +122,7 @@ class GBLL(Estimator):
     def predict_derivative(self, x: Array) -> tuple[Array, Array]:
         """The mean (rows, outputs, inputs) and covariance (rows, outputs, inputs, inputs) of ∂y/∂x.
 
-        The outputs' axis is left out if y had none.
+        The outputs' axis is left out if y had none. The inputs are in the order of this x's columns.
         """
         fitted = self._state()
         mean, shape = derivative_distribution(
@@ -124,7 +133,8 @@ class GBLL(Estimator):
         mean, covariance = (array[:, 0] if fitted.flat else array for array in (mean * units, covariance))
         if isinstance(x, Tensor):
             return mean, covariance
-        return mean.cpu().numpy(), covariance.cpu().numpy()
+        given = np.argsort(np.arange(len(fitted.x_mean))[column_order("x", x, self._x_columns)])
+        return mean.cpu().numpy()[..., given], covariance.cpu().numpy()[..., given[:, None], given]
 
     @torch.no_grad()
     def select(self, pool: Array, count: int = 1) -> tuple[Array, Array]:
@@ -192,10 +202,11 @@ class GBLL(Estimator):
 
     def _standardised(self, x: Array) -> Tensor:
         fitted = self._state()
+        order = column_order("x", x, self._x_columns)
         x = as_tensor("x", x, fitted.x_mean)
         if x.shape[1:] != fitted.x_mean.shape:
             raise InputError(f"x must have shape (rows, {len(fitted.x_mean)}), and has {tuple(x.shape)}")
-        return ((x - fitted.x_mean) / fitted.x_scale).float()
+        return ((x[:, order] - fitted.x_mean) / fitted.x_scale).float()
 
 
 @dataclass(kw_only=True, eq=False)

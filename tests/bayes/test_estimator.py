@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone, is_regressor
@@ -46,3 +47,20 @@ def test_a_search_over_a_pipeline_sets_the_settings():
     assert search.fit(X, Y[:, 0]).best_estimator_[-1].hidden == (8,)
     with pytest.raises(InputError, match="no setting 'width'"):
         GBLL().set_params(width=3)
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], [0, 1, 2]])
+def test_the_columns_of_a_data_frame_are_matched_by_name(names):
+    x, y = pd.DataFrame(np.c_[X, X[::-1, 0]], columns=names), pd.DataFrame(Y, columns=["u", "v"])
+    regressor, order = GBLL(**SMALL, warm_start=True).fit(x, y), [1, 2, 0]
+    shuffled = x.iloc[:, order]
+    np.testing.assert_array_equal(regressor.predict(shuffled).mean, regressor.predict(x.to_numpy()).mean)
+    np.testing.assert_array_equal(regressor.select(shuffled, 3), regressor.select(x, 3))
+    assert regressor.score(shuffled, y[["v", "u"]]) == regressor.score(x, Y) > 0.8
+    (mean, covariance), found = regressor.predict_derivative(x), regressor.predict_derivative(shuffled)
+    np.testing.assert_array_equal(found[0], mean[..., order])
+    np.testing.assert_array_equal(found[1], covariance[..., order, :][..., order])
+    with pytest.raises(InputError, match=r"columns \['u', 'w'\]"):
+        regressor.score(x, y.rename(columns={"v": "w"}))
+    with pytest.raises(InputError, match="warm start"):
+        regressor.fit(shuffled, y)
