@@ -16,7 +16,7 @@ from robodyn.bayes.prediction import Array
 from robodyn.control.problem import Cost, ForwardProblem, total_cost
 from robodyn.errors import InputError
 from robodyn.forward.dynamics import ForwardDynamics, require_counts
-from robodyn.forward.stepping import LARGEST
+from robodyn.forward.stepping import LARGEST, require_memory
 
 __all__ = ["ModelEnv", "ModelVectorEnv"]
 
@@ -38,6 +38,7 @@ class ModelVectorEnv(VectorEnv):
         terminated: of next states (rows, size), returning whether each ends its episode.
         max_steps: after which an episode is truncated.
         noise: whether each step adds the model's aleatoric noise.
+        render_mode: only None, because a model has nothing to draw.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012 (Gymnasium's convention)
@@ -54,10 +55,14 @@ class ModelVectorEnv(VectorEnv):
         terminated: Callable[[Tensor], Tensor] | None = None,
         max_steps: int = 200,
         noise: bool = True,
+        render_mode: None = None,
     ) -> None:
         require_counts(num_envs=num_envs, max_steps=max_steps)
         if not isinstance(dynamics, ForwardDynamics):
             raise InputError(f"expected a forward model, not a {type(dynamics).__name__}: see forward_model")
+        if render_mode is not None:
+            raise InputError(f"a model has nothing to draw, so render_mode must be None, not {render_mode!r}")
+        require_memory(4 * int(num_envs) * (dynamics.state_size + dynamics.draw_size), "the environments")
         bounds = ForwardProblem(dynamics, cost, low, high)
         self.dynamics, self.num_envs, self.max_steps = dynamics, num_envs, max_steps
         self._cost, self._terminated, self._noise = cost, terminated, noise

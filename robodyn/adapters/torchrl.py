@@ -27,6 +27,8 @@ DIVERGED_COST = 1e30  # finite, so that sums over a horizon stay ordered
 class ModelEnv(ModelBasedEnvBase):
     """Reads "observation" and "action", and writes the next "observation" and a "reward" of minus the cost.
 
+    An episode that diverges is terminated at its last finite state, with a reward of −10³⁰.
+
     Args:
         cost: of next states (rows, size) and actions (rows, size), returning (rows,).
         low, high: the action's bounds, (action size,).
@@ -53,7 +55,9 @@ class ModelEnv(ModelBasedEnvBase):
             )
         sizes = {"observation": dynamics.state_size} | ({"draws": dynamics.draw_size} if sampled else {})
         keys: list = ["observation", "action", "draws"][: len(sizes) + 1]
-        world = TensorDictModule(_World(dynamics, cost), in_keys=keys, out_keys=["observation", "reward"])
+        world = TensorDictModule(
+            _World(dynamics, cost), in_keys=keys, out_keys=["observation", "reward", "terminated", "done"]
+        )
         super().__init__(world, device=like.device)
         self.observation_spec = Composite({k: Unbounded((n,), dtype=like.dtype) for k, n in sizes.items()})
         self.state_spec = self.observation_spec.clone()
@@ -80,7 +84,7 @@ class _World(nn.Module):
         super().__init__()
         self.dynamics, self.cost = dynamics, cost
 
-    def forward(self, state: Tensor, action: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(self, state: Tensor, action: Tensor, draws: Tensor | None = None) -> tuple[Tensor, ...]:
         # Each entry of the batch is a particle with one row.
         states, actions = (values.reshape(-1, 1, values.shape[-1]) for values in (state, action))
         step = self.dynamics if draws is None else self.dynamics.sample(draws.reshape(len(states), -1))
@@ -88,4 +92,6 @@ class _World(nn.Module):
         costs = total_cost(self.cost, reached, actions).nan_to_num(
             DIVERGED_COST, DIVERGED_COST, DIVERGED_COST
         )
-        return reached.reshape(state.shape), -costs.reshape(*state.shape[:-1], 1)
+        reached, per_entry = reached.reshape(state.shape), (*state.shape[:-1], 1)
+        diverged = ~reached.isfinite().all(-1, keepdim=True)
+        return torch.where(diverged, state, reached), -costs.reshape(per_entry), diverged, diverged.clone()

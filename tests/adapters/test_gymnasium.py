@@ -75,3 +75,16 @@ def test_bad_input_is_refused():
             call()
     with pytest.raises(gymnasium.error.ResetNeeded):
         made(ModelEnv).step([0.0])
+
+
+def test_the_only_render_mode_is_none():
+    assert (
+        made(ModelEnv, render_mode=None).render_mode is made(num_envs=2, render_mode=None).render_mode is None
+    )
+    with pytest.raises(InputError, match="nothing to draw"):
+        made(ModelEnv, render_mode="human")
+
+
+def test_more_environments_than_the_memory_holds_are_refused():
+    with pytest.raises(InputError, match="GB"):
+        made(num_envs=10**14)

@@ -88,3 +88,12 @@ def test_each_entry_of_a_torchrl_batch_keeps_its_sample(dynamics):
     torch.testing.assert_close(steps["next", "observation"][:, -1], state[:, 0])
     torch.testing.assert_close(steps["next", "reward"][:, -1, 0], -cost(state[:, 0], None))
     assert state.std(0).min() > 1e-3
+
+
+def test_torchrl_ends_only_the_episode_that_diverges_and_plans_on(dynamics):
+    env, states = ModelEnv(dynamics, cost, [-1], [1], [0, 0]), torch.tensor([[0.0, 0], [2e12, 0]])
+    after = env.step(TensorDict({"observation": states, "action": torch.zeros(2, 1)}, [2]))["next"]
+    assert after["done"].tolist() == after["terminated"].tolist() == [[False], [True]]
+    assert torch.equal(after["observation"][1], states[1]) and after["reward"][1] < -1e29
+    planner = CEMPlanner(env, planning_horizon=3, optim_steps=2, num_candidates=8, top_k=4)
+    assert planner(TensorDict({"observation": states}, [2]))["action"].isfinite().all()
