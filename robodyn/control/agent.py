@@ -14,6 +14,7 @@ from robodyn.bayes.arrays import seeded
 from robodyn.bayes.prediction import Array
 from robodyn.control.checkpoint import Checkpoint, write_checkpoint
 from robodyn.control.episodes import Episode, Steps, episode_seeds, play
+from robodyn.control.fingerprints import ROWS, Fingerprints, fingerprints, unchanged
 from robodyn.control.objective import Objective
 from robodyn.control.planner import Planner
 from robodyn.control.problem import Cost, ForwardProblem, TerminalCost
@@ -57,6 +58,8 @@ class Agent:
         self, task: Task, spaces: Spaces, settings: Settings, parts: Parts, device: torch.device
     ) -> None:
         self.task, self.spaces, self.settings = task, spaces, settings
+        self._parts = parts
+        self._steady: Fingerprints | None = None  # of the functions that have not changed during the run
         self.episodes, self.fitted_rows = list[Episode](), 0  # the transitions at the last refit
         size, actions = spaces.state_size, len(spaces.low)
         self.dynamics: Any = parts.dynamics
@@ -132,6 +135,9 @@ class Agent:
         """
         dynamics = self.dynamics if isinstance(self.dynamics, LearnedDynamics) else None
         rows = self.fitted_rows, int(self.given_rows) if dynamics else 0
+        if self.episodes:
+            now = self.fingerprints()
+            self._steady = now if self._steady is None else unchanged(self._steady, now)
         write_checkpoint(
             path,
             Checkpoint(
@@ -142,13 +148,31 @@ class Agent:
                 *rows,
                 dynamics,
                 self.objective.reward,
+                self._steady or {},
             ),
             overwrite,
         )
 
+    def fingerprints(self) -> Fingerprints:
+        """Of the user's functions, which a file cannot hold."""
+        cost, terminal_cost, _, risk, dynamics = self._parts
+        functions: dict[str, Any] = {}
+        if cost is not None and self.task.cost != "built-in":
+            functions["cost"] = cost
+        if terminal_cost is not None:
+            functions["terminal cost"] = lambda states, _: terminal_cost(states)
+        if risk is not None:  # any numbers serve as the costs of particles and plans
+            particles = min(self.settings.particles, ROWS)
+            functions["risk"] = lambda states, _: risk(states[:, 0].unfold(0, particles, 1).T)
+        learns = hasattr(dynamics, "refit") or hasattr(dynamics, "update")
+        if dynamics is not None and not isinstance(dynamics, ForwardDynamics) and not learns:
+            functions["dynamics"] = dynamics
+        return fingerprints(functions, self.episodes[0], self.problem.low) if self.episodes else {}
+
     def restore(self, saved: Checkpoint) -> None:
         """Go on from a checkpoint, whose model this agent was made with if it holds one."""
         self.episodes = saved.episodes
+        self._steady = saved.fingerprints if saved.episodes else None
         if saved.reward is not None:
             self.objective.reward = saved.reward.to(self.problem.low.device)
         if saved.dynamics is not None:

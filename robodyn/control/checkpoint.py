@@ -1,10 +1,11 @@
 """The learning loop's state between episodes, as a file. See docs/reference/model-format.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from robodyn.bayes.arrays import checked_array, module_arrays
 from robodyn.control.episodes import Episode
+from robodyn.control.fingerprints import Fingerprints
 from robodyn.control.settings import Settings
 from robodyn.control.task import Spaces, Task
 from robodyn.forward.learned import DynamicsSpec, LearnedDynamics, dynamics_to_version_2
@@ -25,6 +26,7 @@ class Header:
     fitted_rows: int
     given_rows: int
     episodes: list[dict[str, Any]]  # `steps`, and the fields of an Episode that are no arrays
+    fingerprints: Fingerprints = field(default_factory=dict)
 
 
 class Checkpoint(NamedTuple):
@@ -36,6 +38,7 @@ class Checkpoint(NamedTuple):
     given_rows: int  # those that its model was fitted on beforehand
     dynamics: LearnedDynamics | None
     reward: Regression | None
+    fingerprints: Fingerprints
 
 
 def _to_version_2(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
@@ -65,7 +68,9 @@ def write_checkpoint(path: PathArg, saved: Checkpoint, overwrite: bool) -> None:
     dynamics = None if saved.dynamics is None else saved.dynamics.spec
     reward = None if saved.reward is None else saved.reward.spec
     rows = saved.fitted_rows, saved.given_rows
-    header = Header(saved.task, saved.spaces, saved.settings, dynamics, reward, *rows, episodes)
+    header = Header(
+        saved.task, saved.spaces, saved.settings, dynamics, reward, *rows, episodes, saved.fingerprints
+    )
     CHECKPOINT_FILE.write(path, header, arrays, overwrite)
 
 
@@ -87,4 +92,6 @@ def read_checkpoint(path: PathArg) -> Checkpoint:
             episodes.append(Episode(**fields))
         Settings(**header.settings)  # here, an unknown one is blamed on the file
     rows = header.fitted_rows, header.given_rows
-    return Checkpoint(header.task, header.spaces, header.settings, episodes, *rows, dynamics, reward)
+    return Checkpoint(
+        header.task, header.spaces, header.settings, episodes, *rows, dynamics, reward, header.fingerprints
+    )

@@ -14,6 +14,7 @@ from robodyn import defaults
 from robodyn.bayes.arrays import usable_device
 from robodyn.control.agent import Agent, Parts
 from robodyn.control.checkpoint import read_checkpoint
+from robodyn.control.fingerprints import unchanged
 from robodyn.control.planner import Planner
 from robodyn.control.problem import Cost, TerminalCost
 from robodyn.control.settings import OWN, Settings
@@ -34,6 +35,7 @@ from robodyn.storage.atomic import PathArg
 
 MOST_ILQR_INPUTS = 64  # of a state and an action together: its work grows with their cube
 OBJECTS = ("planner", "risk", "dynamics")  # the settings that may be objects
+SAME_OR_ELSEWHERE = "ask for the same to resume it, or choose another place for this run"
 
 
 def learn(
@@ -153,6 +155,11 @@ def load_agent(
             )
     agent = Agent(task, spaces, Settings(**saved.settings), Parts(function, terminal_cost, **objects), device)
     agent.restore(saved)
+    if other := saved.fingerprints.keys() - unchanged(saved.fingerprints, agent.fingerprints()):
+        raise InputError(
+            f"{path} is of a run with another {min(other)}, which had this one's name but gave other values: "
+            f"{SAME_OR_ELSEWHERE}"
+        )
     return agent
 
 
@@ -188,6 +195,5 @@ def _require_same(path: PathArg, recorded: dict[str, Any], wanted: dict[str, Any
     for name, value in wanted.items():
         if recorded.get(name, value) != value:
             raise InputError(
-                f"{path} is of a run with the {name} {recorded[name]}, not {value}: "
-                "ask for the same to resume it, or choose another place for this run"
+                f"{path} is of a run with the {name} {recorded[name]}, not {value}: {SAME_OR_ELSEWHERE}"
             )

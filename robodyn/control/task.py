@@ -12,6 +12,7 @@ import torch
 from robodyn.control.problem import Cost
 from robodyn.errors import InputError
 from robodyn.sim.environment import RobotEnv
+from robodyn.sim.wrappers import refuse_rescaling
 
 # Arguments of Gymnasium's environments that change only how they are drawn.
 DRAWING = {"render_mode", "width", "height", "screen_width", "screen_height", "max_geom", "visual_options"}
@@ -50,6 +51,7 @@ def spaces_of(env: gymnasium.Env) -> Spaces:
         raise InputError(f"planning needs continuous actions between finite bounds, and these are {acted}")
     if not isinstance(observed, gymnasium.spaces.Box):
         raise InputError(f"observations must be a Box, not {observed}: try Gymnasium's FlattenObservation")
+    refuse_rescaling(env, "observations")
     return Spaces(observed.low.size, acted.low.ravel().tolist(), acted.high.ravel().tolist())
 
 
@@ -66,11 +68,13 @@ def cost_of(
         spaces = [(each.observation_space, each.action_space) for each in (env, inner)]
         if spaces[0] == spaces[1]:
             return type(inner.task)(inner.robot).to(device).cost, "built-in"
+    if env is not None:
+        refuse_rescaling(env, "rewards")
     return None, "rewards"
 
 
 def name_of(value: Any) -> str:
-    """By which a function or an object is known again in a later session."""
+    """By which a function or an object is known again in a later process."""
     return getattr(value, "__qualname__", type(value).__name__)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from robodyn.errors import InputError
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log, build_log
+from robodyn.sim.wrappers import refuse_rescaling
 
 SLIDE, HINGE = 2, 3  # MuJoCo's joint types
 
@@ -53,6 +54,8 @@ class RecordLog(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             raise InputError(
                 f"cannot find the joints of {type(inner).__name__}: in Python, give RecordLog a joint_state"
             )
+        else:
+            refuse_rescaling(env, "observations")
         self.dt = getattr(inner, "dt", 0.0) if dt is None else dt
         if not self.dt > 0:
             raise InputError("a log needs the seconds per step: give a positive dt")

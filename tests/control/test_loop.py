@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from robodyn import InputError
-from robodyn.control import learn, loop
+from robodyn.control import CVaR, learn, loop
 from robodyn.forward import regression
 
 SMALL = {"horizon": 5, "samples": 32, "particles": 3, "random_steps": 30}
@@ -119,3 +119,43 @@ def test_it_learns_on_the_gpu():
     agent = learn(Drift(), 5, device="cuda", **SMALL)
     assert agent.planner.plan.is_cuda
     assert agent.returns[-1] > -0.8
+
+
+def test_wrappers_that_keep_rescaling_are_refused():
+    observations = gymnasium.wrappers.NormalizeObservation(Drift())
+    rewards = gymnasium.wrappers.NormalizeReward(Drift())
+    for env, name in ((gymnasium.wrappers.TimeLimit(observations, 9), "Observation"), (rewards, "Reward")):
+        with pytest.raises(InputError, match=f"Normalize{name} normalises"):
+            learn(env, 1, **SMALL)
+    observations.update_running_mean = False
+    for env in (observations, rewards):
+        assert len(learn(env, 1, cost=squared, **SMALL).episodes) == 1
+
+
+@pytest.mark.parametrize(
+    ("part", "make"),
+    [
+        ("cost", lambda goal: lambda state, action: (state[:, 0] - goal) ** 2),
+        ("terminal_cost", lambda goal: lambda state: (state[:, 0] - goal).abs()),
+        ("dynamics", lambda gain: lambda state, action: state + gain * action),
+        ("risk", CVaR),
+    ],
+)
+def test_a_run_resumes_only_with_a_function_that_gives_the_same_values(part, make, tmp_path):
+    options = SMALL | {"checkpoint": tmp_path / "run.h5", "cost": squared, "planner": "cem"}
+    for _ in range(2):
+        learn(Drift(), 1, **options | {part: make(0.3)})
+    with pytest.raises(InputError, match=f"another {part.replace('_', ' ')}"):
+        learn(Drift(), 2, **options | {part: make(0.7)})
+
+
+def test_a_run_resumes_with_a_cost_that_is_random_or_has_changed_on_the_way(tmp_path):
+    goals = [0.0]
+    costs = {
+        "random.h5": lambda state, action: state[:, 0].clone().normal_(),
+        "moving.h5": lambda state, action: (state[:, 0] - len(goals)) ** 2,
+    }
+    for name, cost in costs.items():
+        options = SMALL | {"cost": cost, "checkpoint": tmp_path / name, "random_steps": 99}
+        learn(Drift(), 2, after_episode=goals.append, **options)
+        assert len(learn(Drift(), 3, **options).episodes) == 3
