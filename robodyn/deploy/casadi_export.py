@@ -1,5 +1,7 @@
 """A model as a CasADi function, for MPC."""
 
+import warnings
+from importlib.metadata import version
 from pathlib import Path
 
 import casadi
@@ -7,6 +9,7 @@ import casadi
 from robodyn.compiled.casadi_source import casadi_function
 from robodyn.compiled.modules import trace
 from robodyn.deploy.forward_step import traced_step
+from robodyn.errors import RobodynWarning
 from robodyn.forward.dynamics import ForwardDynamics
 from robodyn.models.compiled_prediction import MOMENTS, moments, row_function
 from robodyn.models.inverse import InverseDynamics, core_of
@@ -24,4 +27,11 @@ def write_casadi(model: InverseDynamics | ForwardDynamics, path: Path, overwrite
     serializer.pack(function)
     with result_path(path, overwrite) as scratch:
         scratch.write_text(serializer.encode())
+    if not (installed := version("casadi")).startswith("3.7."):  # against robodyn's requirements
+        warnings.warn(
+            f"CasADi {installed} wrote {path}, so CasADi 3.7 cannot load it. For acados or do-mpc, "
+            'export it again after: pip install "casadi<3.8"',
+            RobodynWarning,
+            stacklevel=3,
+        )
     return [path]

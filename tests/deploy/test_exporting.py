@@ -13,6 +13,7 @@ import torch
 import robodyn
 from robodyn import InputError
 from robodyn.models.compiled_prediction import MOMENTS
+from robodyn.storage.kinds import kind_of
 
 PROGRAM = """
 #include <stdio.h>
@@ -83,6 +84,7 @@ def test_unusable_names_are_refused(model, tmp_path, name, message):
 
 def test_the_onnx_file_matches_torch_for_any_number_of_rows(model, state, expected, tmp_path):
     (path,) = robodyn.export(model, tmp_path / "arm.onnx")
+    assert kind_of(path) == "export"  # so that the next one may replace it
     session = onnxruntime.InferenceSession(path)
     for rows in (1, state.shape[1]):
         found = session.run(None, dict(zip(("q", "qd", "qdd"), state[:, :rows], strict=True)))
