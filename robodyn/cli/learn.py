@@ -103,6 +103,7 @@ def learn(
     from robodyn.forward.learned import load_forward
     from robodyn.report.learning_curve import plot_learning_curve
     from robodyn.sim.environment import make_environment
+    from robodyn.storage.kinds import kind_of
 
     source = click.get_current_context().get_parameter_source  # a resumed run supplies what was not typed
     settings = {
@@ -116,10 +117,11 @@ def learn(
     with make_environment(environment, payload) as env:
         name = env.spec.id if env.spec else environment
         paths = files_in_folder(output or Path("robodyn-learn", name.rpartition("/")[2]), FILES)
-        check_output(paths["dynamics"], "dynamics")
+        for kind in ("checkpoint", "dynamics"):
+            check_output(paths[kind], kind)
         if not may_write_beside(paths["curve"], "picture", force):
             del paths["curve"]
-        if Path(paths["checkpoint"]).exists():
+        if kind_of(paths["checkpoint"]) == "checkpoint":
             click.echo(f"Resuming from {paths['checkpoint']}", err=True)
 
         def plot(agent: "Agent") -> None:
@@ -134,7 +136,13 @@ def learn(
             plot(agent)
 
         agent = loop.learn(
-            env, episodes, cost=function, checkpoint=paths["checkpoint"], after_episode=report, **settings
+            env,
+            episodes,
+            cost=function,
+            checkpoint=paths["checkpoint"],
+            overwrite=force,
+            after_episode=report,
+            **settings,
         )
     plot(agent)
     planned = any(episode.planned for episode in agent.episodes)

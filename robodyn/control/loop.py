@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium
@@ -32,6 +31,7 @@ from robodyn.forward.dynamics import require_counts
 from robodyn.sim import ENVIRONMENTS
 from robodyn.sim.environment import make_environment
 from robodyn.storage.atomic import PathArg
+from robodyn.storage.kinds import kind_of
 
 MOST_ILQR_INPUTS = 64  # of a state and an action together: its work grows with their cube
 OBJECTS = ("planner", "risk", "dynamics")  # the settings that may be objects
@@ -45,6 +45,7 @@ def learn(
     cost: Cost | Literal["rewards"] | None = None,
     terminal_cost: TerminalCost | None = None,
     checkpoint: PathArg | None = None,
+    overwrite: bool = False,
     device: str | torch.device = "cpu",
     progress: bool = False,
     after_episode: Callable[[Agent], object] | None = None,
@@ -60,6 +61,7 @@ def learn(
         terminal_cost: of a plan's last states (rows, size), returning (rows,).
         checkpoint: a file that is written after each episode, and resumed from if it exists.
             Settings that are not given then come from it, and one that differs is refused.
+        overwrite: whether a file there that is no checkpoint may be replaced.
         progress: whether to show a progress bar on standard error.
         after_episode: called with the agent, once the checkpoint is written.
         settings: `horizon`, `samples`, `particles`, `random_steps`, `max_steps`, `terminal_weight`,
@@ -73,7 +75,7 @@ def learn(
     require_counts(episodes=episodes)
     env, device = make_environment(env) if isinstance(env, str) else env, usable_device(device)
     spaces = spaces_of(env)
-    if checkpoint is not None and Path(checkpoint).exists():
+    if checkpoint is not None and kind_of(checkpoint) == "checkpoint":
         agent = load_agent(checkpoint, env, cost=cost, terminal_cost=terminal_cost, device=device, **settings)
     else:
         (function, name), (settings, objects) = cost_of(env, cost, device), _split(settings)
@@ -84,7 +86,7 @@ def learn(
             settings.setdefault("planner", "mppi")
         agent = Agent(task, spaces, Settings(**settings), Parts(function, terminal_cost, **objects), device)
         if checkpoint is not None:
-            agent.save(checkpoint)  # a folder that is missing shows before the robot moves
+            agent.save(checkpoint, overwrite=overwrite)  # a refusal comes before the robot moves
     steps = min(
         agent.settings.max_steps, (env.spec and env.spec.max_episode_steps) or agent.settings.max_steps
     )

@@ -159,3 +159,13 @@ def test_a_run_resumes_with_a_cost_that_is_random_or_has_changed_on_the_way(tmp_
         options = SMALL | {"cost": cost, "checkpoint": tmp_path / name, "random_steps": 99}
         learn(Drift(), 2, after_episode=goals.append, **options)
         assert len(learn(Drift(), 3, **options).episodes) == 3
+
+
+def test_a_file_that_is_no_checkpoint_is_replaced_only_on_request(tmp_path):
+    (path := tmp_path / "run.h5").write_text("mine")
+    with pytest.raises(InputError, match="overwrite=True"):
+        learn(Drift(), 1, checkpoint=path, **SMALL)
+    assert path.read_text() == "mine"
+    first = learn(Drift(), 1, checkpoint=path, overwrite=True, **SMALL)
+    resumed = learn(Drift(), 1, checkpoint=path, overwrite=True, after_episode=pytest.fail)
+    assert resumed.returns == first.returns
