@@ -1,4 +1,4 @@
-"""The figures of docs/method/mechanism.md and retiming.md. The arguments are real, simulated or none."""
+"""The figures of docs/method/mechanism.md and docs/how-to/retiming.md. Arguments: real, simulated or none."""
 
 import sys
 import tempfile

@@ -8,8 +8,10 @@ import numpy as np
 
 from robodyn.checks import exceedance
 from robodyn.checks.findings import Event, Finding
+from robodyn.checks.fitted_angles import logs_from_zero
 from robodyn.checks.joint_limits import JointLimits, effort_shares, effort_text
 from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
+from robodyn.logs.wrapping import angles_for_ranges
 
 NEARBY_ROWS = 500
 SLOWEST = 20.0
@@ -34,6 +36,7 @@ def judge_limits(
     samples[motion.prepared.rows, 1] = log.qd
     for number, values in enumerate([given.q, given.qd, given.tau]):
         samples[:, number] = samples[:, number] if values is None else values
+    samples[:, 0] = angles_for_ranges(given, limits.positions, logs_from_zero(motion.model.core))
     exceeded = limits.exceeded(samples)
     least = np.max(np.abs(samples[:, 1]) / limits.speeds) if exceeded[:, 1].any() else 1.0
     least = math.ceil(100 * least) / 100

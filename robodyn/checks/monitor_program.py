@@ -10,14 +10,16 @@ from scipy import special
 from robodyn.checks.anomaly import AnomalyDetector
 from robodyn.checks.exceedance import distance_to_limits, row_risk
 from robodyn.checks.findings import FALSE_ALARM_RATE, FINDINGS
+from robodyn.checks.fitted_angles import logs_from_zero
 from robodyn.checks.joint_limits import JointLimits
 from robodyn.checks.known_poses import NEIGHBOURS, is_resting, known_poses
 from robodyn.checks.novelty import ENOUGH_EVIDENCE, NoveltyEvidence
 from robodyn.compiled.c_source import defines
 from robodyn.compiled.numpy_source import NumpyTracer
 from robodyn.deploy.c_parts import Part, array
-from robodyn.logs.consistency import LONGEST_PERIOD, DriftTest, FreezeTest, nearest_turn
+from robodyn.logs.consistency import LONGEST_PERIOD, DriftTest, FreezeTest
 from robodyn.logs.window_filter import WindowFilter, acting_delay
+from robodyn.logs.wrapping import AngleStream, nearest_turn, turn_of
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.observer import Observer, RecentLevels, StateFilters, thresholds
 from robodyn.models.rows import LARGEST_SIGNAL
@@ -83,7 +85,8 @@ def monitor_program(
 ) -> MonitorProgram:
     core, joints = model.core, len(model.joints)
     standardiser, known = core.standardiser(), known_poses(core)
-    turn = 2 * np.pi * (np.array(model.joints.types) == "revolute")
+    turn = turn_of(model.joints)
+    angles = AngleStream(model.joints, limits.positions, logs_from_zero(core))
     block = int(np.clip(BLOCK_SECONDS / period, 1, LONGEST_BLOCK))
     detector = AnomalyDetector(core.baseline, model.joints.actuated, period, false_alarm_rate)
     evidence, drift, freeze = NoveltyEvidence(period), DriftTest(block * period, turn), FreezeTest(period, 1)
@@ -93,6 +96,10 @@ def monitor_program(
     def restart_evidence() -> None:
         detector.reset()
         evidence.reset()
+        angles.restart()
+
+    def find_exceeded(latest: np.ndarray) -> list[ArrayLike]:
+        return [limits.exceeded(np.stack([angles(latest[0]), *latest[1:]]))]
 
     def drifting(before: np.ndarray, after: np.ndarray) -> list[ArrayLike]:
         return [(drift(before, after, block * period)[0] > 1).any(axis=1)]
@@ -106,13 +113,13 @@ def monitor_program(
         errors = standardiser(tau - mean, std, epistemic_std, qd)
         return [tau - mean, (detector(errors, qd / standardiser.typical_speed) != 0).any(axis=1)]
 
-    tracer, row = NumpyTracer([detector, evidence, drift, *levels]), (1, joints)
+    tracer, row = NumpyTracer([angles, detector, evidence, drift, *levels]), (1, joints)
     tracer.function("unwrap", lambda q, near: [q - nearest_turn(q - near, turn)], row, row)
     tracer.function("stopped_in_motion", lambda past: [freeze.stopped_in_motion(past)], (freeze.rows, 3, 1))
     tracer.function("restart_drift_test", drift.restart)
     tracer.function("drift_of_two", drifting, *[(1, 2, joints)] * 2)
     tracer.function("drift_of_three", drifting, *[(1, 3, joints)] * 2)
-    tracer.function("find_exceeded", lambda latest: [limits.exceeded(latest)], (3, joints))
+    tracer.function("find_exceeded", find_exceeded, (3, joints))
     tracer.function("is_resting", lambda motion: [is_resting(core, *motion)], (2, *row))
     tracer.function("place_pose", lambda q: [known.place(q), known.is_logged(q)], row)
     tracer.function("restart_evidence", restart_evidence)

@@ -7,6 +7,7 @@ traces them to C, so what it calls must not branch on values.
 import numpy as np
 
 from robodyn.logs.filtering import running_means
+from robodyn.logs.wrapping import nearest_turn
 
 MEMORY = 0.5  # s, over which a mismatch adds up
 DRIFT_FLOORS = np.array([[0.03], [0.5]])  # always tolerated: of a position (rad or m), and of a velocity
@@ -21,11 +22,6 @@ COARSEST_TICK = 0.002  # rad or m
 LEAST_SPEED = 0.05  # rad/s or m/s, that a velocity must claim for a joint that stands still
 LEAST_SPEED_OF_BUS = 0.01  # takes the place of both, if the effort froze together with the position
 LONGEST_PERIOD = 0.9  # s: rows that are farther apart do not show a robot's motion
-
-
-def nearest_turn(change: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    """The part of a change in position that is a wrap. `turn` is 2π for a joint that may wrap, or else 0."""
-    return turn * np.rint(change / (2 * np.pi))
 
 
 class DriftTest:

@@ -16,6 +16,7 @@ from robodyn.motion.excitation.design import set_up
 from robodyn.motion.excitation.information import Information
 from robodyn.motion.excitation.spline import Bounds, sample, variations
 from robodyn.sim.robot import SimulatedRobot
+from tests.motion.oracles import interpolations
 
 RANGES, START = np.array([[-2.5, 2.0], [-1.0, 2.5]]), [1.0, 0.5]
 NO_STOPS = np.tile([-np.inf, np.inf], (2, 1))
@@ -67,6 +68,20 @@ def test_the_motion_uses_its_limits_and_keeps_them(model, design):
     assert design.risk == pytest.approx(robodyn.check(model, design.log, EFFORTS).risk, rel=1e-3)
     assert design.risk <= 0.05
     assert robodyn.check(model, robodyn.excite(model, 100, **SETTINGS).log, EFFORTS).risk > 0.5
+
+
+def test_a_controller_makes_the_same_motion_of_far_rows(model):
+    design = robodyn.excite(model, EFFORTS, **SETTINGS | {"seconds": 2.7}, rate=10)
+    t = np.linspace(0, 2.7, 271)
+    for curve in interpolations(design.log):
+        np.testing.assert_allclose([curve(t, order) for order in range(3)], design.at(t), atol=1e-9)
+    q, qd, qdd = design.at(t)
+    assert robodyn.check(model, robodyn.Log(t=t, q=q, qd=qd, qdd=qdd), EFFORTS).risk <= 1.01 * design.risk
+
+
+def test_a_range_for_one_joint_leaves_the_others_within_their_stops(model):
+    stops = np.array([[-0.2, 0.1], [-np.inf, np.inf]])
+    assert ranges_and_start({"elbow": (0, 1)}, None, stops, model)[0].tolist() == [[-0.2, 0.1], [0, 1]]
 
 
 def test_a_motion_that_is_too_risky_as_a_whole_is_drawn_in(model, monkeypatch):

@@ -5,8 +5,13 @@ from scipy.spatial import KDTree
 
 import robodyn
 from robodyn import InputError, Log, RobodynWarning
+from robodyn.cli.outputs import save_motion
+from robodyn.motion.interpolation import controller_curves, extremes
+from robodyn.motion.retiming import path as paths
 from robodyn.motion.retiming.path import Path, tolerance_for
+from robodyn.motion.retiming.polyline import Polyline
 from tests import mujoco_arm
+from tests.motion.oracles import assert_follows, interpolations, random_waypoints
 
 U = np.linspace(0, 1, 801)
 CURVE = CubicSpline(np.linspace(0, 1, 4), np.random.default_rng(1).uniform(-1, 1, (4, 4)))(U)
@@ -43,8 +48,80 @@ def test_the_motion_keeps_the_path_and_uses_the_true_limits_without_breaking_the
     assert robodyn.retime(described, Log(q=CURVE), LIMITS, risk=1e-5, speeds=5).t[-1] > fast.t[-1]
 
 
+@pytest.mark.parametrize(("seed", "rate"), list(enumerate([100, 1000, 10, 2, 333])))
+def test_a_controller_keeps_the_path_and_the_limits_of_random_waypoints(model, seed, rate):
+    q = random_waypoints(np.random.default_rng(seed), 2)
+    plan = Log(q=q, t=np.arange(len(q)) if seed % 2 else None)
+    touched = np.c_[q.min(0), q.max(0)]
+    fast = robodyn.retime(model, plan, positions=touched, speeds=1.5, accelerations=8, rate=rate)
+    t = np.linspace(0, fast.t[-1], 10_001)
+    for curve in interpolations(fast):
+        assert_follows(curve(t), q, 2e-4)
+        assert (curve(t) >= q.min(0) - 1e-6).all() and (curve(t) <= q.max(0) + 1e-6).all()
+        assert np.abs(curve(t, 1)).max() <= 1.5 + 1e-9 and np.abs(curve(t, 2)).max() <= 8 + 1e-6
+
+
+@pytest.mark.parametrize("tolerance", [1e-6, 2e-4, 0.02])
+def test_the_geometry_follows_any_waypoints_in_order(tolerance):
+    rng = np.random.default_rng(0)
+    plans = [random_waypoints(rng, joints) for joints in rng.integers(1, 8, 12)]
+    plans += [np.array([[-1.2, 0], [-1.19, 0], [-1.18, 0.001], [1.2, 0]]), CURVE[::40]]
+    for q in plans:
+        path = Path(q, tolerance)
+        u = np.union1d(np.linspace(path.nodes[:-1], path.nodes[1:], 40), path.stops)
+        assert_follows(path(u)[0], q, tolerance)
+
+
+@pytest.mark.parametrize("rate", [10, 100])
+def test_the_true_effort_keeps_its_limits_between_the_rows(described, rate):
+    fast = robodyn.retime(described, Log(q=CURVE[::400]), LIMITS, risk=0.01, rate=rate)
+    t = np.linspace(0, fast.t[-1], 1501)
+    for curve in interpolations(fast):
+        state = {"q": curve(t), "qd": curve(t, 1), "qdd": curve(t, 2)}
+        assert 0.75 < (np.abs(mujoco_arm.torques(mujoco_arm.arm(), *state.values())) / LIMITS).max() < 1
+        assert robodyn.check(described, Log(t=t, **state), LIMITS).risk < 0.012
+
+
+def test_a_motion_that_leaves_its_path_is_never_returned(model, monkeypatch):
+    def without_the_detour(arc, points, *rest):
+        return fit(arc[[0, -1]], points[[0, -1]], *rest)
+
+    fit = paths._spline
+    monkeypatch.setattr(paths, "_spline", without_the_detour)
+    monkeypatch.setattr(Polyline, "__init__", cornerless(Polyline.__init__))
+    for q in ([[0, 0], [0.5, 0.001], [1, 0]], [[0, 0], [0.6, 0], [0.59, 0], [1, 0]]):
+        with pytest.raises(InputError, match="keeps to the path"):
+            robodyn.retime(model, Log(q=q), accelerations=50)
+
+
+def cornerless(build):
+    def built(self, *arguments):
+        build(self, *arguments)
+        self.corners = self.corners[[0, -1]]
+
+    return built
+
+
+def test_the_bounds_of_an_interpolation_are_safe_and_tight():
+    q, qd, qdd = np.random.default_rng(0).normal(size=(3, 20, 2))
+    log = Log(t=np.arange(20), q=q, qd=qd, qdd=qdd)
+    t = log.t[:-1] + np.linspace(0, 1 - 1e-12, 400)[:, None]
+    for curve, oracle in zip(controller_curves(log.t, q, qd, qdd), interpolations(log), strict=True):
+        (lowest, highest), values = extremes(curve), oracle(t)
+        slack = np.array([values.min(0) - lowest, highest - values.max(0)])
+        assert slack.min() > -1e-9 and slack.max() < 0.02
+
+
+def test_a_csv_file_holds_the_motion_exactly(tmp_path):
+    t = np.arange(50) / 3000
+    fast = Log(t=t, q=np.c_[2 + t**2], qd=np.c_[2 * t], qdd=np.c_[2 + 0 * t])
+    save_motion(fast, str(tmp_path / "fast.csv"), False)
+    written = np.loadtxt(tmp_path / "fast.csv", delimiter=",", skiprows=1)
+    assert np.array_equal(written, np.c_[t, fast.q, fast.qd, fast.qdd])
+
+
 def test_corners_and_reversals_are_stops_and_pauses_are_not():
-    corners = np.array([[0, 0], [1, 0], [1, 1], [2, 2.0]])
+    corners = np.array([[0, 0], [1, 0], [1, 1], [2, 0.5]])
     lines = np.column_stack([np.interp(2.999 * U, range(4), x) for x in corners.T])
     paused = np.repeat(CURVE, 1 + 50 * (U == 0.5), axis=0)
     for q, stops in [(corners, 4), (lines, 4), (np.outer(np.sin(12 * U), [1, 0.5]), 6), (paused, 2)]:
@@ -63,10 +140,19 @@ def test_a_noisy_path_is_timed_like_the_clean_one(described, q):
 
 @pytest.mark.filterwarnings("error")
 def test_clean_paths_and_waypoints_keep_the_default_tolerance():
-    assert {tolerance_for(CURVE[::step]) for step in (1, 10, 40, 200, 800)} == {2e-4}
+    assert {tolerance_for(CURVE[::step]) for step in (1, 4, 40, 200, 800)} == {2e-4}
     assert (
         tolerance_for(np.c_[np.linspace(0, 0.02, 11), 0.002 * (np.arange(11) % 2)]) == 2e-4
     )  # a small zigzag
+
+
+def test_a_coarse_curve_is_smoothed_with_a_warning_and_within_what_it_says():
+    with pytest.warns(
+        RobodynWarning, match="noisy or coarse: the path is smoothed with a tolerance of 0.0004"
+    ):
+        path = Path(CURVE[::10], tolerance_for(CURVE[::10]))
+    assert_follows(path(np.linspace(0, path.length, 5000))[0], CURVE[::10], 4e-4)
+    assert path.roughness < 1.05 * Path(CURVE, 2e-4).roughness
 
 
 def test_noise_beyond_a_few_milliradians_is_left_to_the_user():
@@ -85,6 +171,29 @@ def test_an_angle_that_wraps_goes_on(model):
         model, Log(q=np.c_[0 * U, (U + 2.6 + np.pi) % (2 * np.pi) - np.pi]), accelerations=4
     )
     assert fast.q[-1, 1] == pytest.approx(3.6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ends", [(-2.9, 2.9), (0, np.radians(350))])
+def test_a_long_move_goes_the_way_that_was_asked(model, ends):
+    q = robodyn.retime(model, Log(q=np.c_[[0, 0], ends]), accelerations=4).q[:, 1]
+    assert tuple(q[[0, -1]]) == ends and (np.diff(q) > 0).all()
+
+
+def test_a_move_that_might_be_a_wrap_goes_as_written_with_a_warning(model):
+    with pytest.warns(RobodynWarning, match="after row 2, elbow goes the long way from 3.14 to -3.12"):
+        fast = robodyn.retime(
+            model, Log(q=np.c_[np.zeros(5), [3.1, 3.12, 3.14, -3.12, -3.1]]), accelerations=9
+        )
+    assert fast.q[-1, 1] == -3.1
+
+
+def test_a_recording_from_0_to_360_degrees_is_timed_within_its_range(model):
+    q = np.c_[U - 0.5, -0.5 - U / 2]
+    fast = robodyn.retime(model, Log(q=q % (2 * np.pi)), positions=[[-3, 3]] * 2, accelerations=4)
+    assert_follows(fast.q, q[[0, -1]], 2e-4)
+    with pytest.raises(InputError, match=r"shoulder leaves its range of -3 to 0\.3"):
+        robodyn.retime(model, Log(q=q % (2 * np.pi)), positions=[[-3, 0.3]] * 2, accelerations=4)
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,19 @@ import torch
 from numpy.typing import ArrayLike
 
 from robodyn.bayes.arrays import as_tensor
+from robodyn.checks.fitted_angles import logs_from_zero
 from robodyn.checks.joint_limits import Limits, Ranges, is_urdf, largest_magnitudes, position_limits
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.joints import Joints
+from robodyn.logs.wrapping import TURN, nearest_turn, turn_of, turns_from_range
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.model import Model
 from robodyn.models.rows import LARGEST_SIGNAL
 
 
-def _logged_ranges(model: Model, start: np.ndarray | None, stops: np.ndarray) -> np.ndarray:
+def _logged_ranges(
+    model: Model, wraps: np.ndarray, start: np.ndarray | None, stops: np.ndarray
+) -> np.ndarray:
     """(joints, 2). The range of an angle that wraps is moved by whole turns to where the motion starts."""
     if model.baseline.position_ranges is None:  # an older model, which has none for a continuous joint
         centre, *ends = (
@@ -26,9 +30,12 @@ def _logged_ranges(model: Model, start: np.ndarray | None, stops: np.ndarray) ->
         one_turn = np.add.outer(centre, [-math.pi, math.pi])
         return np.where(np.c_[list(model.topology.continuous)], one_turn, np.stack(ends, 1))
     ranges = np.array(model.baseline.position_ranges)
-    start = ranges.mean(1).clip(*stops.T) if start is None else start
-    outside = (start != start.clip(*ranges.T)) & model.topology.continuous
-    return ranges + np.c_[outside * math.tau * np.round((start - ranges.mean(1)) / math.tau)]
+    middle = ranges.mean(1)
+    if start is None:
+        outside = middle != middle.clip(*stops.T)
+        return ranges - turns_from_range(middle, stops, TURN * (outside & wraps))[:, None]
+    outside = start != start.clip(*ranges.T)
+    return ranges - nearest_turn(middle - start, TURN * (outside & wraps))[:, None]
 
 
 def ranges_and_start(
@@ -40,10 +47,11 @@ def ranges_and_start(
     """
     joints, model = fitted.joints, fitted.core
     pose = None if start is None else _numbers("start", start, (len(joints),))
-    logged = _logged_ranges(model, pose, stops)
-    ranges = (
-        logged.clip(*stops.T[..., None]) if positions is None else position_limits(positions, fitted, logged)
-    )
+    wraps = model.topology.continuous | (logs_from_zero(model) & (turn_of(joints) > 0))
+    logged = _logged_ranges(model, wraps, pose, stops)
+    ranges = logged.clip(*stops.T[..., None])
+    if positions is not None:
+        ranges = position_limits(positions, fitted, ranges)
     ranges = _numbers("positions", ranges, (len(joints), 2))
     guessed = (ranges == logged).any(1) & model.topology.continuous
     if model.baseline.position_ranges is None and guessed.any():
@@ -56,7 +64,7 @@ def ranges_and_start(
     if pose is None:
         mean = model.scales.centre.cpu().double().numpy()
         # The mean of an angle that wraps can lie opposite to all that was logged.
-        outside = (mean != mean.clip(*logged.T)) & model.topology.continuous
+        outside = (mean != mean.clip(*logged.T)) & wraps
         pose = np.where(outside, logged.mean(1), mean).clip(*ranges.T)
     for name, position, (low, high) in zip(joints.names, pose, ranges, strict=True):
         if not low <= position <= high:

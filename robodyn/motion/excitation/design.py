@@ -119,7 +119,9 @@ def set_up(
     hardest = magnitudes("accelerations", accelerations, joints, math.inf)
     # The hardest acceleration is a reversal at full speed from one knot to the next. So the knots are spread
     # until it is allowed, and where the motion is too short for that, the speed gives way.
-    intervals = max(int(t[-1] / max(SPACING, (2 * fastest / hardest).max()) + 1e-9), DEGREE + 1)
-    spacing = t[-1] / intervals
+    least_periods = math.ceil(rate * max(SPACING, (2 * fastest / hardest).max()) - 1e-9)
+    intervals = max((len(t) - 1) // least_periods, DEGREE + 1)
+    # With each knot on a row, a controller's cubic or quintic through the rows is the very same motion.
+    spacing = float(t[(len(t) - 1) // intervals])
     bounds = Bounds(ranges[:, 0], ranges[:, 1], spacing * np.minimum(fastest, hardest * spacing / 2))
-    return Search(model, pose, bounds, efforts, probability("max_risk", max_risk), intervals, t)
+    return Search(model, pose, bounds, efforts, probability("max_risk", max_risk), intervals, spacing, t)

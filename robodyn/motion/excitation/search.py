@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from tqdm import trange
 
-from robodyn.checks import exceedance
 from robodyn.checks.joint_limits import effort_shares
 from robodyn.errors import InputError
 from robodyn.models.inverse import InverseDynamics
 from robodyn.motion.excitation.information import State
 from robodyn.motion.excitation.spline import DEGREE, Bounds, sample, variations
+from robodyn.motion.risk import risk_of_rows
 
 SAMPLES = 4  # between two knots, starting on one, where the acceleration has its extremes
 STRETCH, POOL, SWEEPS = 14, 48, 6  # control points, variations of them, and pools per control point
 CHANCES = 2  # per second, among which the accepted risk is first shared out
+LONGEST_PERIOD = 0.01  # s: rows that are farther apart may miss an effort's peak
 SHRINKINGS = (*(0.98**count for count in range(10)), *(0.8**count for count in range(1, 15)), 0.0)
 
 
@@ -28,11 +29,8 @@ class Search:
     efforts: np.ndarray  # (joints, 2), their limits
     max_risk: float
     intervals: int  # between the knots
-    t: np.ndarray  # s, the rows of the result, the last of which ends the motion
-
-    @property
-    def spacing(self) -> float:
-        return float(self.t[-1]) / self.intervals
+    spacing: float  # s, of each
+    t: np.ndarray  # s, the rows of the result, by the last of which the motion has ended
 
     @property
     def resting(self) -> np.ndarray:
@@ -45,11 +43,13 @@ class Search:
         return tuple(torch.from_numpy(signal).to(like) for signal in sample(points, self.spacing, t))
 
     def risk(self, points: np.ndarray) -> float:
-        """That any effort exceeds its limit at any time, as `robodyn.check` gives it."""
-        q, qd, qdd = sample(points, self.spacing, self.t)
-        standardiser, baseline = self.model.core.standardiser(), self.model.core.baseline
-        margins = exceedance.margins(standardiser, self.model.predict(q, qd, qdd), qd, self.efforts)
-        return exceedance.any_of(exceedance.trajectory_risk(margins, np.zeros(len(q)), self.t[1], baseline))
+        """That any effort exceeds its limit at any time: as `robodyn.check` gives it, or between far rows."""
+        clocks = [self.t]
+        if self.t[1] > LONGEST_PERIOD:
+            clocks.append(np.arange(0, self.t[-1], LONGEST_PERIOD))
+        return max(
+            risk_of_rows(self.model, sample(points, self.spacing, t), t[1], self.efforts) for t in clocks
+        )
 
     def run(
         self, choose: Callable[[State], int], rng: np.random.Generator, progress: bool = False

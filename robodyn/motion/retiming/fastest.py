@@ -1,65 +1,42 @@
-"""`robodyn.retime`: from a plan's path to its fastest safe timing. See docs/method/retiming.md."""
+"""`robodyn.retime`: from a plan's path to its fastest safe timing. See docs/how-to/retiming.md."""
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
 from robodyn.checks.findings import MAX_RISK
-from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, effort_shares, effort_text, probability
-from robodyn.checks.offline import check
+from robodyn.checks.fitted_angles import logs_from_zero
+from robodyn.checks.joint_limits import (
+    ROUNDING,
+    JointLimits,
+    Limits,
+    Ranges,
+    effort_shares,
+    effort_text,
+    probability,
+)
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
 from robodyn.logs.joints import matching_columns
-from robodyn.logs.log import Log, build_log, require_log
+from robodyn.logs.log import Log, build_log, require_log, take_joints
+from robodyn.logs.wrapping import angles_for_ranges, jumps_in, unwrapped
 from robodyn.models.inverse import InverseDynamics, core_of
 from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.motion.excitation.constraints import magnitudes
 from robodyn.motion.retiming.path import Path, tolerance_for
+from robodyn.motion.retiming.rows import Rows, verified_rows
 from robodyn.motion.retiming.timing import Timing
+from robodyn.motion.retiming.usage import Usage
+from robodyn.motion.risk import risk_between_rows, risk_of_rows
 
 LEAST_RATE, HIGHEST_RATE = 100.0, 20_000.0  # Hz
-MOST_ROWS = 1_000_000
 FIRST_DURATIONS = np.geomspace(0.05, 500, 14)  # s for each piece of the path
 ROWS_AT_RISK = 200  # a first guess at a motion's risk over that of one row
 ROUNDS, RISK_USED = 6, 0.8
 HOPELESS = 0.05  # an excess over a limit that is no inexactness of the search
-LEAST_RISE = 0.02  # s to the peak acceleration, where no jerk limit is given
-WRAP = 1.8 * math.pi  # a larger step of an angle is a wrap, and a smaller one may lead to a distant waypoint
-
-
-@dataclass(frozen=True)
-class _Usage:
-    """The share of each limit that a motion uses. At 1, an effort exceeds its limit with `row_risk`."""
-
-    model: InverseDynamics
-    efforts: np.ndarray  # (joints, 2)
-    kinematic: np.ndarray  # (3, joints): the limits of speed, acceleration and jerk
-    row_risk: float
-
-    def __call__(self, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray, jerk: np.ndarray) -> np.ndarray:
-        shares = self.kinematic_shares(qd, qdd, jerk).swapaxes(0, 1)[:, np.isfinite(self.kinematic)]
-        efforts = self.effort_shares(q, qd, qdd) if np.isfinite(self.efforts).any() else ()
-        return np.hstack([shares, -shares, *efforts])
-
-    def with_some_jerk_limit(self, timing: Timing) -> "_Usage":
-        """Without one, the acceleration would jump and ring between the points at which it is limited."""
-        peaks, (*lower, jerks) = np.abs(timing.motion(timing.fine)[2]).max(0), self.kinematic
-        own = np.maximum(peaks, peaks.max() / 4) / LEAST_RISE
-        return replace(self, kinematic=np.array([*lower, np.where(np.isinf(jerks), own, jerks)]))
-
-    def kinematic_shares(self, *rates: np.ndarray) -> np.ndarray:
-        return np.array(rates) / self.kinematic[:, None]
-
-    def effort_shares(self, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
-        """(2, points, joints): of the upper and of the lower limit."""
-        state = (signal.clip(-LARGEST_SIGNAL / 100, LARGEST_SIGNAL / 100) for signal in (q, qd, qdd))
-        low, high = self.model.predict(*state).interval(1 - 2 * self.row_risk)
-        return np.nan_to_num(
-            effort_shares(low, high, self.efforts), nan=LARGEST_SIGNAL, posinf=LARGEST_SIGNAL
-        )
 
 
 def retime(
@@ -77,41 +54,54 @@ def retime(
 ) -> Log:
     """The fastest motion from rest to rest along a plan's path, as a log with t, q, qd and qdd.
 
-    It passes the limits of `robodyn.check`. It stops at the path's corners, and leaves out the plan's pauses.
+    It stops at the path's corners, and leaves out the plan's pauses. It keeps the path, and the limits of
+    `robodyn.check`, also where a controller interpolates its rows with cubic or quintic polynomials.
 
     Args:
-        plan: only its positions count. Its joints are put in the model's order.
+        plan: its path is the straight lines from each row's positions to the next's. Its joints are put
+            in the model's order.
         limits, speeds, positions: as for `robodyn.check`.
         risk: the accepted probability that any joint exceeds its effort limit anywhere in the motion.
         accelerations, jerks: the largest magnitudes, given like `limits`. By default, a joint takes at
             least 20 ms to reach its peak acceleration.
         rate: of the result, in Hz. By default the plan's, and at least 100 Hz.
-        tolerance: how far the motion may pass from the plan's positions, in rad or m. By default 0.0002
+        tolerance: how far the motion may be from that path, in rad or m. By default 0.0002
             or, with a warning, as much as the plan's noise needs, up to 0.0032.
     """
     core_of(model)
     joints, risk = model.joints, probability("risk", risk)
-    q, rate = _positions(model, plan), _rate(plan, rate)
-    path = Path(q, tolerance_for(q) if tolerance is None else _positive("tolerance", tolerance, 1.0))
+    plan = _one_path(model, plan)
+    rate = _rate(plan, rate)
     bounds = JointLimits(model, limits, positions, speeds)
+    q, ranges = _positions_and_ranges(model, plan, bounds)
+    path = Path(q, tolerance_for(q) if tolerance is None else _positive("tolerance", tolerance, 1.0), ranges)
     higher = [
         magnitudes(*each, joints, np.inf) for each in (("accelerations", accelerations), ("jerks", jerks))
     ]
-    usage = _Usage(model, bounds.efforts, np.array([bounds.speeds, *higher]), max(risk / ROWS_AT_RISK, 1e-12))
-    _refuse_hopeless(path, usage, bounds)
+    kinematic = np.array([bounds.speeds, *higher])
+    usage = Usage(model, bounds.efforts, kinematic, max(risk / ROWS_AT_RISK, 1e-12), 1 / rate)
+    _refuse_hopeless(path, usage)
+    rows = _fastest_rows(path, usage, ranges, risk, rate)
+    signals = {"t": rows.t, "q": rows.q, "qd": rows.qd, "qdd": rows.qdd}
+    timed = build_log(signals, np.zeros(len(rows.t)), joints)
+    timed.origin = "plan"
+    return timed
 
+
+def _fastest_rows(path: Path, usage: Usage, ranges: np.ndarray, risk: float, rate: float) -> Rows:
     timing = _first_timing(path, usage).regridded(0.3).fastest(usage, 3.0, 8).regridded(1.0)
     smooth, best, radius = usage.with_some_jerk_limit(timing), None, 1.0
-    # The margin on each row's effort is adjusted until `check` finds about the accepted risk for them all.
+    # The margin on each row's effort is adjusted until the whole motion has about the accepted risk.
     for _ in range(ROUNDS):
         timing, radius = timing.fastest(smooth, radius, 6).watching_excesses(smooth), 0.25
         if (used := smooth.effort_shares(*timing.motion(timing.fine)[:3]).max()) > 1 + HOPELESS:
             continue
-        log = _sampled(timing, usage, rate)
-        found = check(model, log, bounds.efforts, max_risk=1 - 1e-12).risk if limits is not None else 0.0
-        if found <= risk and (best is None or len(log) < len(best)):
-            best = log
-        if len(log) - 2 <= 1.01 * timing.duration * rate:  # or else it has to keep its limits better first
+        rows = verified_rows(timing, usage.kinematic, ranges, rate)
+        found = _risk(rows, usage)
+        if found <= risk and (best is None or len(rows.t) < len(best.t)):
+            best = rows
+        rounded_up = 1.01 * timing.duration * rate + len(path.stops)
+        if found > risk or len(rows.t) <= rounded_up:  # or else it has to keep its limits better first
             if found <= risk and (found > risk * RISK_USED**4 or used < 1 - HOPELESS):
                 break
             factor = np.clip(RISK_USED * risk / max(found, 1e-300), 0.01, 10)
@@ -121,7 +111,16 @@ def retime(
     return best
 
 
-def _positions(model: InverseDynamics, plan: Log) -> np.ndarray:
+def _risk(rows: Rows, usage: Usage) -> float:
+    """Of the rows as they are, or of an interpolation if that is higher."""
+    if np.isinf(usage.efforts).all():
+        return 0.0
+    own = risk_of_rows(usage.model, (rows.q, rows.qd, rows.qdd), usage.period, usage.efforts)
+    return max(own, *(risk_between_rows(usage.model, curve, usage.efforts) for curve in rows.curves))
+
+
+def _one_path(model: InverseDynamics, plan: Log) -> Log:
+    """The plan with the model's joints, unless it cannot be timed."""
     require_log(plan)
     if passive := [model.joints.names[joint] for joint in model.core.topology.passive]:
         raise InputError(f"{passive[0]} has no motor, so it would not keep to the path at another speed")
@@ -129,11 +128,33 @@ def _positions(model: InverseDynamics, plan: Log) -> np.ndarray:
         raise InputError(
             "the plan has several episodes or damaged rows, so it is not one path: time each part"
         )
-    q = plan.q[:, matching_columns(plan.joints, model.joints, compare_effort=False, other="the model")]
-    if np.abs(q).max() >= LARGEST_SIGNAL:
-        raise InputError(f"the plan has a position of {np.abs(q).max():g}, which cannot be right")
-    wraps = (np.array(model.joints.types) == "revolute") & (np.ptp(q, axis=0) < 2.1 * math.pi)
-    return np.where(wraps, np.unwrap(q, WRAP, axis=0), q)
+    columns = matching_columns(plan.joints, model.joints, compare_effort=False, other="the model")
+    if (largest := np.abs(plan.q[:, columns]).max()) >= LARGEST_SIGNAL:
+        raise InputError(f"the plan has a position of {largest:g}, which cannot be right")
+    return take_joints(plan, columns, model.joints)
+
+
+def _positions_and_ranges(
+    model: InverseDynamics, plan: Log, bounds: JointLimits
+) -> tuple[np.ndarray, np.ndarray]:
+    """The plan without its wraps (rows, joints), and the joints' ranges (joints, 2) in the same turn."""
+    jumps, from_zero, names = jumps_in(plan), logs_from_zero(model.core), plan.joint_names
+    for row, joint in np.argwhere(jumps.doubtful)[:1]:
+        message = (
+            f"after row {row}, {names[joint]} goes the long way from {plan.q[row, joint]:.4g} to "
+            f"{plan.q[row + 1, joint]:.4g}, as it is written. If the angle wraps there, unwrap the plan"
+        )
+        warnings.warn(message, RobodynWarning, stacklevel=3)
+    angles = angles_for_ranges(plan, bounds.positions, from_zero)
+    low, high = bounds.positions.T
+    for row, joint in np.argwhere((angles < low - ROUNDING) | (angles > high + ROUNDING))[:1]:
+        raise InputError(
+            f"{names[joint]} leaves its range of {low[joint]:g} to {high[joint]:g}: it reaches "
+            f"{angles[row, joint]:.4g} in row {row} of the plan"
+        )
+    # A robot that logs from 0 to 2π is also commanded that way.
+    q = unwrapped(plan, jumps.wraps) if from_zero else angles
+    return q, bounds.positions + (q - angles)[0, :, None]
 
 
 def _positive(name: str, value: float, most: float) -> float:
@@ -149,8 +170,8 @@ def _rate(plan: Log, given: float | None) -> float:
     return float(np.clip(float(f"{1 / period:.4g}"), LEAST_RATE, HIGHEST_RATE)) if period > 0 else LEAST_RATE
 
 
-def _refuse_hopeless(path: Path, usage: _Usage, bounds: JointLimits) -> None:
-    """Refuse a path that leaves the joints' ranges, is too heavy to hold, or that nothing would slow down."""
+def _refuse_hopeless(path: Path, usage: Usage) -> None:
+    """Refuse a path that is too heavy to hold, or that nothing would slow down."""
     u = np.union1d(Timing.steady(path, 1).fine, path.nodes)
     q, joints = path(u)[0], usage.model.joints
     moving = np.ptp(q, axis=0) > 0
@@ -161,11 +182,6 @@ def _refuse_hopeless(path: Path, usage: _Usage, bounds: JointLimits) -> None:
         message = f"nothing limits the effort, acceleration or jerk of {names}"
         warnings.warn(message, RobodynWarning, stacklevel=3)
     still = np.zeros_like(q)
-    for point, joint in np.argwhere(bounds.exceeded(np.stack([q, still, still], 1))[:, 0])[:1]:
-        low, high = bounds.positions[joint]
-        raise InputError(
-            f"{joints.names[joint]} leaves its range of {low:g} to {high:g} {_place(path, u[point])}"
-        )
     holding = usage.model.predict_mean(q, still, still)
     shares = effort_shares(holding, holding, usage.efforts).max(0)
     point, joint = np.unravel_index(shares.argmax(), q.shape)
@@ -177,32 +193,14 @@ def _refuse_hopeless(path: Path, usage: _Usage, bounds: JointLimits) -> None:
         )
 
 
-def _first_timing(path: Path, usage: _Usage) -> Timing:
+def _first_timing(path: Path, usage: Usage) -> Timing:
     """The fastest of some steady ones that keeps the limits, or else that comes nearest."""
     timings = [Timing.steady(path, (len(path.stops) - 1) * seconds) for seconds in FIRST_DURATIONS]
     worst = np.array([usage(*timing.motion(timing.knots)).max() for timing in timings])
     return timings[np.flatnonzero(worst <= max(1, 1.02 * worst.min()))[0]]
 
 
-def _sampled(timing: Timing, usage: _Usage, rate: float) -> Log:
-    """Slowed by the little that the limits need between the constrained points, and to whole periods."""
-    while True:
-        if (steps := max(math.ceil(timing.duration * rate - 1e-6), 2)) > MOST_ROWS:
-            raise InputError(
-                f"the motion takes {timing.duration:.0f} s, or over {MOST_ROWS:,} rows: lower the rate"
-            )
-        timing, t = timing.slowed(steps / rate / timing.duration), np.arange(steps + 1) / rate
-        q, qd, qdd, jerk = timing.motion(np.r_[timing.places(t), timing.fine])
-        factor = (np.abs(usage.kinematic_shares(qd, qdd, jerk)).max((1, 2)) ** [1, 1 / 2, 1 / 3]).max()
-        if factor <= 1:
-            signals = {"t": t, "q": q[: len(t)], "qd": qd[: len(t)], "qdd": qdd[: len(t)]}
-            timed = build_log(signals, np.zeros(len(t)), usage.model.joints)
-            timed.origin = "plan"
-            return timed
-        timing = timing.slowed(factor + 1e-5)
-
-
-def _no_timing(timing: Timing, usage: _Usage, risk: float) -> InputError:
+def _no_timing(timing: Timing, usage: Usage, risk: float) -> InputError:
     shares, joints = usage.effort_shares(*timing.motion(timing.fine)[:3]).max(0), usage.model.joints
     point, joint = np.unravel_index(shares.argmax(), shares.shape)
     return InputError(

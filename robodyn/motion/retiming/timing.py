@@ -63,6 +63,10 @@ class Timing:
         ends, middles = (self.spline(u) ** -0.5 for u in (self.fine, (self.fine[:-1] + self.fine[1:]) / 2))
         return np.r_[0, np.cumsum(np.diff(self.fine) * (ends[:-1] + 4 * middles + ends[1:]) / 6)]
 
+    @cached_property
+    def stop_times(self) -> np.ndarray:
+        return CubicHermiteSpline(self.fine, self.times, self.spline(self.fine) ** -0.5)(self.path.stops)
+
     @property
     def duration(self) -> float:
         return float(self.times[-1])
@@ -78,9 +82,6 @@ class Timing:
 
     def motion(self, u: np.ndarray) -> tuple[np.ndarray, ...]:
         return motion_of(self.path(u), np.array([self.spline(u, order) for order in range(3)]))
-
-    def slowed(self, factor: float) -> "Timing":
-        return replace(self, coefficients=self.coefficients / factor**2)
 
     def regridded(self, density: float) -> "Timing":
         """About the same timing, with knots that are dense where it is slow, and where the path bends."""
