@@ -1,7 +1,8 @@
 """A description file as a source of limits: its joints in a model's order, and in its log's conventions."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
@@ -9,49 +10,70 @@ from robodyn.errors import InputError
 from robodyn.joint_names import spelled_like
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.physical.geometry import torque_signs
-from robodyn.rigid.conventions import EXPORT_MARK, JointConvention, by_joint
+from robodyn.rigid.conventions import JointConvention, by_joint
 from robodyn.rigid.description import Description, read_description
 from robodyn.rigid.urdf import DescribedRobot, read_urdf
 from robodyn.rigid.urdf_writer import pose_of
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.kinds import DESCRIPTION_MARK
 
 SAME_POSE = 1e-4  # rad or m: MuJoCo writes six digits
+REMEDIES = {
+    "effort": "give numbers as the limits, and the file as the positions and speeds",
+    "position": "give its range as numbers",
+}
 
 
-def described_robot(path: Any, model: InverseDynamics) -> DescribedRobot:
+class LimitFile:
     """Its joints are taken by name, or all from base to tip if the model has no names."""
-    description, joints = read_description(path), model.joints
-    names = read_urdf(description).names
-    if joints.named or set(spelled_like(joints.names, names)) <= set(names):
-        names = joints.names
-    elif len(names) != len(joints):
-        raise InputError(
-            f"the model has {len(joints)} unnamed joints, and {path} has {len(names)}: give numbers"
-        )
-    if model.description is not None and model.description.conventions:
-        description = replace(description, conventions=_still_to_apply(description, model.description, names))
-    return read_urdf(description, names)
 
+    def __init__(self, path: PathArg, model: InverseDynamics) -> None:
+        self.path, self.model = path, model
+        description, joints = read_description(path), model.joints
+        names = read_urdf(description).names
+        if joints.named or set(spelled_like(joints.names, names)) <= set(names):
+            names = joints.names
+        elif len(names) != len(joints):
+            raise InputError(
+                f"the model has {len(joints)} unnamed joints, and {path} has {len(names)}: give numbers"
+            )
+        if model.description is not None and model.description.conventions:
+            description = replace(
+                description, conventions=_still_to_apply(description, model.description, names)
+            )
+        self.robot = read_urdf(description, names)
 
-def described_efforts(path: Any, model: InverseDynamics) -> np.ndarray:
-    """The lower and the upper end (joints, 2), with the sign of the log's efforts."""
-    joints = model.joints
-    if joints.effort != "torque":
-        raise InputError(f"a URDF limits torques, and the model's effort is a {joints.effort}: give numbers")
-    ranges = np.where(
-        np.c_[list(joints.actuated)], described_robot(path, model).effort_ranges, [-np.inf, np.inf]
-    )
-    if unset := ", ".join(np.array(joints.names)[(ranges == 0).all(axis=1)]):
-        raise InputError(
-            f'{path} has effort="0" for {unset}, as exporters write for a limit that was not entered: '
-            "fill it in, or give numbers as the limits and the URDF as the positions and speeds"
-        )
-    for name, (low, high) in zip(joints.names, ranges, strict=True):
-        if not low < high:
-            raise InputError(f"the limit of {name} must be a positive number, not {high:g}")
-    if (uneven := ranges[:, 0] != -ranges[:, 1]).any():
-        negated = uneven & (torque_signs(model.core.mechanics().gain) < 0)
-        ranges[negated] = -ranges[negated, ::-1]
-    return ranges
+    def efforts(self) -> np.ndarray:
+        """The lower and the upper end (joints, 2), with the sign of the log's efforts."""
+        joints = self.model.joints
+        if joints.effort != "torque":
+            raise InputError(
+                f"a URDF limits torques, and the model's effort is a {joints.effort}: give numbers"
+            )
+        ranges = np.where(np.c_[list(joints.actuated)], self.robot.effort_ranges, [-np.inf, np.inf])
+        if unset := ", ".join(np.array(joints.names)[(ranges == 0).all(axis=1)]):
+            raise InputError(
+                f'{self.path} has effort="0" for {unset}, as exporters write for a limit that was not '
+                "entered: fill it in, or give numbers as the limits and the URDF as the positions and speeds"
+            )
+        for name, (low, high) in zip(joints.names, ranges, strict=True):
+            if not low < high:
+                raise InputError(f"the limit of {name} must be a positive number, not {high:g}")
+        if (uneven := ranges[:, 0] != -ranges[:, 1]).any():
+            negated = uneven & (torque_signs(self.model.core.mechanics().gain) < 0)
+            ranges[negated] = -ranges[negated, ::-1]
+        return ranges
+
+    def unknown(self, kind: str, asked: Iterable[bool]) -> list[str]:
+        """A sentence for each joint that is `asked` for, whose limit of this kind cannot be worked out."""
+        return [
+            f"The {kind} limit of {name} cannot be worked out from {Path(self.path).name}, "
+            f"because {reasons[kind]}: {REMEDIES[kind]}."
+            for name, reasons, wanted in zip(
+                self.model.joints.names, self.robot.unknown_limits, asked, strict=True
+            )
+            if wanted and kind in reasons
+        ]
 
 
 def _still_to_apply(
@@ -63,7 +85,7 @@ def _still_to_apply(
     """
     robot, logged = read_urdf(given, names), read_urdf(fitted, names)
     described = read_urdf(replace(fitted, conventions=()), names)
-    exported = EXPORT_MARK in (given.mjcf or given.urdf)
+    exported = DESCRIPTION_MARK in (given.mjcf or given.urdf)
     conventions = by_joint(fitted.conventions, robot.names).values()
     return tuple(
         convention

@@ -12,7 +12,7 @@ import numpy as np
 import tomli
 from numpy.typing import ArrayLike
 
-from robodyn.checks.described_limits import described_efforts, described_robot
+from robodyn.checks.described_limits import LimitFile
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints
@@ -30,7 +30,6 @@ class JointLimits:
     """All limits of a check. They are infinite where there is none.
 
     A URDF as `limits` also gives the ranges and speeds, of those joints that `positions` and `speeds` omit.
-
     It refuses a description with a limit that cannot be worked out, unless the check may be `partial`.
 
     Attributes:
@@ -47,20 +46,24 @@ class JointLimits:
         speeds: Limits | None,
         partial: bool = False,
     ) -> None:
-        joints, urdf = model.joints, limits if is_urdf(limits) else None
-        self.unknown = _unknown_limits(model, urdf, positions)
+        joints = model.joints
+        given: tuple[Any, ...] = limits, positions, speeds
+        files = {path: LimitFile(path, model) for path in dict.fromkeys(filter(is_urdf, given))}
+        efforts, ranges, fastest = (files[each] if is_urdf(each) else each for each in given)
+        urdf = efforts if isinstance(efforts, LimitFile) else None
+        self.unknown = _unknown_limits(model, urdf, ranges)
         if self.unknown and not partial:
             raise InputError(self.unknown[0])
-        self.efforts = _effort_ranges(limits, model)
+        self.efforts = urdf.efforts() if urdf else _effort_ranges(limits, joints)
         if limits is not None and np.isinf(self.efforts).all() and not self.unknown:
             raise InputError("the limits do not limit any joint")
         self.positions = np.tile([-np.inf, np.inf], (len(joints), 1))
         self.speeds = np.full(len(joints), np.inf)
-        for ranges in (each for each in (urdf, positions) if each is not None):
-            self.positions = position_limits(ranges, model, self.positions)
-        for fastest in (each for each in (urdf, speeds) if each is not None):
-            self.speeds = _speed_limits(fastest, model, self.speeds)
-        if is_urdf(positions if positions is not None else urdf):
+        for source in (each for each in (urdf, ranges) if each is not None):
+            self.positions = position_limits(source, model, self.positions)
+        for source in (each for each in (urdf, fastest) if each is not None):
+            self.speeds = _speed_limits(source, joints, self.speeds)
+        if isinstance(urdf if ranges is None else ranges, LimitFile):
             unset = (self.positions == 0).all(axis=1)
             self.positions[unset] = -np.inf, np.inf
             _warn_of_zeros(joints, unset, 'lower="0" upper="0"')
@@ -103,11 +106,9 @@ def largest_magnitudes(given: Limits | None, joints: Joints) -> np.ndarray:
     return found
 
 
-def _effort_ranges(limits: Limits | None, model: InverseDynamics) -> np.ndarray:
+def _effort_ranges(limits: Limits | None, joints: Joints) -> np.ndarray:
     """(joints, 2). A joint's limit is its largest magnitude, or its lower and its upper end."""
-    if is_urdf(limits):
-        return described_efforts(limits, model)
-    joints, ranges = model.joints, np.tile([-np.inf, np.inf], (len(model.joints), 1))
+    ranges = np.tile([-np.inf, np.inf], (len(joints), 1))
     for name, limit in ({} if limits is None else _per_joint(limits, joints, joints.actuated)).items():
         if not isinstance(limit, list | tuple | np.ndarray):
             limit = -_positive(name, limit), limit
@@ -119,39 +120,23 @@ def _effort_ranges(limits: Limits | None, model: InverseDynamics) -> np.ndarray:
     return ranges
 
 
-def _unknown_limits(model: InverseDynamics, urdf: Any, positions: Any) -> list[str]:
+def _unknown_limits(model: InverseDynamics, urdf: LimitFile | None, positions: Any) -> list[str]:
     """Those of the descriptions given as limits and as positions. Numbers for a joint's range settle it."""
-    names, sentences = model.joints.names, []
-    ranged = np.zeros(len(names), bool)
-    if positions is not None and not is_urdf(positions):
-        open_ends = np.tile([-np.finfo(float).max, np.finfo(float).max], (len(names), 1))
-        ranged = (position_limits(positions, model, open_ends) != open_ends).any(axis=1)
-    for kind, path, asked, remedy in (
-        (
-            "effort",
-            urdf,
-            model.joints.actuated,
-            "give numbers as the limits, and the file as the positions and speeds",
-        ),
-        ("position", positions if is_urdf(positions) else urdf, ~ranged, "give its range as numbers"),
-    ):
-        if path is not None:
-            for name, unknown, wanted in zip(
-                names, described_robot(path, model).unknown_limits, asked, strict=True
-            ):
-                if wanted and kind in unknown:
-                    sentences.append(
-                        f"The {kind} limit of {name} cannot be worked out from {Path(path).name}, "
-                        f"because {unknown[kind]}: {remedy}."
-                    )
-    return sentences
+    unranged = np.ones(len(model.joints), bool)
+    if positions is not None and not isinstance(positions, LimitFile):
+        widest = np.finfo(float).max * np.tile([-1, 1], (len(unranged), 1))
+        unranged = (position_limits(positions, model, widest) == widest).all(axis=1)
+    files = dict.fromkeys(each for each in (urdf, positions) if isinstance(each, LimitFile))
+    efforts = urdf.unknown("effort", model.joints.actuated) if urdf else []
+    return efforts + [sentence for file in files for sentence in file.unknown("position", unranged)]
 
 
 def position_limits(given: Any, model: InverseDynamics, default: np.ndarray) -> np.ndarray:
     """The lower and the upper end of each joint, (joints, 2). What is not given is taken from `default`."""
     joints = model.joints
-    if is_urdf(given):
-        found = described_robot(given, model).position_limits
+    given = LimitFile(given, model) if is_urdf(given) else given
+    if isinstance(given, LimitFile):
+        found = given.robot.position_limits
         given = np.where(np.isinf(found), default, found)
     elif hasattr(given := _loaded(given), "keys"):
         given = _by_name("range", given, joints)
@@ -178,10 +163,9 @@ def probability(name: str, value: float) -> float:
     return float(value)
 
 
-def _speed_limits(given: Any, model: InverseDynamics, default: np.ndarray) -> np.ndarray:
-    joints = model.joints
-    if is_urdf(given):
-        speeds = described_robot(given, model).speed_limits
+def _speed_limits(given: Any, joints: Joints, default: np.ndarray) -> np.ndarray:
+    if isinstance(given, LimitFile):
+        speeds = given.robot.speed_limits
         _warn_of_zeros(joints, speeds == 0, 'velocity="0"')
         given = np.where(speeds == 0, default, speeds)
     try:

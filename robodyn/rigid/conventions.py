@@ -22,8 +22,6 @@ from robodyn.rigid.urdf_limits import (
 )
 from robodyn.rigid.urdf_writer import attribute_text, roll_pitch_yaw
 
-EXPORT_MARK = "Inertials and joint dynamics identified by robodyn."
-
 
 @dataclass(frozen=True)
 class JointConvention:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from xml.dom import minidom
 from xml.parsers.expat import ExpatError
 
@@ -13,6 +13,7 @@ from robodyn.errors import InputError
 from robodyn.rigid.chain import DOWNWARD
 from robodyn.rigid.conventions import JointConvention, urdf_as_logged
 from robodyn.rigid.mjcf import read_mjcf
+from robodyn.rigid.veiled_paths import is_absolute, is_readable, unveil, veil, veil_in_xml
 from robodyn.storage.atomic import PathArg
 
 LARGEST_FILE = 20_000_000  # bytes
@@ -23,7 +24,7 @@ class Description:
     """It needs neither its file nor MuJoCo any more.
 
     Attributes:
-        path: where it was read from. Meshes are looked for from there.
+        path: where it was read from. Like all absolute paths in the texts, it is veiled.
         sha256: of that file, to know it again under another name.
         urdf: the file's text, or for an MJCF file the same robot as a URDF.
         mjcf: the text of an MJCF file, with the files that it includes.
@@ -38,8 +39,25 @@ class Description:
     gravity: tuple[float, ...]
     conventions: tuple[JointConvention, ...] = ()
 
+    def __post_init__(self) -> None:
+        if is_absolute(self.path):  # just read, or from a model file of an earlier release
+            object.__setattr__(self, "path", veil(self.path))
+            object.__setattr__(self, "urdf", veil_in_xml(self.urdf))
+            object.__setattr__(self, "mjcf", self.mjcf and veil_in_xml(self.mjcf))
+
     def __str__(self) -> str:
-        return self.path
+        return PurePosixPath(self.path).name
+
+    def is_file(self, path: Path) -> bool:
+        """Whether this is what it was read from, under whatever name."""
+        if not is_readable(path) or path.stat().st_size > LARGEST_FILE:
+            return False
+        return hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
+
+    def homes(self, near: Sequence[Path]) -> list[Path]:
+        """The folders to look for its meshes from: that of its file, if that is still found, and `near`."""
+        files = sorted(unveil(self.path, near), key=lambda file: not self.is_file(file))
+        return [*(file.parent for file in files[:1]), *near]
 
     def logged_urdf(self) -> str:
         """`urdf` in the log's conventions."""

@@ -10,10 +10,12 @@ from scipy.spatial.transform import Rotation
 
 from robodyn.errors import InputError
 from robodyn.rigid.inertia import MassProperties
+from robodyn.rigid.mjcf_limits import joint_limits
+from robodyn.rigid.mjcf_linkage import import_mujoco, joint_couplings
 from robodyn.rigid.urdf_writer import (
-    NO_LIMITS,
     add,
     add_joint,
+    add_limits,
     add_origin,
     inertial_fields,
     pose_of,
@@ -21,14 +23,7 @@ from robodyn.rigid.urdf_writer import (
 )
 
 MAKES_BODIES = ("include", "attach", "replicate", "composite", "flexcomp")
-
-
-def import_mujoco() -> Any:
-    try:
-        import mujoco
-    except ImportError as error:
-        raise InputError("MJCF files need MuJoCo: pip install 'robodyn[mujoco]'") from error
-    return mujoco
+ASSET_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
 
 
 def body_name(given: str, number: int) -> str:
@@ -40,34 +35,61 @@ def joint_name(given: str, number: int) -> str:
     return given or f"joint{number + 1}"
 
 
+def read_spec(path: Path, document: minidom.Document) -> Any:
+    """The document as MuJoCo parses it, if it were at this path. Every body stays one."""
+    name = f"{path}.xml"  # MuJoCo chooses its reader by the suffix
+    spec = import_mujoco().MjSpec.from_file(name, include={name: document.toxml().encode()})
+    spec.compiler.fusestatic = False
+    return spec
+
+
 def read_mjcf(path: Path, document: minidom.Document) -> tuple[str, str, tuple[float, ...]]:
     """The robot as a URDF, the file's text with every body written out, and its gravity."""
     mujoco = import_mujoco()
-    if path.suffix == ".xml":
-        spec = mujoco.MjSpec.from_file(str(path))
-    else:  # MuJoCo would choose its reader by the suffix
-        included = [element.getAttribute("file") for element in document.getElementsByTagName("include")]
-        files = {name: (path.parent / name).read_bytes() for name in included}
-        spec = mujoco.MjSpec.from_string(document.toxml(), include=files)
-        spec.modelfiledir = f"{path.parent}/"
-    spec.compiler.fusestatic = False
+    spec = read_spec(path, document)
     model = spec.compile()
-    expanded = any(document.getElementsByTagName(tag) for tag in MAKES_BODIES)
-    meshes = {mesh.name: path.parent / spec.meshdir / mesh.file for mesh in spec.meshes if mesh.file}
-    urdf = _Converter(mujoco, model, meshes).urdf(spec.modelname)
-    return urdf, _written_out(spec) if expanded else document.toxml(), tuple(model.opt.gravity)
+    files = _asset_files(spec, model, path.parent)
+    urdf = _Converter(mujoco, model, files["mesh"]).urdf(spec.modelname)
+    if any(document.getElementsByTagName(tag) for tag in MAKES_BODIES):
+        document = _written_out(spec, files, document)
+    return urdf, document.toxml(), tuple(model.opt.gravity)
 
 
-def _written_out(spec: Any) -> str:
+def _asset_files(spec: Any, model: Any, home: Path) -> dict[str, dict[str, str]]:
+    """By kind and name, from `home` where they are below it. An attached model has folders of its own."""
+    files: dict[str, dict[str, str]] = {}
+    for kind, folder in ASSET_FOLDERS.items():
+        files[kind], table = {}, kind.replace("texture", "tex")
+        for number, start in enumerate(getattr(model, f"{table}_pathadr")):
+            if start >= 0:
+                file = home / getattr(spec, folder) / model.paths[start:].partition(b"\0")[0].decode()
+                file = file.relative_to(home) if file.is_relative_to(home) else file
+                files[kind][getattr(model, table)(number).name] = file.as_posix()
+    return files
+
+
+def _written_out(spec: Any, files: dict[str, dict[str, str]], original: minidom.Document) -> minidom.Document:
     if hasattr(spec.compiler, "savecanonical"):  # later versions can keep the tags that make bodies
         spec.compiler.savecanonical = spec.compiler.savecompiled = True
-    return spec.to_xml()
+    document = minidom.parseString(spec.to_xml())
+    for compiler in document.getElementsByTagName("compiler"):
+        for name in ("meshdir", "texturedir", "strippath"):
+            if compiler.hasAttribute(name):
+                compiler.removeAttribute(name)
+    for kind, by_name in files.items():
+        for asset in document.getElementsByTagName(kind):
+            if file := by_name.get(asset.getAttribute("name")):
+                asset.setAttribute("file", file)
+    for comment in original.childNodes:  # such as a licence
+        if isinstance(comment, minidom.Comment):
+            document.insertBefore(document.createComment(comment.data), document.documentElement)
+    return document
 
 
 class _Converter:
     """Bodies and sites become links. Free and ball joints are held where the file puts them."""
 
-    def __init__(self, mujoco: Any, model: Any, meshes: dict[str, Path]) -> None:
+    def __init__(self, mujoco: Any, model: Any, meshes: dict[str, str]) -> None:
         self.mujoco, self.model, self.meshes, self.robot = mujoco, model, meshes, Element("robot")
         self.bodies = [body_name(model.body(body).name, body) for body in range(model.nbody)]
         self.joints = [joint_name(model.joint(joint).name, joint) for joint in range(model.njnt)]
@@ -75,6 +97,8 @@ class _Converter:
             int(mujoco.mjtJoint.mjJNT_HINGE): "revolute",
             int(mujoco.mjtJoint.mjJNT_SLIDE): "prismatic",
         }
+        self.limits = joint_limits(model)
+        self.couplings = joint_couplings(model)
         self.taken = {*self.bodies, *self.joints}
         for kind, names in (("body", self.bodies), ("joint", self.joints)):
             if len(set(names)) < len(names):
@@ -129,8 +153,15 @@ class _Converter:
                 self.robot, self.joints[joint], kind, parent, child, pose @ anchor @ pose_of(*to_zero)
             )
             add(element, "axis", xyz=axis)
-            add(element, "limit", **self._limits(joint))
-            self._add_mimic(element, joint)
+            add_limits(element, self.limits[joint])
+            if line := self.couplings.get(joint):
+                add(
+                    element,
+                    "mimic",
+                    joint=self.joints[line.leader],
+                    multiplier=line.multiplier,
+                    offset=line.offset,
+                )
             parent, pose = child, np.linalg.inv(anchor)
         if parent != name:
             self._fix(parent, name, pose)
@@ -138,28 +169,6 @@ class _Converter:
     def _reference(self, joint: int) -> float:
         """The joint's position in the pose in which the file gives the bodies."""
         return self.model.qpos0[self.model.jnt_qposadr[joint]]
-
-    def _limits(self, joint: int) -> dict[str, float]:
-        model, limits, forces = self.model, dict(NO_LIMITS), []
-        if model.jnt_limited[joint]:
-            limits["lower"], limits["upper"] = model.jnt_range[joint]
-        for motor in map(model.actuator, range(model.nu)):
-            if motor.trntype[0] == int(self.mujoco.mjtTrn.mjTRN_JOINT) and motor.trnid[0] == joint:
-                force = abs(motor.forcerange).min() if motor.forcelimited[0] else np.inf
-                if motor.ctrllimited[0] and not (motor.biastype[0] or motor.gaintype[0] or motor.dyntype[0]):
-                    force = min(force, abs(motor.ctrlrange * motor.gainprm[0]).min())
-                forces.append(force * abs(motor.gear[0]))
-        own = abs(model.jnt_actfrcrange[joint]).min() if model.jnt_actfrclimited[joint] else np.inf
-        return limits | {"effort": min(own, sum(forces) if forces else np.inf)}
-
-    def _add_mimic(self, element: Element, joint: int) -> None:
-        model = self.model
-        coupled = (model.eq_type == int(self.mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj1id == joint)
-        for number in np.flatnonzero(coupled & (model.eq_obj2id >= 0) & (model.eq_active0 != 0)):
-            leader, (offset, multiplier, *higher) = model.eq_obj2id[number], model.eq_data[number, :5]
-            if not any(higher):
-                offset += self._reference(joint) - multiplier * self._reference(leader)
-                add(element, "mimic", joint=self.joints[leader], multiplier=multiplier, offset=offset)
 
     def _add_shapes(self, link: Element, number: int) -> None:
         model, geom = self.model, self.model.geom(number)
@@ -180,7 +189,7 @@ class _Converter:
         }.get(kind, [])
         if kind == "MESH" and (file := self.meshes.get(model.mesh(mesh := geom.dataid[0]).name)):
             pose = pose @ np.linalg.inv(_pose(model.mesh_pos[mesh], model.mesh_quat[mesh]))  # it was centred
-            shapes = [("mesh", {"filename": str(file), "scale": model.mesh_scale[mesh]}, 0)]
+            shapes = [("mesh", {"filename": file, "scale": model.mesh_scale[mesh]}, 0)]
         shown, solid = geom.group[0] < 3, geom.contype[0] or geom.conaffinity[0]
         for role in (role for role, has in (("visual", shown), ("collision", solid)) if has):
             for tag, attributes, along in shapes:

@@ -1,12 +1,29 @@
 """A URDF as an MJCF file, through MuJoCo's own parser."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from xml.dom import minidom
+from xml.etree import ElementTree
+
+import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.rigid.editing import UNLIMITED, children, first_child, root_of
-from robodyn.rigid.mjcf import import_mujoco
+from robodyn.rigid.compiled_mjcf import CompiledMjcf
+from robodyn.rigid.editing import (
+    LEAST_INERTIAL,
+    UNLIMITED,
+    JointDynamics,
+    first_child,
+    last_child,
+    root_of,
+    set_values,
+    unused_name,
+)
+from robodyn.rigid.mjcf_linkage import import_mujoco
+from robodyn.rigid.mjcf_overrides import exclude_contacts, is_first_link
+from robodyn.rigid.urdf import MOVING
+from robodyn.rigid.urdf_limits import Range, stated_limits
 
 
 def mujoco_reads(mesh: Path) -> bool:
@@ -30,33 +47,60 @@ def urdf_as_mjcf(urdf: minidom.Document, gravity: Sequence[float]) -> minidom.Do
         "inertiafromgeom": "false",
     }
     # MuJoCo refuses the impossible inertias and massless moving links that the fit had no part in.
-    for name, value in (
-        settings | {"balanceinertia": "true", "boundmass": "1e-9", "boundinertia": "1e-12"}
-    ).items():
-        compiler.setAttribute(name, value)
+    set_values(compiler, **settings, balanceinertia="true", **LEAST_INERTIAL)
+    text = urdf.toxml()
     try:
-        spec = mujoco.MjSpec.from_string(urdf.toxml())
+        spec = mujoco.MjSpec.from_string(text)
         spec.option.gravity = gravity
+        described = ElementTree.fromstring(text)
+        elements = {element.get("name"): element for element in described.findall("joint")}
         for joint in spec.joints:
-            if joint.range[1] >= UNLIMITED:
-                joint.range, joint.limited = (0, 0), mujoco.mjtLimited.mjLIMITED_AUTO
-            if joint.actfrcrange[1] >= UNLIMITED:
-                joint.actfrcrange, joint.actfrclimited = (0, 0), mujoco.mjtLimited.mjLIMITED_AUTO
-        coupled = {equality.name1 for equality in spec.equalities}
-        for element in children(robot, "joint"):
-            for mimic in children(element, "mimic"):
-                if (name := element.getAttribute("name")) not in coupled and element.getAttribute(
-                    "type"
-                ) != "fixed":
-                    equality = spec.add_equality(
-                        type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=mimic.getAttribute("joint")
-                    )
-                    line = (
-                        float(mimic.getAttribute("offset") or 0),
-                        float(mimic.getAttribute("multiplier") or 1),
-                    )
-                    equality.data[:5] = *line, 0, 0, 0
+            if (element := elements.get(joint.name)) is not None and element.get("type") in MOVING:
+                limits = stated_limits(described, element)
+                joint.range, joint.limited = _as_mjcf_range(limits.position)
+                joint.actfrcrange, joint.actfrclimited = _as_mjcf_range(limits.effort)
+                if (mimic := element.find("mimic")) is not None:
+                    _add_equality(spec, joint.name, mimic)
         spec.compile()
         return minidom.parseString(spec.to_xml())
     except ValueError as error:
         raise InputError(f"MuJoCo cannot load this robot: {error}") from error
+
+
+def _as_mjcf_range(ends: Range) -> tuple[Range, Any]:
+    low, high = max(ends[0], -UNLIMITED), min(ends[1], UNLIMITED)
+    limited = low < high and (low, high) != (-UNLIMITED, UNLIMITED)
+    return (low, high) if limited else (0, 0), import_mujoco().mjtLimited.mjLIMITED_AUTO
+
+
+def _add_equality(spec: Any, joint: str, mimic: ElementTree.Element) -> None:
+    """Unless this version of MuJoCo has read the mimic tag itself."""
+    if joint not in {equality.name1 for equality in spec.equalities}:
+        equality = spec.add_equality(
+            type=import_mujoco().mjtEq.mjEQ_JOINT, name1=joint, name2=mimic.get("joint")
+        )
+        equality.data[:5] = float(mimic.get("offset", 0)), float(mimic.get("multiplier", 1)), 0, 0, 0
+
+
+def spare_the_base(mjcf: CompiledMjcf) -> None:
+    """The shapes of a URDF's neighbouring links overlap as a rule, and are not meant to collide."""
+    model = mjcf.model
+    solid = np.unique(model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) != 0]).tolist()
+    exclude_contacts(
+        mjcf, [(base, link) for base in solid for link in solid if is_first_link(mjcf, base, link)]
+    )
+
+
+def add_coupled_motor(
+    mjcf: CompiledMjcf, joint: str, shares: Mapping[str, float], drive: JointDynamics
+) -> None:
+    """The friction and rotor inertia of a joint's motor, which turns by these shares of several joints."""
+    taken = [tendon.getAttribute("name") for tendon in mjcf.section("tendon")]
+    tendon = last_child(last_child(mjcf.root, "tendon"), "fixed")
+    # The file's defaults for tendons are not meant for this one.
+    set_values(
+        tendon, name=unused_name(f"{joint}_motor", taken), stiffness=0, limited="false", **drive.in_mjcf()
+    )
+    for name, share in shares.items():
+        mjcf.joints[mjcf.joint_names.index(name)].setAttribute("name", name)
+        set_values(last_child(tendon, "joint"), joint=name, coef=share)

@@ -54,21 +54,29 @@ class DescribedRobot:
 
 
 def read_urdf(
-    source: PathArg | Description, names: Sequence[str] | None = None, gravity: Sequence[float] | None = None
+    source: PathArg | Description,
+    names: Sequence[str] | None = None,
+    gravity: Sequence[float] | None = None,
+    links: int | None = None,
 ) -> DescribedRobot:
     """Read the named joints of a URDF or MJCF, by default all moving ones from base to tip. Others are held
-    at zero, unless they mimic one of those. All is in the log's conventions, if a description has some.
+    at zero, unless a mimic tag couples them to one of those.
 
-    `gravity` is that of `read_description`.
+    All is in the log's conventions, if the description has some.
+    `gravity` is that of `read_description`. With `links`, coupled joints beyond that many are held too.
     """
     description = source if isinstance(source, Description) else read_description(source, gravity)
     try:
-        return _mechanism(ElementTree.fromstring(description.logged_urdf()), names, description.gravity)
+        return _mechanism(
+            ElementTree.fromstring(description.logged_urdf()), names, description.gravity, links
+        )
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"cannot use {source} as a robot's description: {error}") from error
 
 
-def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[float]) -> DescribedRobot:
+def _mechanism(
+    robot: Element, wanted: Sequence[str] | None, gravity: Sequence[float], most_links: int | None
+) -> DescribedRobot:
     joints = _base_to_tip(robot.findall("joint"))
     moving = {joint.get("name", ""): joint for joint in joints if joint.get("type") in MOVING}
     names = tuple(moving if wanted is None else spelled_like(wanted, moving))
@@ -77,10 +85,12 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
     if missing := [name for name in names if name not in moving]:
         raise InputError(f"it has no moving joint {', '.join(missing)}; it has {', '.join(moving)}")
 
-    followers = {name: found for name in moving if (found := _leader(name, moving, names))[0] != name}
-    links = (*names, *(name for name in followers if name not in names))
+    followers = _followers(moving, names)
+    links = (*names, *(name for name in followers if name not in names))[:most_links]
     mimics = [
-        Mimic(links.index(name), names.index(leader), *line) for name, (leader, *line) in followers.items()
+        Mimic(links.index(name), names.index(leader), *line)
+        for name, (leader, *line) in followers.items()
+        if name in links
     ]
     placements, parents = np.zeros((len(links), 4, 4)), [-1] * len(links)
     # For each link: the joint that carries it, and the link's pose in that joint's frame.
@@ -122,6 +132,20 @@ def _mechanism(robot: Element, wanted: Sequence[str] | None, gravity: Sequence[f
         speed_limits=np.array([min(-each.velocity[0], each.velocity[1]) + 0.0 for each in limits]),
         unknown_limits=tuple(each.unknown for each in limits),
     )
+
+
+def _followers(moving: dict[str, Element], names: Sequence[str]) -> dict[str, tuple[str, float, float]]:
+    """The joints that move with one of `names`, each with that one, a multiplier and an offset."""
+    followers = {name: found for name in moving if (found := _leader(name, moving, names))[0] != name}
+    # A coupling holds both ways: a named joint also moves the joint that it mimics, and all others that do.
+    heads = {name: _leader(name, moving, list(moving)) for name in moving}
+    for name in (name for name in names if name not in followers):
+        head, own_multiplier, own_offset = heads[name]
+        for other, (its_head, multiplier, offset) in heads.items():
+            if its_head == head and own_multiplier and other not in (*names, *followers):
+                ratio = multiplier / own_multiplier
+                followers[other] = name, ratio, offset - ratio * own_offset
+    return followers
 
 
 def _leader(name: str, moving: dict[str, Element], names: Sequence[str]) -> tuple[str, float, float]:

@@ -1,6 +1,5 @@
 """A new URDF, element by element."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -12,8 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from robodyn.rigid.chain import Chain
 from robodyn.rigid.inertia import PARAMETER_NAMES, TENSOR_ENTRIES, MassProperties
-
-NO_LIMITS = {"lower": -math.inf, "upper": math.inf, "effort": math.inf, "velocity": math.inf}
+from robodyn.rigid.urdf_limits import EFFORT_RANGE, UNKNOWN_LIMIT, StatedLimits
 
 
 def attribute_text(value: Any) -> str:
@@ -40,6 +38,18 @@ def add_joint(robot: Element, name: str, kind: str, parent: str, child: str, pos
     add(joint, "child", link=child)
     add_origin(joint, pose)
     return joint
+
+
+def add_limits(joint: Element, limits: StatedLimits) -> None:
+    """A URDF's own limits of effort and speed are the same in both directions: those of the weaker one."""
+    effort, speed = (
+        min(abs(end) for end in ends if end) if any(ends) else 0 for ends in (limits.effort, limits.velocity)
+    )
+    add(joint, "limit", lower=limits.position[0], upper=limits.position[1], effort=effort, velocity=speed)
+    if limits.effort != (-effort, effort):
+        add(joint, EFFORT_RANGE, lower=limits.effort[0], upper=limits.effort[1])
+    for kind, reason in limits.unknown.items():
+        add(joint, UNKNOWN_LIMIT, limit=kind, reason=reason)
 
 
 def inertial_fields(body: MassProperties) -> dict[str, dict[str, Any]]:
@@ -69,7 +79,7 @@ def chain_as_urdf(chain: Chain, names: Sequence[str]) -> str:
         kind = "prismatic" if chain.prismatic[link] else "revolute"
         joint = add_joint(robot, names[link], kind, links[chain.parents[link]], links[link], pose)
         add(joint, "axis", xyz=(0, 0, 1))
-        add(joint, "limit", **NO_LIMITS)
+        add_limits(joint, StatedLimits())
         for mimic in (mimic for mimic in chain.mimics if mimic.link == link):
             add(joint, "mimic", joint=names[mimic.leader], multiplier=mimic.multiplier, offset=mimic.offset)
         add(robot, "link", name=links[link])

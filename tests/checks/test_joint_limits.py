@@ -1,12 +1,16 @@
+import re
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
+import robodyn
 from robodyn import InputError, RobodynWarning
 from robodyn.checks.joint_limits import JointLimits
 from robodyn.logs.joints import Joints
 from robodyn.sim.robot import SimulatedRobot
+from tests import mujoco_arm
 
 JOINTS = Joints.with_defaults(2, ["elbow", "base_yaw"])
 MODEL = SimpleNamespace(joints=JOINTS, description=None)
@@ -109,3 +113,47 @@ def test_the_zeros_that_exporters_leave_in_a_urdf_are_named(tmp_path):
 def test_bad_ranges_and_speeds_are_refused(positions, speeds, message):
     with pytest.raises(InputError, match=message):
         JointLimits(MODEL, None, positions, speeds)
+
+
+def driven_by(folder, actuators, rest=""):
+    """The MuJoCo arm's description, with other actuators."""
+    text = re.sub("<actuator>.*</actuator>", f"{rest}<actuator>{actuators}</actuator>", mujoco_arm.TEXT)
+    (path := folder / "arm.xml").write_text(text)
+    return path
+
+
+@pytest.fixture(scope="module")
+def plan():
+    """The elbow holds its arm up, so that it needs between 1 and 6 N m in the negative direction."""
+    t = np.arange(200) / 50
+    q = np.outer(0.2 * np.sin(t), [1, 1, 1, 1])
+    return robodyn.Log(t=t, q=q, joint_names=mujoco_arm.NAMES)
+
+
+@pytest.mark.parametrize(("ends", "passes"), [((-9, 0), True), ((0, 9), False), ((-9, -7), False)])
+def test_uneven_effort_limits_hold_each_in_its_direction(described, plan, ends, passes, tmp_path):
+    path = driven_by(tmp_path, '<motor joint="elbow" ctrlrange="{} {}"/>'.format(*ends))
+    for limits in (path, {"elbow": ends}):
+        assert robodyn.check(described, plan, limits).findings["limits"].passed is passes
+
+
+def test_uneven_effort_limits_take_the_sign_of_the_logs_efforts(tmp_path):
+    core = SimpleNamespace(mechanics=lambda: SimpleNamespace(gain=torch.tensor([1, 1, -1, 1])))
+    model = SimpleNamespace(joints=Joints.with_defaults(4), description=None, core=core)
+    path = driven_by(tmp_path, '<motor joint="elbow" ctrlrange="-1 5"/><motor joint="pan" ctrlrange="0 2"/>')
+    assert JointLimits(model, path, None, None).efforts[[0, 2]].tolist() == [[0, 2], [-5, 1]]
+
+
+def test_a_limit_that_cannot_be_worked_out_is_never_clear(described, plan, tmp_path):
+    parts = '<joint joint="pan" coef="1"/><joint joint="wrist" coef="1"/>'
+    tendon = f'<tendon><fixed range="-1 1">{parts}</fixed></tendon>'
+    path = driven_by(tmp_path, '<motor site="tip" gear="0 0 1 0 0 0" ctrlrange="-99 99"/>', tendon)
+    finding = robodyn.check(described, plan, path).findings["limits"]
+    assert finding.passed is False and "effort limit of elbow cannot be worked out" in finding.text
+    with pytest.raises(InputError, match="effort limit of pan cannot be worked out"):
+        robodyn.Monitor(described, 0.01, path)
+    with pytest.raises(InputError, match="position limit of pan cannot be worked out"):
+        robodyn.retime(described, plan, 99, positions=path)
+    path = driven_by(tmp_path, '<motor joint="elbow" ctrlrange="-9 9"/>', tendon)
+    ranges = dict.fromkeys(["pan", "wrist"], (-0.5, 0.5))
+    assert robodyn.check(described, plan, path, positions=ranges).findings["limits"].passed

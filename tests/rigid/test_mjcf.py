@@ -51,3 +51,11 @@ def test_other_files_and_a_missing_mujoco_are_explained(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco", None)
     with pytest.raises(InputError, match=r"pip install 'robodyn\[mujoco\]'"):
         read_urdf(path)
+
+
+def test_includes_two_deep_are_read_whatever_the_suffix(tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "arm.xml").write_text(mujoco_arm.TEXT)
+    (tmp_path / "robot.xml").write_text('<mujoco><include file="parts/arm.xml"/></mujoco>')
+    (tmp_path / "scene.mjcf").write_text('<mujoco><include file="robot.xml"/></mujoco>')
+    assert read_urdf(tmp_path / "scene.mjcf").names == tuple(mujoco_arm.NAMES)

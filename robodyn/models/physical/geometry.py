@@ -26,7 +26,11 @@ class Geometry:
 
     def __init__(self, description: Description, joints: Joints, mimics: tuple[Mimic, ...]) -> None:
         """`mimics` are the model's, which may have found some that the description lacks."""
-        robot, self._joints = read_urdf(description, joints.names), len(joints)
+        # A model of an earlier release may hold joints still that are coupled to the log's.
+        links = max([len(joints), *(mimic.link + 1 for mimic in mimics)])
+        robot = read_urdf(description, joints.names, links=links)
+        self._joints = len(joints)
+        self.has_every_mass = description.mjcf is not None  # MuJoCo refuses a moving body without one
         own = robot.chain
         chain = Chain(
             own.rotation,

@@ -11,6 +11,7 @@ from robodyn.rigid.inertia import MassProperties, upper_root
 from robodyn.rigid.spatial import LINK_PARAMETERS
 
 LEAST_RADIUS = 0.005  # m: a described point mass or flat plate is thickened, so that it can be deformed
+MASSLESS = 1e-6  # times the guess, since a link needs some mass to be deformed
 GUESSED_RADIUS, GUESSED_SHARE = 0.08, 0.3  # m, and the share of the largest mass that the efforts allow
 
 
@@ -32,6 +33,8 @@ def described_links(model: Model, geometry: Geometry) -> tuple[np.ndarray, np.nd
     for link in range(len(prior)):
         if parts := _parts(geometry, link):
             prior[link], described[link] = np.sum(list(parts.values()), 0), True
+        elif geometry.has_every_mass:  # between two joints of one body
+            prior[link], described[link] = MASSLESS * prior[link], True
     return prior, described
 
 
