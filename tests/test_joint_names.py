@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from robodyn.checks.joint_limits import effort_limits
+from robodyn.checks.joint_limits import JointLimits, largest_magnitudes
 from robodyn.errors import InputError
 from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints, matching_columns
@@ -34,11 +36,12 @@ def test_a_log_matches_a_model_that_holds_the_old_spelling():
 
 def test_limits_and_a_urdf_match_a_model_that_holds_the_old_spelling(tmp_path):
     joints = Joints.with_defaults(2, ["panda_joint_2", "panda_joint_1"])
-    assert effort_limits({"panda_joint1": 10, "panda_joint_2": 20}, joints).tolist() == [20, 10]
+    assert largest_magnitudes({"panda_joint1": 10, "panda_joint_2": 20}, joints).tolist() == [20, 10]
     body = "".join(
         f'<joint name="panda_joint{k}" type="revolute"><parent link="l{k - 1}"/><child link="l{k}"/>'
         f'<limit effort="{10 * k}"/></joint>'
         for k in (1, 2)
     )
     (tmp_path / "arm.urdf").write_text(f"<robot>{body}</robot>")
-    assert effort_limits(tmp_path / "arm.urdf", joints.take([1, 0])).tolist() == [10, 20]
+    model = SimpleNamespace(joints=joints.take([1, 0]), description=None)
+    assert JointLimits(model, tmp_path / "arm.urdf", None, None).efforts[:, 1].tolist() == [10, 20]

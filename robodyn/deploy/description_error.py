@@ -1,5 +1,6 @@
 """How accurate a written URDF or MJCF is: it is loaded again, and its inverse dynamics are compared."""
 
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from robodyn.rigid.description import read_description
 from robodyn.rigid.dynamics import torques
 from robodyn.rigid.editing import children, first_child, numbers, root_of
 from robodyn.rigid.mjcf_linkage import tendon_jacobian
-from robodyn.rigid.urdf import read_urdf
+from robodyn.rigid.urdf import DescribedRobot, read_urdf
 
 STATES = 200
 EXACT = 1e-3  # of a joint's efforts: MuJoCo writes six digits
@@ -47,17 +48,17 @@ def states_like_the_log(model: InverseDynamics) -> States:
     return States(q, speed * qd, acceleration * qdd)
 
 
-def file_error(model: InverseDynamics, path: Path, link_joints: tuple[str, ...]) -> FileError:
-    """`link_joints` are the file's names for the joints of the mechanism's chain."""
+def file_error(model: InverseDynamics, path: Path, described: DescribedRobot) -> FileError:
+    """`described` has the file's names for the joints of the mechanism's chain, and its gravity."""
     arm, states = model.mechanism, states_like_the_log(model)
     q, qd, qdd = states
     # The file is the robot with all its weight, even where the log's efforts leave that out.
-    weight = torques(
-        arm.chain, torch.tensor(arm.inertial), *torch.tensor(np.array([q, 0 * q, 0 * q]))
-    ).numpy()
+    chain = deepcopy(arm.chain)
+    chain.gravity = described.chain.gravity
+    weight = torques(chain, torch.tensor(arm.inertial), *torch.tensor(np.array([q, 0 * q, 0 * q]))).numpy()
     expected = (arm.mass_matrix(q) @ qdd[..., None])[..., 0] + arm.coriolis(q, qd) + arm.friction(qd) + weight
     efforts_of = _mujocos_efforts if path.suffix.lower() == ".xml" else _urdfs_efforts
-    difference = _rms(efforts_of(model, path, link_joints, states) - expected)
+    difference = _rms(efforts_of(model, path, described, states) - expected)
     from_mechanism = np.abs(arm.gain) * difference
     return FileError(
         from_mechanism=from_mechanism,
@@ -67,7 +68,7 @@ def file_error(model: InverseDynamics, path: Path, link_joints: tuple[str, ...])
 
 
 def _mujocos_efforts(
-    model: InverseDynamics, path: Path, link_joints: tuple[str, ...], states: States
+    model: InverseDynamics, path: Path, described: DescribedRobot, states: States
 ) -> np.ndarray:
     """With every setting of the file, but without contacts and end stops."""
     mjcf, chain = CompiledMjcf(minidom.parseString(path.read_bytes()), path), model.mechanism.chain
@@ -77,8 +78,8 @@ def _mujocos_efforts(
     robot.opt.disableflags |= (
         int(flags.mjDSBL_FRICTIONLOSS) | int(flags.mjDSBL_CONTACT) | int(flags.mjDSBL_LIMIT)
     )
-    dofs, coupling = robot.jnt_dofadr[mjcf.numbers_of(link_joints)], chain.coupling.numpy()
-    poses = mjcf.poses(link_joints, chain.link_positions(torch.tensor(states.q)).numpy())
+    dofs, coupling = robot.jnt_dofadr[mjcf.numbers_of(described.link_joints)], chain.coupling.numpy()
+    poses = mjcf.poses(described.link_joints, chain.link_positions(torch.tensor(states.q)).numpy())
     data, efforts = mujoco.MjData(robot), []
     for data.qpos[:], qd, qdd in zip(poses, states.qd, states.qdd, strict=True):
         data.qvel[dofs], data.qacc[dofs] = coupling @ qd, coupling @ qdd
@@ -93,12 +94,12 @@ def _mujocos_efforts(
 
 
 def _urdfs_efforts(
-    model: InverseDynamics, path: Path, link_joints: tuple[str, ...], states: States
+    model: InverseDynamics, path: Path, described: DescribedRobot, states: States
 ) -> np.ndarray:
     """Under gravity along -z, of the fit's strength."""
     chain = model.mechanism.chain
-    description = replace(read_description(path), gravity=(0, 0, -float(chain.gravity.norm())))
-    robot, coupling = read_urdf(description, link_joints), chain.coupling.numpy()
+    description = replace(read_description(path), gravity=(0, 0, -float(described.chain.gravity.norm())))
+    robot, coupling = read_urdf(description, described.link_joints), chain.coupling.numpy()
     q, qd, qdd = (each @ coupling.T for each in states)
     efforts = torques(
         robot.chain, robot.inertial, *torch.tensor(np.array([q + chain.offsets.numpy(), qd, qdd]))

@@ -44,7 +44,7 @@ def write_description(model: InverseDynamics, path: Path, overwrite: bool) -> li
     with result_path(path, overwrite) as scratch:
         document = export.as_mjcf() if _is_mjcf(path) else export.as_urdf()
         _write(document, scratch)
-        error = file_error(model, scratch, export.geometry.robot.link_joints)
+        error = file_error(model, scratch, export.geometry.robot)
         notes = [*export.notes, *_remarks_on_assets(export.assets, path)]
         if _is_mjcf(path) and not error.exact.all():
             notes.append(
@@ -61,7 +61,7 @@ def write_description(model: InverseDynamics, path: Path, overwrite: bool) -> li
 
 def accuracy_lost(model: InverseDynamics, path: Path) -> str:
     """What the file that `write_description` wrote loses against the whole model, in a sentence."""
-    return _accuracy(model, path, file_error(model, path, _Export(model, path).geometry.robot.link_joints))
+    return _accuracy(model, path, file_error(model, path, _Export(model, path).geometry.robot))
 
 
 class _Export:
@@ -109,7 +109,7 @@ class _Export:
             urdf = minidom.parseString(source.logged_urdf())
             edit_urdf(urdf, self.bodies, drives)
             self.assets.for_mujocos_urdf_reader(urdf, mujoco_reads)
-            document = urdf_as_mjcf(urdf, source.gravity)
+            document = urdf_as_mjcf(urdf)
             edit_mjcf(document, self.bodies, drives)  # for the rotors, and because MuJoCo writes six digits
             changes = []
         else:

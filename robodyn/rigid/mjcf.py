@@ -80,6 +80,10 @@ def _written_out(spec: Any, files: dict[str, dict[str, str]], original: minidom.
         for asset in document.getElementsByTagName(kind):
             if file := by_name.get(asset.getAttribute("name")):
                 asset.setAttribute("file", file)
+    for texture in document.getElementsByTagName("texture"):
+        for side, file in texture.attributes.items():
+            if side.startswith("file") and side != "file":  # of a cube
+                texture.setAttribute(side, Path(spec.texturedir, file).as_posix())
     for comment in original.childNodes:  # such as a licence
         if isinstance(comment, minidom.Comment):
             document.insertBefore(document.createComment(comment.data), document.documentElement)

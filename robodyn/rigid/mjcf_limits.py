@@ -69,14 +69,18 @@ class _Reader:
         ]
 
     def limits_of(self, joint: int) -> StatedLimits:
-        model, dof = self.model, self.model.jnt_dofadr[joint]
-        limits = StatedLimits(position=self._own_range(joint))
-        if model.jnt_actfrclimited[joint]:
-            limits = replace(limits, effort=scaled(model.jnt_actfrcrange[joint], 1))
-        coupled = self.following @ self.following[dof] != 0
-        # A joint without an actuator of its own is driven through those that are coupled to it.
+        dof = self.model.jnt_dofadr[joint]
+        limits = StatedLimits(position=self._own_range(joint), effort=self._clamp(dof))
         driving = [each for each, lever in self.actuators.items() if lever.dofs[dof]]
-        driving = driving or [each for each, lever in self.actuators.items() if lever.dofs[coupled].any()]
+        if not driving:  # it is then driven through the joints that are coupled to it
+            coupled = self.following @ self.following[dof] != 0
+            driving = [each for each, lever in self.actuators.items() if lever.dofs[coupled].any()]
+            driven = {
+                other for each in driving for other in np.flatnonzero(self.actuators[each].dofs & coupled)
+            }
+            ratios = {other: self.following[other].sum() / self.following[dof].sum() for other in driven}
+            if clamps := [scaled(self._clamp(other), ratio) for other, ratio in ratios.items()]:
+                limits = limits.narrowed("effort", tuple(np.sum(clamps, axis=0)))
         enabled = [each for each in driving if each.enabled]
         if isinstance(effort := self._effort_range(dof, enabled) if driving else FREE, str):
             limits.unknown["effort"] = effort
@@ -111,6 +115,11 @@ class _Reader:
             if model.jnt_limited[joint]
             else FREE
         )
+
+    def _clamp(self, dof: int) -> Range:
+        """What a joint allows all its actuators together."""
+        model, joint = self.model, self.model.dof_jntid[dof]
+        return scaled(model.jnt_actfrcrange[joint], 1) if model.jnt_actfrclimited[joint] else FREE
 
     def _only_arm(self, dof: int, lever: _Lever) -> float:
         """The length per unit of this joint's position, if no other coordinate changes it. Otherwise zero."""

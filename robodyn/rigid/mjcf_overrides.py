@@ -26,7 +26,7 @@ def neutralise(
         *_options(mjcf, gravity),
         *_passive_forces(mjcf, numbers, poses[:3]),
         *_welds(mjcf, dofs),
-        *_overlaps(mjcf, poses),
+        *_overlaps(mjcf, numbers, poses),
     ]
     return list(dict.fromkeys(changes))
 
@@ -37,6 +37,15 @@ def exclude_contacts(mjcf: CompiledMjcf, pairs: Sequence[tuple[int, int]]) -> No
         set_values(
             last_child(contact, "exclude"), body1=mjcf.named_body(first), body2=mjcf.named_body(second)
         )
+
+
+def _moved_bodies(mjcf: CompiledMjcf, joints: np.ndarray) -> list[int]:
+    model = mjcf.model
+    moved: list[int] = []
+    for body in mjcf.bodies:
+        if body in model.jnt_bodyid[joints] or model.body_parentid[body] in moved:
+            moved.append(body)
+    return moved
 
 
 def _options(mjcf: CompiledMjcf, gravity: Sequence[float]) -> Iterator[str]:
@@ -67,11 +76,8 @@ def _passive_forces(mjcf: CompiledMjcf, joints: np.ndarray, poses: np.ndarray) -
                 set_values(element, **{attribute: np.zeros(terms)})
                 yield f"{table.replace('jnt', 'joint')} {attribute} is removed"
 
-    moved = set(model.jnt_bodyid[joints].tolist())
-    for body, element in mjcf.bodies.items():
-        if body in moved or model.body_parentid[body] in moved:
-            moved.add(body)
-            yield from zeroed(element, "body", body, "gravcomp")
+    for body in _moved_bodies(mjcf, joints):
+        yield from zeroed(mjcf.bodies[body], "body", body, "gravcomp")
     springdampers = {each.id for each in mjcf.spec.joints if each.springdamper.any()}
     for joint, dof in zip(joints, dofs, strict=True):
         element = mjcf.joints[joint]
@@ -111,19 +117,22 @@ def _welds(mjcf: CompiledMjcf, dofs: np.ndarray) -> Iterator[str]:
                 yield f"a {element.tagName} equality that held the joints is inactive"
 
 
-def _overlaps(mjcf: CompiledMjcf, poses: np.ndarray) -> Iterator[str]:
+def _overlaps(mjcf: CompiledMjcf, joints: np.ndarray, poses: np.ndarray) -> Iterator[str]:
     """Parts of the robot that touch wherever it was logged, such as a first link inside its base."""
-    model, mujoco = mjcf.model, mjcf.mujoco
+    model, mujoco, moved = mjcf.model, mjcf.mujoco, _moved_bodies(mjcf, joints)
+    ground = np.isin(model.geom_type, [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)])
     data, touching = mujoco.MjData(model), Counter[tuple[int, int]]()
     for data.qpos[:] in poses:
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         geoms = data.contact.geom[(data.contact.geom >= 0).all(axis=1)]
+        geoms = geoms[~ground[geoms].any(axis=1)]
         touching.update({(min(pair), max(pair)) for pair in model.geom_bodyid[geoms].tolist()})
     pairs = [
         (first, second)
         for (first, second), count in touching.items()
         if count >= ALWAYS * len(poses)
+        and second in moved
         and (model.body_rootid[first] == model.body_rootid[second] or is_first_link(mjcf, first, second))
     ]
     exclude_contacts(mjcf, pairs)

@@ -1,6 +1,6 @@
 """A URDF as an MJCF file, through MuJoCo's own parser."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from xml.dom import minidom
@@ -36,7 +36,7 @@ def mujoco_reads(mesh: Path) -> bool:
     return True
 
 
-def urdf_as_mjcf(urdf: minidom.Document, gravity: Sequence[float]) -> minidom.Document:
+def urdf_as_mjcf(urdf: minidom.Document) -> minidom.Document:
     """With every link as a body. Its meshes must have full paths. Mimic joints become constraints."""
     mujoco, robot = import_mujoco(), root_of(urdf)
     compiler = first_child(first_child(robot, "mujoco"), "compiler")
@@ -51,7 +51,6 @@ def urdf_as_mjcf(urdf: minidom.Document, gravity: Sequence[float]) -> minidom.Do
     text = urdf.toxml()
     try:
         spec = mujoco.MjSpec.from_string(text)
-        spec.option.gravity = gravity
         described = ElementTree.fromstring(text)
         elements = {element.get("name"): element for element in described.findall("joint")}
         for joint in spec.joints:

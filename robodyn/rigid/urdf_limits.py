@@ -35,9 +35,11 @@ class StatedLimits:
         if not multiplier:
             return self
         position = scaled(np.subtract(follower.position, offset), 1 / multiplier)
-        return self.narrowed("position", position).narrowed(
-            "velocity", scaled(follower.velocity, 1 / multiplier)
-        )
+        velocity = scaled(follower.velocity, 1 / multiplier)
+        unknown = {
+            kind: reason for kind, reason in follower.unknown.items() if kind == "position"
+        } | self.unknown
+        return replace(self, unknown=unknown).narrowed("position", position).narrowed("velocity", velocity)
 
 
 def overlap(first: Range, second: Range) -> Range:

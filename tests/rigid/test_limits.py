@@ -74,6 +74,8 @@ def test_motors_of_coupled_joints_are_shared_out(tmp_path):
     assert [read_urdf(gripper, [name]).effort_limits[0] for name in "bc"] == pytest.approx([6, 12])
     follower = arm(tmp_path, '<motor joint="c" ctrlrange="-8 8"/>', rest=TWINS)
     assert read_urdf(follower, ["b"]).effort_limits == pytest.approx([4])
+    clamped = arm(tmp_path, '<motor joint="b"/>', rest=TWINS, joint='actuatorfrcrange="-3 3"')
+    assert read_urdf(clamped, ["c"]).effort_limits == pytest.approx([6])
 
 
 @pytest.mark.parametrize(
