@@ -11,7 +11,7 @@ from robodyn.checks.findings import Event, Finding
 from robodyn.checks.fitted_angles import logs_from_zero
 from robodyn.checks.joint_limits import JointLimits, effort_shares, effort_text
 from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
-from robodyn.logs.wrapping import angles_for_ranges
+from robodyn.logs.wrapping import angles_for_ranges, turn_hint
 
 NEARBY_ROWS = 500
 SLOWEST = 20.0
@@ -77,6 +77,7 @@ def _judge_path(
             worst, row = values[excess.argmax()], excess.argmax()
             texts.append(
                 f"The {kind} of {name} reaches {worst:.4g} in row {row}, outside {low:g} to {high:g}."
+                + (turn_hint(given, joint, low, high) if kind == "position" else "")
             )
         if np.isfinite(ends).any() and not exceeded[:, signal].any():
             texts.append(f"The {kind}s are within their limits.")

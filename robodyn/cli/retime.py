@@ -40,7 +40,7 @@ from robodyn.cli.outputs import check_output, force_option, output_option, save_
 @click.option(
     "--tolerance",
     type=float,
-    help="From the plan's positions, in rad or m. By default 0.0002, or more for a noisy plan.",
+    help="From the lines between the plan's rows, in rad or m. By default 0.0002, or more for a noisy plan.",
 )
 @force_option
 @json_option

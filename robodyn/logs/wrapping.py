@@ -26,7 +26,7 @@ SHORT_GAP = 0.25  # s: over so many lost rows, a joint is taken to keep its spee
 
 
 class Jumps(NamedTuple):
-    """The steps of over half a turn, as masks (rows - 1, joints). Any other is a move to a far waypoint."""
+    """Masks (rows - 1, joints) of steps of over half a turn. One in neither is a move to a far waypoint."""
 
     wraps: np.ndarray
     doubtful: np.ndarray  # among close rows, but unlike them: these count as written too
@@ -98,10 +98,11 @@ class AngleStream:
     state = ("_started", "_first", "_last", "_turns", "_wrapped", "_misfit")
 
     def __init__(self, joints: Joints, ranges: np.ndarray, from_zero: bool) -> None:
-        self._turn, self._ranges, self._from_zero = turn_of(joints), ranges, float(from_zero)
-        self._started, self._first, self._last, self._turns, self._wrapped, self._misfit = np.zeros(
-            (len(self.state), len(joints))
-        )
+        self._turn = turn_of(joints)
+        self._ranges = ranges
+        self._from_zero = float(from_zero)
+        self._first, self._last, self._turns = np.zeros((3, len(joints)))  # rad
+        self._started, self._wrapped, self._misfit = np.zeros((3, len(joints)))  # 0 or 1
 
     def restart(self) -> None:
         """After a pause, in which the joints may have gone anywhere. That an angle wraps stays known."""
@@ -133,23 +134,34 @@ def turns_from_range(q: np.ndarray, ranges: np.ndarray, turn: np.ndarray) -> np.
     return nearest_turn(q - np.clip(0, low + margin, high - margin), turn)
 
 
+def turn_hint(log: Log, joint: int, low: float, high: float) -> str:
+    """To follow a sentence about a joint beyond its range, if its rows cannot tell whether it is."""
+    q = log.q[:, joint]
+    fits_lower = low <= q.min() - TURN and q.max() - TURN <= high and q.max() <= TURN
+    if not (fits_lower and turn_of(log.joints)[joint]):
+        return ""
+    return (
+        " A turn less would fit, but no wrap shows that the angle is logged from 0 to 360°. "
+        f"If it is, give its range as {low + TURN:.4g} to {high + TURN:.4g}."
+    )
+
+
 def _turns_in_steps(log: Log) -> np.ndarray:
     may_wrap = np.ptp(log.q, axis=0) < WIDEST_SPAN
     return nearest_turn(np.diff(log.q, axis=0), turn_of(log.joints) * may_wrap)
 
 
 def _likeness(short: np.ndarray, jumps: np.ndarray, uneven: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of steps taken the short way: whether each is part of a dense motion, and whether it continues that.
+    """Of steps taken the short way: whether each lies among close rows, and whether it continues them.
 
     Jumps do not vouch for each other, or a joint that is sent from end to end would seem to hover at a wrap.
     """
     up, down = _largest_neighbour(short * ~jumps), _largest_neighbour(-short * ~jumps)
     bends = np.pad(np.abs(np.diff(short, axis=0)) * ~(jumps[1:] | jumps[:-1]), ((0, 1), (0, 0)))
-    dense = (np.max([np.abs(short), up, down], axis=0) < DENSE_STEP) & (
-        _largest_neighbour(bends) < DENSE_BEND
-    )
+    dense = (np.max([np.abs(short), up, down], axis=0) < DENSE_STEP).all(axis=1, keepdims=True)
+    smooth = _largest_neighbour(bends) < DENSE_BEND
     continues = (short <= uneven * up + down / 2 + TICK) & (-short <= uneven * down + up / 2 + TICK)
-    return dense.all(axis=1, keepdims=True), continues
+    return dense, smooth & continues
 
 
 def _unevenness(log: Log) -> np.ndarray:

@@ -29,6 +29,14 @@ def test_angles_from_0_to_360_degrees_raise_only_true_alarms(model, arm):
     assert joints == {"elbow"} and flags[:, 1].all() and not logs_from_zero(model.core)
 
 
+def test_where_no_wrap_settles_it_the_alarm_names_the_doubt(model, arm):
+    plan = Log(**arm(rows=50) | {"q": np.full((50, 2), 5.8)})
+    finding = robodyn.check(model, plan, positions=RANGES).findings["limits"]
+    assert not finding.passed and "give its range as 3.283 to 9.283" in finding.text
+    with pytest.raises(robodyn.InputError, match="logged from 0 to 360°"):
+        robodyn.retime(model, Log(q=[[0, 5.8], [1, 5.9]]), positions=RANGES, accelerations=4)
+
+
 def test_a_fitted_log_from_0_to_360_degrees_settles_it_for_later_ones(arm, quick):
     signals = arm(rows=200, reach=0.2)
     signals["q"] = (signals["q"] - [0, 1]) % TURN  # only the first joint wraps

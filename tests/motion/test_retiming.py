@@ -1,3 +1,6 @@
+from copy import deepcopy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
@@ -178,6 +181,14 @@ def test_an_angle_that_wraps_goes_on(model):
 def test_a_long_move_goes_the_way_that_was_asked(model, ends):
     q = robodyn.retime(model, Log(q=np.c_[[0, 0], ends]), accelerations=4).q[:, 1]
     assert tuple(q[[0, -1]]) == ends and (np.diff(q) > 0).all()
+
+
+def test_a_slide_goes_where_its_numbers_say(model):
+    sliding = deepcopy(model)
+    sliding.joints = replace(model.joints, types=("revolute", "prismatic"))
+    q = np.c_[0 * U, (U - 0.5) % (2 * np.pi)][::20]
+    fast = robodyn.retime(sliding, Log(q=q, joint_types=sliding.joints.types), accelerations=9)
+    assert_follows(fast.q, q, 2e-4)
 
 
 def test_a_move_that_might_be_a_wrap_goes_as_written_with_a_warning(model):

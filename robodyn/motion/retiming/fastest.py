@@ -8,9 +8,7 @@ from numbers import Real
 import numpy as np
 
 from robodyn.checks.findings import MAX_RISK
-from robodyn.checks.fitted_angles import logs_from_zero
 from robodyn.checks.joint_limits import (
-    ROUNDING,
     JointLimits,
     Limits,
     Ranges,
@@ -20,13 +18,11 @@ from robodyn.checks.joint_limits import (
 )
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
-from robodyn.logs.joints import matching_columns
-from robodyn.logs.log import Log, build_log, require_log, take_joints
-from robodyn.logs.wrapping import angles_for_ranges, jumps_in, unwrapped
+from robodyn.logs.log import Log, build_log
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.models.rows import LARGEST_SIGNAL
 from robodyn.motion.excitation.constraints import magnitudes
 from robodyn.motion.retiming.path import Path, tolerance_for
+from robodyn.motion.retiming.plan import one_path, positions_and_ranges
 from robodyn.motion.retiming.rows import Rows, verified_rows
 from robodyn.motion.retiming.timing import Timing
 from robodyn.motion.retiming.usage import Usage
@@ -70,10 +66,10 @@ def retime(
     """
     core_of(model)
     joints, risk = model.joints, probability("risk", risk)
-    plan = _one_path(model, plan)
+    plan = one_path(model, plan)
     rate = _rate(plan, rate)
     bounds = JointLimits(model, limits, positions, speeds)
-    q, ranges = _positions_and_ranges(model, plan, bounds)
+    q, ranges = positions_and_ranges(model, plan, bounds)
     path = Path(q, tolerance_for(q) if tolerance is None else _positive("tolerance", tolerance, 1.0), ranges)
     higher = [
         magnitudes(*each, joints, np.inf) for each in (("accelerations", accelerations), ("jerks", jerks))
@@ -117,44 +113,6 @@ def _risk(rows: Rows, usage: Usage) -> float:
         return 0.0
     own = risk_of_rows(usage.model, (rows.q, rows.qd, rows.qdd), usage.period, usage.efforts)
     return max(own, *(risk_between_rows(usage.model, curve, usage.efforts) for curve in rows.curves))
-
-
-def _one_path(model: InverseDynamics, plan: Log) -> Log:
-    """The plan with the model's joints, unless it cannot be timed."""
-    require_log(plan)
-    if passive := [model.joints.names[joint] for joint in model.core.topology.passive]:
-        raise InputError(f"{passive[0]} has no motor, so it would not keep to the path at another speed")
-    if plan.dropped_rows or np.diff(plan.episode).any():
-        raise InputError(
-            "the plan has several episodes or damaged rows, so it is not one path: time each part"
-        )
-    columns = matching_columns(plan.joints, model.joints, compare_effort=False, other="the model")
-    if (largest := np.abs(plan.q[:, columns]).max()) >= LARGEST_SIGNAL:
-        raise InputError(f"the plan has a position of {largest:g}, which cannot be right")
-    return take_joints(plan, columns, model.joints)
-
-
-def _positions_and_ranges(
-    model: InverseDynamics, plan: Log, bounds: JointLimits
-) -> tuple[np.ndarray, np.ndarray]:
-    """The plan without its wraps (rows, joints), and the joints' ranges (joints, 2) in the same turn."""
-    jumps, from_zero, names = jumps_in(plan), logs_from_zero(model.core), plan.joint_names
-    for row, joint in np.argwhere(jumps.doubtful)[:1]:
-        message = (
-            f"after row {row}, {names[joint]} goes the long way from {plan.q[row, joint]:.4g} to "
-            f"{plan.q[row + 1, joint]:.4g}, as it is written. If the angle wraps there, unwrap the plan"
-        )
-        warnings.warn(message, RobodynWarning, stacklevel=3)
-    angles = angles_for_ranges(plan, bounds.positions, from_zero)
-    low, high = bounds.positions.T
-    for row, joint in np.argwhere((angles < low - ROUNDING) | (angles > high + ROUNDING))[:1]:
-        raise InputError(
-            f"{names[joint]} leaves its range of {low[joint]:g} to {high[joint]:g}: it reaches "
-            f"{angles[row, joint]:.4g} in row {row} of the plan"
-        )
-    # A robot that logs from 0 to 2π is also commanded that way.
-    q = unwrapped(plan, jumps.wraps) if from_zero else angles
-    return q, bounds.positions + (q - angles)[0, :, None]
 
 
 def _positive(name: str, value: float, most: float) -> float:
