@@ -40,8 +40,9 @@ class RowTable:
         header = sorted(columns, key=lambda name: name == "source_row")
         csv.writer(stream, lineterminator="\n").writerow(header)
         exact = {"row": "%d", "episode": "%d", "source_row": "%d", "t": "%.6f"}
-        # A controller's interpolation divides a plan's rounding errors by the squared period.
-        formats = ["%s" if self.kind == "plan" else exact.get(name, "%.7g") for name in header]
+        formats = [exact.get(name, "%.7g") for name in header]
+        if self.kind == "plan":  # a controller's interpolation divides rounding errors by the squared period
+            formats = ["%.15f" if name == "t" else "%s" for name in header]
         np.savetxt(stream, np.column_stack([columns[name] for name in header]), formats, ",")
 
     def save(self, path: PathArg, overwrite: bool) -> None:

@@ -44,7 +44,8 @@ _SIGNATURES = [
     # A CSV file has no place for a mark, so the first row must be printed as a plan's is, too.
     (
         "plan",
-        rf"\At{''.join(map(_joint_columns, ['q', 'qd', 'qdd']))}\r?\n\d+\.\d{{6}}(,{_SEVEN_DIGITS})+\r?\n",
+        rf"\At{''.join(map(_joint_columns, ['q', 'qd', 'qdd']))}\r?\n"
+        rf"(0\.0{{15}},|\d+\.\d{{6}}(,{_SEVEN_DIGITS})+\r?\n)",  # today's, or that of the first releases
     ),
 ]
 

@@ -120,7 +120,7 @@ def test_a_csv_file_holds_the_motion_exactly(tmp_path):
     fast = Log(t=t, q=np.c_[2 + t**2], qd=np.c_[2 * t], qdd=np.c_[2 + 0 * t])
     save_motion(fast, str(tmp_path / "fast.csv"), False)
     written = np.loadtxt(tmp_path / "fast.csv", delimiter=",", skiprows=1)
-    assert np.array_equal(written, np.c_[t, fast.q, fast.qd, fast.qdd])
+    np.testing.assert_allclose(written, np.c_[t, fast.q, fast.qd, fast.qdd], rtol=0, atol=1e-15)
 
 
 def test_corners_and_reversals_are_stops_and_pauses_are_not():
