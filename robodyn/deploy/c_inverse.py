@@ -132,7 +132,7 @@ def _mechanism(model: InverseDynamics) -> list[Part]:
         arm = model.mechanism
     except InputError:
         return []
-    bodies, rotors = Bodies(arm.chain, torch.tensor(arm.inertial)), torch.tensor(arm.drives[:, 2]).diag()
+    bodies, rotors = Bodies(arm.chain, torch.tensor(arm.inertial)), arm.rotors
 
     def gravity(bodies: Bodies, q: Tensor) -> list[Tensor]:
         return [bodies(q, torch.zeros_like(q))[1]]

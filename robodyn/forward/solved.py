@@ -65,7 +65,8 @@ class SolvedDynamics(ForwardDynamics):
         unit = scales.effort / scales.acceleration / mechanics.gain
         self.register_buffer("driven", identity(joints, unit)[core.topology.driven])
         self.register_buffer("gain", mechanics.gain.clone())
-        self.register_buffer("rotor_inertia", mechanics.rotor_inertia / mechanics.gain)
+        rotors = mechanics.rotor_inertia / mechanics.gain[:, None]
+        self.register_buffer("rotor_inertia", (rotors + rotors.T) / 2)
         self.register_buffer("static_friction", mechanics.static_friction / mechanics.gain)
         self.register_buffer(
             "persistence", unit.new_tensor(core.baseline.correlation_at(dt)).expand(joints).clone()
@@ -79,8 +80,8 @@ class SolvedDynamics(ForwardDynamics):
         Row j times the model's gain for that joint, which is near 1 for torques, is in the log's unit.
         """
         positions = as_tensor("q", q, self.anchor)
-        if positions.shape[-1:] != self.rotor_inertia.shape:
-            raise InputError(f"q must be (..., {len(self.rotor_inertia)}), and is {tuple(positions.shape)}")
+        if positions.shape[-1:] != self.gain.shape:
+            raise InputError(f"q must be (..., {len(self.gain)}), and is {tuple(positions.shape)}")
         mass = self._learned_mass(positions)
         return as_given(mass + torch.diag_embed(missing_diagonal(mass, self.least_inertia)), q)
 
@@ -171,7 +172,7 @@ class SolvedDynamics(ForwardDynamics):
         return rates if self._bodies is None else self._bodies.chain.link_rates(rates)[..., : len(self.gain)]
 
     def _learned_mass(self, q: Tensor) -> Tensor:
-        rotors = torch.diag_embed(self.rotor_inertia.expand_as(q))
+        rotors = self.rotor_inertia.expand(*q.shape, -1)
         return rotors if self._bodies is None else rotors + self._bodies.mass_matrix(q)
 
     def _advance(self, state: Tensor, qdd: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from scipy.ndimage import median_filter
 from robodyn.logs.clock import GAP_PERIODS, sample_period
 from robodyn.logs.log import JOINT_SIGNALS, Log, episode_slices, signals_of
 from robodyn.logs.motion_flaws import motion_flaws, moving_joints, wrong_units
+from robodyn.logs.velocity_delay import delay_in_words, with_velocities_in_time
 from robodyn.logs.wrapping import unwrapped
 
 
@@ -15,14 +16,24 @@ def misreadings(log: Log) -> list[str]:
     """Signs of a wrong unit, clock or column. Cheap enough for every file that is read."""
     if len(log) > 100_000:
         log = log.select(slice(len(log) // 2 - 50_000, len(log) // 2 + 50_000))
-    return [*_degrees(log), *wrong_units(log)]
+    return [*_degrees(log), *wrong_units(with_velocities_in_time(log)[0])]
 
 
 def flaws(log: Log) -> list[str]:
     """What a correctly read log lacks, or has wrong."""
     lacking = ["there is no effort, so the log can be predicted on, but not fitted"] * (log.tau is None)
+    log, delay = with_velocities_in_time(log)
+    late = [f"{delay_in_words(delay)}: preparation shifts them"] if delay else []
     unseen = [flaw.text for flaw in (*log.flaws, *motion_flaws(log)) if not flaw.dropped_rows]
-    return [*lacking, *unseen, *_clock_faults(log), *_spikes(log), *_saturation(log), *_weak_excitation(log)]
+    return [
+        *lacking,
+        *late,
+        *unseen,
+        *_clock_faults(log),
+        *_spikes(log),
+        *_saturation(log),
+        *_weak_excitation(log),
+    ]
 
 
 def _degrees(log: Log) -> Iterator[str]:
@@ -30,7 +41,8 @@ def _degrees(log: Log) -> Iterator[str]:
     if angles.size and np.median(angles) > 4 * np.pi:
         yield (
             f"the angles reach {angles.max():.0f}, which looks like degrees: "
-            "unless the joints really turn that often, pass --position-unit deg"
+            "unless the joints really turn that often, pass --position-unit deg, "
+            "or --gears if they are the motors' angles"
         )
 
 

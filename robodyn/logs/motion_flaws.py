@@ -64,6 +64,11 @@ def wrong_units(log: Log) -> Iterator[str]:
             yield _mismatch(steps, wrong, np.flatnonzero(wrong.any(axis=1)), 0).text
 
 
+def period_of(log: Log) -> float:
+    """The mean seconds between rows. Without a clock, what the velocities imply."""
+    return _steps(log).period
+
+
 def flaw_at(log: Log, rows: np.ndarray | slice, text: str) -> Flaw:
     return Flaw(text, int(log.source_rows[rows].min()), int(log.source_rows[rows].max()))
 

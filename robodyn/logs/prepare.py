@@ -7,27 +7,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robodyn.errors import InputError, RobodynWarning
-from robodyn.logs.clock import Stretch, stretch_numbers, stretches, truest_clock
-from robodyn.logs.filtering import MIN_ROWS, choose_cutoff, lost_speed, low_pass
+from robodyn.errors import RobodynWarning
+from robodyn.logs.alignment import Signals, TooShort, aligned_stretches, delayed_efforts
+from robodyn.logs.clock import stretch_numbers
+from robodyn.logs.cutoff import EffortModel, automatic_cutoff
+from robodyn.logs.filtering import lost_speed, low_pass
 from robodyn.logs.flaws import Flaw
 from robodyn.logs.joints import Joints, matching_columns
-from robodyn.logs.log import Log, build_log, episode_slices, require_log, take_joints
-from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws, waypoint_hint
+from robodyn.logs.log import (
+    Log,
+    build_log,
+    episode_slices,
+    episodes_after,
+    require_log,
+    signals_of,
+    take_joints,
+)
+from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws
 from robodyn.logs.settings import Preparation
-from robodyn.logs.wrapping import unwrapped
+from robodyn.logs.velocity_delay import with_velocities_in_time
 
 __all__ = ["Preparation", "Prepared", "prepare"]
 
 EDGE_CYCLES = 1.0  # of the cutoff frequency: nearer to an edge, the filter sees only one side
-MUCH_FASTER = 1.5  # cutoffs chosen for like logs differ by less
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
 LEAST_USED = 0.8  # of a recording's rows; those at its edges have no derivatives
+ALIGNED = Preparation(delay=0.0)  # of a prepared log, so that its efforts are not shifted twice
 WHY_ROWS_ARE_LOST = "the rest are logged twice, or lie too near a start, an end or a pause to differentiate"
-
-
-class TooShort(InputError):
-    """No episode of a log is long enough for derivatives."""
 
 
 class Prepared(NamedTuple):
@@ -38,56 +44,64 @@ class Prepared(NamedTuple):
     given: Log  # as it came, but with the joints in the order of `log`
 
 
-def prepare(log: Log, settings: Preparation | None = None, joints: Joints | None = None) -> Prepared:
-    """Compute the derivatives that a log lacks. One that has both keeps its rows and values.
+def prepare(
+    log: Log,
+    settings: Preparation | None = None,
+    joints: Joints | None = None,
+    effort: EffortModel | None = None,
+) -> Prepared:
+    """Compute the derivatives that a log lacks, and put its signals on one clock.
+
+    A log with both derivatives and no delay keeps its rows and values.
 
     Args:
         settings: a model's, so that a later log is treated like its first. What the log's own
             `preparation` sets goes before them.
         joints: a model's. The columns are put in their order, and another robot's log is refused.
+        effort: a model's. It decides whether a recording needs a higher cutoff than that of the settings.
     """
     require_log(log)
     if joints is not None:
         columns = matching_columns(log.joints, joints, compare_effort=log.tau is not None, other="the model")
         log = take_joints(log, columns, joints)
-    settings = settings or Preparation()
+    aligned, velocity_delay = with_velocities_in_time(log)
+    settings = replace(settings or Preparation(), velocity_delay=velocity_delay)
     if log.qd is not None and log.qdd is not None:
-        if unused := log.preparation.given():
-            message = f"the log has velocities and accelerations, so {', '.join(unused)} is not applied"
-            warnings.warn(message, RobodynWarning, stacklevel=2)
+        prepared = _with_efforts_in_time(aligned, settings)
+    else:
+        prepared = _differentiate(aligned, settings.updated(log.preparation), effort)
+    return prepared._replace(given=log)
+
+
+def _with_efforts_in_time(log: Log, settings: Preparation) -> Prepared:
+    """Of a log that has both derivatives."""
+    if unused := [name for name in log.preparation.given() if name != "delay"]:
+        message = f"the log has velocities and accelerations, so {', '.join(unused)} is not applied"
+        warnings.warn(message, RobodynWarning, stacklevel=3)
+    # The delay of a model of raw logs is not for these: whoever computed their derivatives has aligned them.
+    delay = settings.delay if settings.cutoff is None else None
+    if log.preparation.delay is not None:
+        delay = log.preparation.delay
+        settings = replace(settings, delay=delay)
+    if not delay or log.tau is None:
         return Prepared(log, log.tau, np.arange(len(log)), settings, log)
-    return _differentiate(log, settings.updated(log.preparation))
+
+    rows, tau = delayed_efforts(log, delay)
+    signals = {name: values[rows] for name, values in signals_of(log).items()} | {"tau": tau}
+    episode = episodes_after(rows, stretch_numbers(log))
+    flaws = [*log.flaws, *motion_flaws(log), *_lost_rows(log, rows, None)]
+    prepared = build_log(signals, episode, log.joints, ALIGNED, log.source_rows[rows], flaws)
+    return Prepared(prepared, tau, rows, settings, log)
 
 
-def _differentiate(log: Log, settings: Preparation) -> Prepared:
-    hint = waypoint_hint(log)
-    if log.t is None:
-        missing = "accelerations" if log.qd is not None else "velocities"
-        raise InputError(
-            f"the log has no {missing}, and no clock to compute them from: give t, or the sample period{hint}"
-        )
-    q = unwrapped(log)
-    pieces = [
-        Stretch(rows, truest_clock(t, q[rows]))
-        for rows, t in stretches(log, settings.gap)
-        if len(rows) >= MIN_ROWS
-    ]
-    if not pieces:
-        raise TooShort(
-            f"derivatives need {MIN_ROWS} rows in a row, and no episode of the log is that long{hint}"
-        )
-    source, order = (q, 2) if log.qd is None else (log.qd, 1)
-    period = sum(piece.t[-1] for piece in pieces) / sum(len(piece.t) - 1 for piece in pieces)
-    cutoff = settings.cutoff
+def _differentiate(log: Log, settings: Preparation, effort: EffortModel | None) -> Prepared:
+    settings = replace(settings, hold=settings.holds(log.joints.effort), delay=settings.delay or 0.0)
+    stretches, cutoff = aligned_stretches(log, settings), settings.cutoff
     if cutoff is None or settings.automatic:
-        own = choose_cutoff([(t, source[rows]) for rows, t in pieces], order, period)
-        # The filter for a slow training log would flatten the peaks of a faster motion.
-        cutoff = own if cutoff is None or own > MUCH_FASTER * cutoff else cutoff
-        settings = replace(settings, automatic=True)
-    hold = settings.holds(log.joints.effort)
-    settings = replace(settings, cutoff=cutoff, hold=hold, delay=settings.delay or 0.0)
+        cutoff = automatic_cutoff(stretches, cutoff, effort)
+        settings = replace(settings, cutoff=cutoff, automatic=True)
 
-    parts = [part for piece in pieces if len((part := _complete(log, source, piece, settings))["rows"])]
+    parts = [part for each in stretches if len((part := _complete(log, each, cutoff))["rows"])]
     if not parts:
         raise TooShort(f"every episode is too short for a filter with a cutoff of {cutoff:g} Hz")
     episode = np.repeat(np.arange(len(parts)), [len(part["rows"]) for part in parts])
@@ -96,12 +110,15 @@ def _differentiate(log: Log, settings: Preparation) -> Prepared:
     if "lost_qdd" in signals:
         smooth_tau = _matched_effort(signals["tau"], signals.pop("lost_tau"), signals.pop("lost_qdd"))
     flaws = [*log.flaws, *motion_flaws(log), *_lost_rows(log, rows, settings.gap)]
-    if _flattens(signals.pop("lost_qd"), signals["qd"], [(t, q[each]) for each, t in pieces], cutoff):
+    lost_qd = signals.pop("lost_qd")
+    by_effort = settings.automatic and effort and log.tau is not None  # then what is lost is ripple
+    if not by_effort and _flattens(lost_qd, signals["qd"], stretches, cutoff):
         message = f"the motion is too fast for the filter's cutoff of {cutoff:g} Hz, and its derivatives"
         flaws.append(flaw_at(log, rows, f"{message} come out too small: pass a higher --cutoff"))
         warnings.warn(flaws[-1].text, RobodynWarning, stacklevel=3)
-    logged = {"t": log.t[rows], "q": log.q[rows]}
-    prepared = build_log(logged | signals, episode, log.joints, None, log.source_rows[rows], flaws)
+    logged = {"t": np.asarray(log.t)[rows], "q": log.q[rows]}
+    own = ALIGNED if settings.delay else None
+    prepared = build_log(logged | signals, episode, log.joints, own, log.source_rows[rows], flaws)
     return Prepared(prepared, smooth_tau, rows, settings, log)
 
 
@@ -119,43 +136,36 @@ def _lost_rows(log: Log, rows: np.ndarray, gap: float | None) -> Iterator[Flaw]:
         yield flaw_at(log, ~used, message)
 
 
-def _flattens(
-    lost_qd: np.ndarray, qd: np.ndarray, paths: list[tuple[np.ndarray, np.ndarray]], cutoff: float
-) -> bool:
-    """Whether the filter takes away much of the velocity. `paths` has each stretch's times and positions."""
+def _flattens(lost_qd: np.ndarray, qd: np.ndarray, stretches: list[Signals], cutoff: float) -> bool:
+    """Whether the filter takes away much of the velocity."""
     lost, speed = (np.linalg.norm(x) / np.sqrt(len(x)) for x in (lost_qd, qd))
     if lost <= (tolerated := 0.1 * speed + 0.01):
         return False
     # It should take away noise. Motion is what the positions show too, beyond their own noise.
-    squares = [lost_speed(t, q, cutoff).sum() for t, q in paths]
-    return bool(np.average(squares, weights=[len(t) for t, _ in paths]) > tolerated**2)
+    squares = [lost_speed(each.t, each.q, cutoff).sum() for each in stretches]
+    return bool(np.average(squares, weights=[len(each.t) for each in stretches]) > tolerated**2)
 
 
-def _complete(log: Log, source: np.ndarray, piece: Stretch, settings: Preparation) -> dict[str, np.ndarray]:
+def _complete(log: Log, stretch: Signals, cutoff: float) -> dict[str, np.ndarray]:
     """The usable rows of one stretch, with their derivatives and efforts."""
-    assert settings.cutoff is not None and settings.delay is not None
-    rows, t = piece
-    order = 2 if log.qd is None else 1  # of the derivative that takes the source to accelerations
-    motion, wider = (low_pass(t, source[rows], factor * settings.cutoff) for factor in (1, 3))
+    t, tau, order = stretch.t, stretch.tau, stretch.order
+    motion, wider = (low_pass(t, stretch.source, factor * cutoff) for factor in (1, 3))
     smooth_qd = motion(t, order - 1)
     part = {
-        "rows": rows,
-        "qd": smooth_qd if log.qd is None else log.qd[rows],
-        "qdd": motion(t, order) if log.qdd is None else log.qdd[rows],
+        "rows": stretch.rows,
+        "qd": smooth_qd if stretch.qd is None else stretch.qd,
+        "qdd": motion(t, order) if log.qdd is None else log.qdd[stretch.rows],
         "lost_qd": wider(t, order - 1) - smooth_qd,
     }
-    if log.tau is None:  # a planned motion is wanted whole, and teaches the model nothing wrong
+    if tau is None:  # a planned motion is wanted whole, and teaches the model nothing wrong
         return part
 
-    # A held effort acts, on average, half a step after its stamp.
-    acts = t + settings.delay + (np.r_[np.diff(t), t[-1] - t[-2]] / 2 if settings.hold else 0)
-    tau = np.column_stack([np.interp(t, acts, effort) for effort in log.tau[rows].T])
     part["tau"] = tau
     if log.qdd is None:
         part["lost_qdd"] = wider(t, order) - part["qdd"]
-        part["lost_tau"] = tau - low_pass(t, tau, settings.cutoff)(t)
-    edge = EDGE_CYCLES / settings.cutoff
-    keep = (t >= max(acts[0], 0) + edge) & (t <= min(acts[-1], t[-1]) - edge)
+        part["lost_tau"] = tau - low_pass(t, tau, cutoff)(t)
+    edge = EDGE_CYCLES / cutoff
+    keep = (t >= max(stretch.acts[0], 0) + edge) & (t <= min(stretch.acts[-1], t[-1]) - edge)
     return {name: values[keep] for name, values in part.items()}
 
 

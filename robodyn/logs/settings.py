@@ -12,7 +12,7 @@ from robodyn.errors import InputError
 
 @dataclass(frozen=True)
 class Preparation:
-    """How a log without accelerations is prepared. None leaves the choice to the data.
+    """How a log is prepared. None leaves the choice to the data. One with accelerations takes only `delay`.
 
     Attributes:
         cutoff: Hz at which the zero-phase low-pass filter halves a signal.
@@ -20,6 +20,8 @@ class Preparation:
         delay: seconds from an effort's timestamp until it acts on the joint. By default none.
         gap: a pause of more seconds than this starts a new episode. By default five sample periods.
         automatic: whether the cutoff was chosen from data, and so gives way to a log that needs a higher one.
+        velocity_delay: seconds by which the velocities were late, if they were. It is measured in every
+            recording, so it is a result and no setting.
     """
 
     cutoff: float | None = None
@@ -27,6 +29,7 @@ class Preparation:
     delay: float | None = None
     gap: float | None = None
     automatic: bool | None = field(default=None, kw_only=True)
+    velocity_delay: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.hold not in (None, True, False):
@@ -45,7 +48,8 @@ class Preparation:
 
     def given(self) -> dict[str, Any]:
         """The settings that are not left open."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        settings = asdict(replace(self, velocity_delay=None))
+        return {name: value for name, value in settings.items() if value is not None}
 
     def updated(self, other: Self) -> Self:
         return replace(self, **({"automatic": None} if other.cutoff else {}) | other.given())

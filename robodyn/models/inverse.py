@@ -20,7 +20,7 @@ from robodyn.models import model_file
 from robodyn.models.adapt.update import updated, written_over
 from robodyn.models.compiled_prediction import compiled_row, compiled_rows, moments_and_ratio
 from robodyn.models.model import Model
-from robodyn.models.rows import LARGEST_SIGNAL, Rows
+from robodyn.models.rows import LARGEST_SIGNAL, Rows, on_arrays
 from robodyn.models.summary import FitSummary
 from robodyn.rigid.description import Description
 from robodyn.storage.atomic import PathArg
@@ -172,7 +172,7 @@ def core_of(model: InverseDynamics) -> Model:
 
 def prepared_for(model: InverseDynamics, log: Log) -> Prepared:
     """`model.prepare`, together with the index of each row in the given log."""
-    return prepare(log, model.preparation, model.joints)
+    return prepare(log, model.preparation, model.joints, on_arrays(model.core.mean, model.core.anchor))
 
 
 @torch.inference_mode(False)  # or the model could never give gradients

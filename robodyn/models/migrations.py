@@ -70,4 +70,9 @@ def _name_the_terms(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
     return header, renamed
 
 
-MIGRATIONS = _add_baseline_and_payload, _name_the_terms
+def _allow_transmissions(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
+    """Version 4 only adds fields, whose defaults are what version 3 meant."""
+    return header, arrays
+
+
+MIGRATIONS = _add_baseline_and_payload, _name_the_terms, _allow_transmissions

@@ -1,7 +1,7 @@
 """All that other folders may ask of a model. States are `Rows` of tensors like the model's `anchor`."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,9 +22,9 @@ from robodyn.rigid.chain import Chain
 class Mechanics(NamedTuple):
     """The linear terms' mean weights as physical quantities, each (joints,). They need not be consistent."""
 
-    gain: Tensor  # the log's effort per N m or N; negative where that has the opposite sign
-    rotor_inertia: Tensor  # in the log's effort per rad/s² or m/s²
+    rotor_inertia: Tensor  # (joints, joints), in the log's effort per rad/s² or m/s²
     static_friction: Tensor  # in the log's effort, so with the sign of the gain
+    gain: Tensor  # the log's effort per N m or N; negative where that has the opposite sign
     rest_speed: Tensor  # rad/s or m/s, below which static friction holds
     chain: Chain | None = None
     inertial: Tensor | None = None  # (joints, 10), as in `robodyn.rigid.spatial`
@@ -100,10 +100,13 @@ class Model(nn.Module):
 
     def mechanics(self) -> Mechanics:
         zero = torch.zeros_like(self.anchor)
-        found = Mechanics(zero + 1, zero, zero, self.scales.speed)
+        fields: dict[str, Any] = {"gain": zero + 1, "rest_speed": self.scales.speed}
+        totals = {"rotor_inertia": zero.diag(), "static_friction": zero}
         for term in self.term_sum.linear:
-            found = found._replace(**term.mechanics(self.term_sum.weights_of(term), self.scales))
-        return found
+            own = term.mechanics(self.term_sum.weights_of(term), self.scales)
+            totals = {name: total + own.pop(name, 0) for name, total in totals.items()}
+            fields |= own
+        return Mechanics(totals["rotor_inertia"], totals["static_friction"], **fields)
 
     def fitted_rmse(self) -> Tensor:
         """(joints,) on the fitted rows, from their moments. Each residual is trusted as in a typical row."""
@@ -187,11 +190,11 @@ class Model(nn.Module):
     def whitened_features(self) -> Callable[[Rows], Tensor]:
         """Features (observations, rows, weights), for weights N(0, I) and a logged row's noise N(0, 1).
 
-        They are those of the linear terms, whose weights carry over to other motion. A model without shared
-        weights has little of that kind, so there the last residual stands in.
+        They are those of the linear terms, whose weights carry over to other motion. A model without a
+        chain has little of that kind, so there the last residual stands in.
         """
         terms, posterior = self.term_sum, self.term_sum.posterior
-        if not posterior.shared:
+        if terms.rigid_body is None:
             layer, inputs = terms.residuals[-1].layer, terms.residuals[-1].inputs
             spread = layer.spread.double() * posterior.row_weight.double().mean().sqrt()
             return lambda rows: layer.network(inputs(rows, self.scales).mT).double() @ spread

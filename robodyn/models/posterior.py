@@ -78,28 +78,36 @@ class Posterior(nn.Module):
         return moments[:, features, features], cross / noise.sqrt()[:, None], squares / noise, self.rows
 
     def learn_prior(
-        self, linear_moments: Tensor, rows: int, together: Tensor, non_negative: Sequence[int], floor: Tensor
+        self,
+        linear_moments: Tensor,
+        rows: int,
+        together: Tensor,
+        non_negative: Sequence[int],
+        least_precision: Tensor,
+        least_noise: Tensor,
     ) -> None:
         """Set the prior precisions and the noise by MacKay's updates of the tempered evidence, and condition.
 
         Args:
             together: 1 for each pair of weights that have the same precision, and 0 for the others.
             non_negative: the weights that are pinned at zero if they come out negative.
-            floor: added to each joint's noise variance.
+            least_precision: of each weight.
+            least_noise: added to each joint's noise variance.
         """
         bounded = torch.zeros_like(self.precision, dtype=torch.bool)
         bounded[list(non_negative)] = True
         pinned = torch.zeros_like(bounded)
-        self.precision.fill_(1.0)
+        self.precision.copy_(least_precision.clamp_min(1))
         for round_ in range(PRIOR_ROUNDS):
             weights, root = self.condition(linear_moments)
             determined = 1 - self.precision * torch.cholesky_inverse(root).diagonal()
             size = together @ weights.square() + HYPERPRIOR_COUNT * HYPERPRIOR_VARIANCE
-            self.precision.copy_((together @ determined.clamp_min(0) + HYPERPRIOR_COUNT) / size)
+            learned = (together @ determined.clamp_min(0) + HYPERPRIOR_COUNT) / size
+            self.precision.copy_(learned.maximum(least_precision))
             if round_ >= PRIOR_ROUNDS // 2:
                 pinned |= bounded & (weights < 0)
                 self.precision.masked_fill_(pinned, PINNED)
             self.noise.copy_(
-                shared_regression.squared_error(linear_moments, self.weights.double()) / rows + floor
+                shared_regression.squared_error(linear_moments, self.weights.double()) / rows + least_noise
             )
         self.condition(linear_moments)

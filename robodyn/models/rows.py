@@ -70,6 +70,16 @@ class Rows(NamedTuple):
         return self._replace(q=rows_last(self.q), qd=rows_last(self.qd), qdd=rows_last(self.qdd))
 
 
+def on_arrays(function: Callable[[Rows], Tensor], like: Tensor) -> Callable[..., np.ndarray]:
+    """The function for NumPy arrays q, qd and qdd, which become tensors `like` this one."""
+
+    def call(*state: np.ndarray) -> np.ndarray:
+        rows = Rows(*(like.new_tensor(np.array(signal)) for signal in state))
+        return function(rows).numpy(force=True).astype(np.float64)
+
+    return call
+
+
 def evenly(rows: int, count: int, device: torch.device) -> Tensor:
     """`count` evenly spaced indices into `rows`."""
     return torch.arange(count, device=device) * rows // count

@@ -21,6 +21,9 @@ class Topology(Struct, frozen=True, kw_only=True):
     actuated: tuple[bool, ...]
     continuous: tuple[bool, ...]  # it turns so far that only its sine and cosine mean something
     mimics: tuple[Mimic, ...] = ()
+    weightless: tuple[int, ...] = ()  # the joints whose logged effort leaves gravity out, if others have it
+    # If any motor turns with several joints: the transmission, with each row over its own joint's ratio.
+    coupling: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.parents) > MOST_JOINTS:
@@ -46,6 +49,11 @@ class Topology(Struct, frozen=True, kw_only=True):
         return [joint for joint, actuated in enumerate(self.actuated) if actuated]
 
     @property
+    def coupled_motors(self) -> list[int]:
+        """Those that turn with another joint than their own."""
+        return [motor for motor, row in enumerate(self.coupling) if any(row[:motor] + row[motor + 1 :])]
+
+    @property
     def passive(self) -> list[int]:
         """The joints without a motor, and with a motion of their own."""
         followers = [mimic.link for mimic in self.mimics]
@@ -58,6 +66,10 @@ class TermSpec(Struct, frozen=True, tag_field="term", forbid_unknown_fields=True
     @property
     def name(self) -> str:
         return str(self.__struct_config__.tag)
+
+    def suits(self, topology: Topology) -> bool:
+        """Whether a fit of this robot has a use for the term."""
+        return True
 
 
 class CalibrationSpec(Struct, frozen=True, kw_only=True):

@@ -76,9 +76,13 @@ class Bodies(nn.Module):
         rates = twists * self.chain.link_rates(qd)[..., None, None]
         velocities = _sum_over(self.moves, rates)
         accelerations = _sum_over(self.moves, velocities @ rates - rates @ velocities) + self.lift
-        wrenches = (accelerations + velocities @ velocities) @ inertias
-        bias = (twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1))
-        return self._mass(twists, inertias), self.chain.joint_efforts(bias)
+        bias = self._efforts(twists, (accelerations + velocities @ velocities) @ inertias)
+        if self.chain.weightless:
+            bias = bias - self.chain.relieved * self._efforts(twists, self.lift @ inertias)
+        return self._mass(twists, inertias), bias
+
+    def _efforts(self, twists: Tensor, wrenches: Tensor) -> Tensor:
+        return self.chain.joint_efforts((twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1)))
 
     def _in_base_frame(self, q: Tensor) -> tuple[Tensor, Tensor]:
         """Each joint's twist and each link's pseudo-inertia."""

@@ -37,6 +37,7 @@ class Chain(nn.Module):
         gravity: the acceleration of free fall in the base frame, in m/s².
         mimics: their effort goes to their leaders, and their own entries of a state are ignored.
         joints: how many entries a state has, by default one per link. Any further links must be mimics.
+        weightless: the joints whose effort leaves out what gravity needs, as behind a counterbalance.
     """
 
     rotation: Tensor
@@ -50,7 +51,8 @@ class Chain(nn.Module):
     wrenches: Tensor
     coupling: Tensor  # (links, joints): the speed of each link's joint for a unit speed in the state
     offsets: Tensor  # (links,)
-    constant_tables = ("axes", "generators", "turning", "skew", "wrenches", "coupling")
+    relieved: Tensor  # (joints,): 1 for the weightless ones
+    constant_tables = ("axes", "generators", "turning", "skew", "wrenches", "coupling", "relieved")
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Chain(nn.Module):
         gravity: Sequence[float] = DOWNWARD,
         mimics: Sequence[Mimic] = (),
         joints: int | None = None,
+        weightless: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.register_buffer("rotation", rotation)
@@ -70,6 +73,7 @@ class Chain(nn.Module):
         self.parents = tuple(range(-1, len(prismatic) - 1) if parents is None else parents)
         self.order = tuple(sorted(range(len(self)), key=lambda joint: len(self.path(joint))))
         self.mimics, self.joints = tuple(mimics), joints or len(self)
+        self.weightless = tuple(weightless)
         coupling, offsets = np.eye(len(self), self.joints), np.zeros(len(self))
         for mimic in mimics:
             coupling[mimic.link] = mimic.multiplier * np.eye(self.joints)[mimic.leader]
@@ -83,6 +87,7 @@ class Chain(nn.Module):
             "wrenches": WRENCHES,
             "coupling": coupling,
             "offsets": offsets,
+            "relieved": np.isin(range(self.joints), weightless).astype(float),
         }
         for name, table in tables.items():
             self.register_buffer(name, rotation.new_tensor(table).contiguous(), persistent=False)

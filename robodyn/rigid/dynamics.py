@@ -32,6 +32,13 @@ class _Joint(NamedTuple):
 
 def torques(chain: Chain, inertial: Tensor, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
     """Joint efforts (..., rows, joints) for the inertial parameters (..., joints, 10)."""
+    efforts = _newton_euler(chain, inertial, q, qd, qdd)
+    if not chain.weightless:
+        return efforts
+    return efforts - chain.relieved * _newton_euler(chain, inertial, q, 0 * qd, 0 * qdd)
+
+
+def _newton_euler(chain: Chain, inertial: Tensor, q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
     joints = _joints(chain, q)
     tables = (inertial @ chain.wrenches.flatten(1)).unflatten(-1, (6, -1)).unbind(-3)
     wrenches = {link: tables[link] @ terms for link, terms in _outward(chain, joints, qd, qdd)}
@@ -60,6 +67,16 @@ def regressor_blocks(
         tables: for each link, the wrenches (6, p, 24) of its p parameters, and how many of those, from the
             first on, give a force as well as a moment.
     """
+    blocks = _blocks(chain, tables, q, qd, qdd)
+    if chain.weightless:
+        weights = _blocks(chain, tables, q, 0 * qd, 0 * qdd)
+        blocks |= {key: blocks[key] - weights[key] for key in blocks if key[0] in chain.weightless}
+    return blocks
+
+
+def _blocks(
+    chain: Chain, tables: list[tuple[Tensor, int]], q: Tensor, qd: Tensor, qdd: Tensor
+) -> dict[tuple[int, int], Tensor]:
     joints, blocks = _joints(chain, q), {}
     axes = chain.axes[:, None, :, None].expand(-1, -1, -1, q.shape[0])
     axes = axes.reshape(len(chain), 1, *[1] * (chain.rotation.ndim - 3), 6, q.shape[0])

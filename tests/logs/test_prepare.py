@@ -25,8 +25,8 @@ def test_a_complete_log_passes_untouched(motion, assert_signals, clock):
     assert_signals(prepared.log, m, without=["t"] * (clock is None), atol=0)
     assert prepared.rows.tolist() == prepared.log.episode.tolist() == list(range(9))
     np.testing.assert_array_equal(prepared.smooth_tau, m["tau"])
-    with pytest.warns(RobodynWarning, match="delay is not applied"):
-        prepare(Log(**m, preparation=Preparation(delay=0.1)))
+    with pytest.warns(RobodynWarning, match="cutoff is not applied"):
+        prepare(Log(**m, preparation=Preparation(cutoff=5)))
 
 
 @pytest.mark.parametrize("logged", [(), ("qd",), ("qdd",)])

@@ -16,6 +16,7 @@ from torch import Tensor
 from robodyn.bayes import shared_regression
 from robodyn.models.rows import Rows
 from robodyn.models.scales import Scales
+from robodyn.models.terms.coupled_drive import CoupledDrive, CoupledDriveSpec
 from robodyn.models.terms.drive import Drive, DriveSpec
 from robodyn.models.terms.rigid_body import anchors, chain_columns, inertial_scale
 from robodyn.rigid.chain import DOWNWARD, Chain
@@ -56,11 +57,14 @@ class ChainSearch:
         self.topology, self.scales = scales.topology, scales
         self.known = None if known is None else deepcopy(known).to(scales.load)
         self.gravity = DOWNWARD if gravity else (0.0, 0.0, 0.0)
-        if self.known is not None:
-            self.known.gravity *= gravity
         self.scale = inertial_scale(scales)
         # With columns for lag and ripple, wrong chains would fit too well.
         self.drive = Drive(DriveSpec(lag_speeds=(), ripple_orders=()), self.topology).to(self.scale)
+        coupled = CoupledDriveSpec(lag_speeds=())
+        self.coupled = (
+            [CoupledDrive(coupled, self.topology).to(self.scale)] if coupled.suits(self.topology) else []
+        )
+        self.shared = len(self.scale) + sum(term.size for term in self.coupled)
         gain = 0.1 if effort_is_torque else 1.0
         widths = [
             [math.inf, math.inf, 0.3, 0.4, gain if driven else 2.0] for driven in self.topology.actuated
@@ -72,9 +76,13 @@ class ChainSearch:
     def chain(self, table: Tensor) -> Chain:
         if self.known is not None:
             return self.known
-        parents, mimics = self.topology.parents, self.topology.mimics
         return Chain.from_dh(
-            table[..., :GAIN], self.topology.prismatic, parents=parents, gravity=self.gravity, mimics=mimics
+            table[..., :GAIN],
+            self.topology.prismatic,
+            parents=self.topology.parents,
+            gravity=self.gravity,
+            mimics=self.topology.mimics,
+            weightless=self.topology.weightless,
         )
 
     def gain(self, table: Tensor) -> Tensor:
@@ -104,14 +112,19 @@ class ChainSearch:
     def fitted(self, table: Tensor, rows: Rows) -> Callable[[Rows], Tensor]:
         """The effort (rows, joints) of this table's chain and simple drives, with weights from these rows."""
         weights = self._settled(table[None], self._batch(rows.at_most(FITTED_ROWS)), True).weights[0]
-        inertial, own = weights.to(self.scale).split([len(self.scale), len(weights) - len(self.scale)])
+        weights = shared_regression.per_joint(weights.to(self.scale), self.shared, self.topology.joints)
+        inertial, others = weights[0, : len(self.scale)], weights[:, None, len(self.scale) :]
         chain, links = self.chain(table), (inertial * self.scale).view(-1, LINK_PARAMETERS)
 
         def effort(at: Rows) -> Tensor:
-            drives = self.drive.effort(own.view(self.topology.joints, -1), at, self.scales)
+            drives = (others @ self._drive_columns(at))[:, 0].T
             return torques(chain, links, at.q, at.qd, at.qdd) * self.gain(table) + drives
 
         return effort
+
+    def _drive_columns(self, rows: Rows) -> Tensor:
+        """Those of the coupled motors come first, because their weights are shared too."""
+        return torch.cat([term.columns(rows, self.scales) for term in (*self.coupled, self.drive)], 1)
 
     def _random(self, count: int, generator: torch.Generator) -> Tensor:
         """Most arms have each axis at a right angle to the one before, and the first one vertical."""
@@ -159,14 +172,14 @@ class ChainSearch:
         made_up, used = anchors(self.scales, real.size)
         rows = Rows(*map(torch.cat, zip(real.signals, made_up.signals, strict=True)))
         mask = torch.cat([torch.ones_like(real.q.T), used], 1)[:, None]
-        return _Batch(rows, mask, self.drive.columns(rows, self.scales), real.size)
+        return _Batch(rows, mask, self._drive_columns(rows), real.size)
 
     def _moments(self, batch: _Batch, *shared: Tensor) -> Tensor:
         own = torch.cat([batch.drive, batch.rows.effort.T[:, None]], 1).expand(len(shared[0]), -1, -1, -1)
         return shared_regression.moments_of(torch.cat([*shared, own], 2) * batch.mask)
 
     def _evaluate(self, table: Tensor, batch: _Batch, noise: Tensor, tidy: bool) -> _Population:
-        joints, shared = self.topology.joints, len(self.scale)
+        joints, shared = self.topology.joints, self.shared
         columns = chain_columns(self.chain(table), self.gain(table), self.scale, batch.rows)
         moments = self._moments(batch, columns)
         precision = moments.new_ones(shared + joints * self.drive.size)
@@ -180,7 +193,7 @@ class ChainSearch:
 
     def _step(self, current: _Population, batch: _Batch, damping: Tensor, tidy: bool) -> Tensor:
         """Gauss-Newton: the effort's derivatives by the table are more columns of the same regression."""
-        table, shared = current.table, len(self.scale)
+        table, shared = current.table, self.shared
         slopes = self._slopes(current, batch)
         _, deviation, curvature = (a[..., self.learned].flatten(1).double() for a in self._prior(table, tidy))
         stiffness = curvature + damping[:, None]

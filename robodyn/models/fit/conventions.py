@@ -10,15 +10,31 @@ from torch import Tensor
 from robodyn.bayes.linalg import identity
 from robodyn.models.fit.chain_search import FITTED_ROWS, ChainSearch
 from robodyn.models.rows import Rows
+from robodyn.rigid.chain import DOWNWARD
 
+CLEAR, LIKELY = 0.6, 0.3  # nats per row that other conventions gain; searches of one log differ by less
 BACKWARDS, FORWARDS = -0.1, 0.05  # of the typical effort, for a typical acceleration and speed
 
 
 @dataclass(frozen=True)
 class Conventions:
-    order: tuple[int, ...]  # the columns from base to tip; a URDF's tree goes before it
-    flipped: frozenset[int] = frozenset()  # the joints whose effort has the opposite sign
-    gravity: bool = True  # whether the efforts include it
+    """The last three relate the log to a description, whose position is ± the logged one + the zero."""
+
+    order: tuple[int, ...]  # the columns from base to tip; a description's tree goes before it
+    flipped: frozenset[int] = frozenset()  # the joints whose effort has the opposite sign to their motion
+    weightless: frozenset[int] = frozenset()  # those whose effort leaves gravity out
+    reversed: frozenset[int] = frozenset()  # those that turn against their axis
+    zeros: tuple[float, ...] = ()  # rad or m
+    gravity: tuple[float, ...] = DOWNWARD  # m/s², in the frame of the root link
+
+    @property
+    def has_gravity(self) -> bool:
+        return len(self.weightless) < len(self.order)
+
+    @property
+    def partly_weightless(self) -> tuple[int, ...]:
+        """`weightless`, unless that is every joint, for which a chain simply has no gravity."""
+        return tuple(sorted(self.weightless)) if self.has_gravity else ()
 
     @property
     def parents(self) -> tuple[int, ...]:

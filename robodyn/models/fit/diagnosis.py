@@ -5,131 +5,137 @@ the chain then fits clearly better, and warned of if it fits somewhat better.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import torch
-from msgspec import convert, to_builtins
 from torch import Tensor
 
-from robodyn.bayes.arrays import seeded
-from robodyn.models.baseline import Baseline
+from robodyn.logs.motion_flaws import period_of
 from robodyn.models.fit import fault_messages
-from robodyn.models.fit.conventions import Conventions, Trial
+from robodyn.models.fit.bandwidth import reading_for_effort
+from robodyn.models.fit.conventions import CLEAR, LIKELY, Conventions, Trial
 from robodyn.models.fit.delay import effort_lag
+from robodyn.models.fit.description_search import Match
 from robodyn.models.fit.kinematics import Kinematics
-from robodyn.models.fit.rough import rough_effort
-from robodyn.models.fit.sample import Sample, as_rows
-from robodyn.models.fit.suspects import suspects
+from robodyn.models.fit.rough import rough_model
+from robodyn.models.fit.sample import Reading, Sample, as_rows
+from robodyn.models.fit.trials import Trials
 from robodyn.models.fit.workers import Workers
 from robodyn.models.spikes import spike_rows
 
-CLEAR, LIKELY = 0.6, 0.3  # nats per row that another reading gains; searches of one log differ by less
 DELAY_PER_JOINT = 0.2  # nats: real drives have a small delay, which is not worth a word
-MISFIT, LEAST_MISFIT = 3.0, 0.05  # times the rough model's error, and the typical effort
+LEAST_LAG = 0.1  # rows
 LEAST_DIRECTIONS = 6  # in which the state varies. One sine wave has two, and then any reading fits.
+FAR_LOWER = 3.0  # a cutoff that falls by more had let through enough noise to mislead the search
 ROUNDS = 8
+
+Redraw = Callable[[Reading], Sample]
 
 
 class Diagnosis(NamedTuple):
-    sample: Sample  # drawn again if a delay was corrected
+    sample: Sample  # drawn again if its delay or its cutoff has changed
     spikes: Tensor  # a mask of its rows
     conventions: Conventions
     table: Tensor | None  # of the chain
     corrections: list[str]
     doubts: list[str]
+    untested: tuple[int, ...] = ()  # the joints whose direction was taken from the description on trust
 
 
 def diagnose(
-    sample: Sample,
-    redraw: Callable[[float], Sample],
-    kinematics: Kinematics,
-    generator: torch.Generator,
-    team: Workers,
+    sample: Sample, redraw: Redraw, kinematics: Kinematics, generator: torch.Generator, team: Workers
 ) -> Diagnosis:
-    """Correct one fault at a time. `redraw` gives the sample for another `Preparation.delay`.
+    """Correct one fault at a time: the delay and the conventions, and last the filter's cutoff."""
+    search = _Search(sample, redraw, kinematics, generator, team)
+    # Either fault can pass for the other. A description's conventions cost little to try, and others much.
+    steps = [search.correct_conventions] * (kinematics.description is not None)
+    if kinematics.processes.first_json(varied := _is_varied(search.trial)):
+        steps += [search.correct_delay, search.correct_conventions]
+    for _ in range(ROUNDS):
+        if not any(step() for step in [*steps, search.correct_cutoff]):
+            break
+
+    trials, (conventions, rivals, untested), joints = search.trials, search.match, kinematics.joints
+    doubts = search.delay_doubts + fault_messages.rivals(kinematics.given, conventions, rivals, joints)
+    doubts += fault_messages.misfit(trials.misfits(conventions) if varied else [], joints)
+    spikes, table = map(kinematics.processes.first, trials.without_all_spikes(conventions))
+    corrections = fault_messages.corrections(kinematics, conventions, trials.sample, spikes)
+    return Diagnosis(trials.sample, spikes, conventions, table, corrections, doubts, untested)
+
+
+def without_chain(sample: Sample, redraw: Redraw, kinematics: Kinematics) -> Diagnosis:
+    rows, given = as_rows(sample.table, kinematics.device)[1], kinematics.given
+    fitted = partial(rough_model, scales=kinematics.scales(rows, given))
+    if (reading := reading_for_effort(sample, fitted, rows.q, kinematics.processes)) is not None:
+        sample = redraw(reading)
+        rows = as_rows(sample.table, kinematics.device)[1]
+    spikes = kinematics.processes.first(spike_rows(rows, fitted(rows)(rows)))
+    corrections = fault_messages.corrections(kinematics, given, sample, spikes)
+    return Diagnosis(sample, spikes, given, None, corrections, [])
+
+
+class _Search:
+    """Each correction returns whether it has changed so much that the others must look again.
 
     Processes may round differently, so all follow the decisions of the first.
     """
-    joints, first = kinematics.joints, kinematics.processes.first_json
-    trials, conventions, delay = _Trials(sample, kinematics, generator, team), kinematics.given, 0.0
-    doubts: list[str] = []
-    for _ in range(ROUNDS if first(_is_varied(trials[conventions])) else 0):
-        period = Baseline().period_of(sample.stretch)
-        lag, gain = first(effort_lag(trials[conventions], sample.stretch, period))
-        if gain > (LIKELY if delay else max(CLEAR, DELAY_PER_JOINT * len(joints))):
-            if not sample.delay_is_open:
-                doubts.append(fault_messages.uncorrected_delay(lag, period, sample))
-                break
-            sample = redraw(delay := float(f"{delay - lag * period:.3g}"))
-            trials = _Trials(sample, kinematics, generator, team)
-            continue
-        rival, gain = trials.best_rival(conventions)
-        # Once the order is known to be wrong, the given one has no claim.
-        if gain <= (CLEAR if conventions.order == kinematics.given.order else LIKELY):
-            doubts += fault_messages.likely_changes(conventions, rival, joints) if gain > LIKELY else []
-            doubts += fault_messages.misfit(trials.misfits(conventions), joints)
-            break
-        conventions = rival
-
-    spikes, table = map(kinematics.processes.first, trials.without_all_spikes(conventions))
-    corrections = fault_messages.corrections(kinematics, conventions, delay, spikes)
-    return Diagnosis(sample, spikes, conventions, table, corrections, doubts)
-
-
-def without_chain(sample: Sample, kinematics: Kinematics) -> Diagnosis:
-    rows, given = as_rows(sample.table, kinematics.device)[1], kinematics.given
-    spikes = kinematics.processes.first(spike_rows(rows, rough_effort(rows, kinematics.scales(rows, given))))
-    return Diagnosis(
-        sample, spikes, given, None, fault_messages.corrections(kinematics, given, 0, spikes), []
-    )
-
-
-class _Trials:
-    """The chains of one sample by their conventions, each searched for once."""
 
     def __init__(
-        self, sample: Sample, kinematics: Kinematics, generator: torch.Generator, team: Workers
+        self,
+        sample: Sample,
+        redraw: Redraw,
+        kinematics: Kinematics,
+        generator: torch.Generator,
+        team: Workers,
     ) -> None:
-        self._kinematics, self._generator, self._team = kinematics, generator, team
-        self._filtered, self._measured = filtered, measured = as_rows(sample.table, kinematics.device)
-        rough = rough_effort(measured, kinematics.scales(measured, kinematics.given))
-        self._spikes = spike_rows(measured, rough)
-        self._rough_error = (measured.effort - rough)[~self._spikes].square().mean(0).sqrt()
-        self._search = partial(kinematics.trial, filtered.take(~self._spikes), team=team)
-        self._found: dict[Conventions, Trial] = {}
+        self._redraw, self._kinematics = redraw, kinematics
+        self._trials_of = partial(Trials, kinematics=kinematics, generator=generator, team=team)
+        self.trials = self._trials_of(sample)
+        self.match = Match(kinematics.given)
+        self.delay_doubts: list[str] = []
 
-    def __getitem__(self, conventions: Conventions) -> Trial:
-        if conventions not in self._found:
-            self._found[conventions] = self._search(conventions, self._generator, counted=True)
-        return self._found[conventions]
+    @property
+    def trial(self) -> Trial:
+        return self.trials[self.match.conventions]
 
-    def misfits(self, conventions: Conventions) -> list[int]:
-        """The joints on which the chain does far worse than the rough model."""
-        error, scales = self[conventions].error, self[conventions].scales
-        failed = error > torch.maximum(MISFIT * self._rough_error, LEAST_MISFIT * scales.effort)
-        return [joint for joint in scales.topology.driven if failed[joint]]
+    def correct_conventions(self) -> bool:
+        before = self.match.conventions
+        self.match = self.trials.best_match(before)
+        return self.match.conventions != before
 
-    def best_rival(self, conventions: Conventions) -> tuple[Conventions, float]:
-        """After trying all that are suspected: the best conventions, and the nats a row that they gain."""
-        kinematics, now = self._kinematics, self[conventions]
-        misordered = conventions.order != kinematics.given.order
-        suspected = suspects(now, kinematics.joints, self.misfits(conventions), misordered)
-        new = [each for each in dict.fromkeys(suspected) if each not in self._found]
-        # Generators of their own, so that a suspicion which comes to nothing leaves the fit as it was.
-        generators = [seeded(self._generator.initial_seed()) for _ in new]
-        self._found |= dict(zip(new, self._team.map(self._search, new, generators), strict=True))
-        best = min(self._found.values(), key=lambda trial: trial.cost)
-        shared = kinematics.processes.first_json(to_builtins((best.conventions, now.cost - best.cost)))
-        return convert(shared, tuple[Conventions, float])
+    def correct_delay(self) -> bool:
+        sample, joints = self.trials.sample, len(self._kinematics.joints)
+        period, delay = period_of(sample.stretch), sample.preparation.delay or 0.0
+        lag, gain = self._kinematics.processes.first_json(effort_lag(self.trial, sample.stretch, period))
+        corrected = sample.delay_is_open and bool(delay)
+        large = gain > (LIKELY if corrected else max(CLEAR, DELAY_PER_JOINT * joints))
+        if not sample.delay_is_open:
+            self.delay_doubts = [fault_messages.uncorrected_delay(lag, period, sample)] * large
+            return False
+        # The first estimate came from a chain that the delay had bent.
+        if large or (corrected and abs(lag) > LEAST_LAG):
+            delay = float(f"{delay - lag * period:.3g}") * (abs(delay / period - lag) > LEAST_LAG)
+            settings = replace(sample.reading.settings, delay=delay)
+            self._draw_again(sample.reading._replace(settings=settings), keep_chain=not large)
+        return large
 
-    def without_all_spikes(self, conventions: Conventions) -> tuple[Tensor, Tensor]:
-        """The mask of spikes, with those that only the chain shows, and the chain's table without them."""
-        trial = self[conventions]
-        spikes = self._spikes | spike_rows(self._measured, trial.effort(self._measured))
-        if spikes.equal(self._spikes):
-            return spikes, trial.table
-        return spikes, trial.search.refine(trial.table, self._filtered.take(~spikes))
+    def correct_cutoff(self) -> bool:
+        sample, trial = self.trials.sample, self.trial
+        fitted = partial(trial.search.fitted, trial.table)
+        reading = reading_for_effort(sample, fitted, trial.table, self._kinematics.processes)
+        if reading is None:
+            return False
+        misled = (sample.preparation.cutoff or 0) > FAR_LOWER * (reading.settings.cutoff or 0)
+        misled = self._kinematics.processes.first_json(misled)
+        self._draw_again(reading, keep_chain=not misled)
+        return misled
+
+    def _draw_again(self, reading: Reading, keep_chain: bool) -> None:
+        trial, self.trials = self.trial, self._trials_of(self._redraw(reading))
+        if keep_chain:
+            self.trials.take_over(trial)
 
 
 def _is_varied(trial: Trial) -> bool:

@@ -1,10 +1,12 @@
 """What a fit says of the faults that it found in a log."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
 from robodyn.logs.joints import Joints
+from robodyn.logs.velocity_delay import delay_in_words
 from robodyn.models.fit.conventions import Conventions
 from robodyn.models.fit.kinematics import Kinematics
 from robodyn.models.fit.sample import Sample
@@ -12,12 +14,16 @@ from robodyn.models.fit.sample import Sample
 FEW_SPIKES = 0.005  # of the rows: healthy logs have up to this share
 
 
-def corrections(kinematics: Kinematics, conventions: Conventions, delay: float, spikes: Tensor) -> list[str]:
+def corrections(
+    kinematics: Kinematics, conventions: Conventions, sample: Sample, spikes: Tensor
+) -> list[str]:
     found, names = list(_changes(kinematics.given, conventions, kinematics.joints)), kinematics.joints.names
-    if delay:
+    if sample.delay_is_open and (delay := sample.preparation.delay):
         when = f"{abs(delay) * 1e3:.3g} ms {'late' if delay < 0 else 'early'}"
         found.append((f"there is a delay, with the efforts logged {when}", f"--delay={delay:g}"))
-    said = [f"{cause}: the model allows for that, as with {flag}" for cause, flag in found]
+    if sample.preparation.velocity_delay:
+        found.append((delay_in_words(sample.preparation.velocity_delay), ""))
+    said = [f"{cause}: the model allows for that" + f", as with {flag}" * bool(flag) for cause, flag in found]
     if (count := int(spikes.sum())) > FEW_SPIKES * len(spikes):
         said.append(f"{count:,} of {len(spikes):,} rows are spikes, and were left out")
     for mimic in kinematics.found_mimics:
@@ -27,12 +33,25 @@ def corrections(kinematics: Kinematics, conventions: Conventions, delay: float, 
     return said
 
 
-def likely_changes(old: Conventions, new: Conventions, joints: Joints) -> list[str]:
-    return [f"it may be that {cause}: if so, pass {flag}" for cause, flag in _changes(old, new, joints)]
+def rivals(
+    given: Conventions, chosen: Conventions, others: Sequence[Conventions], joints: Joints
+) -> list[str]:
+    """The conventions that the log cannot rule out."""
+    messages = []
+    for other in others:
+        changes = list(_changes(given, other, joints))
+        causes = ", and ".join(cause for cause, _ in changes) or "nothing needs correcting"
+        flags = [flag for _, flag in changes]
+        remedy = f"pass {' '.join(flags)}" if flags and all(flags) else "correct the description or the log"
+        opening = "it may be" if chosen == given else "the log fits about as well if, in place of that,"
+        messages.append(
+            f"{opening}{' that' * (chosen == given)} {causes}" + f": if so, {remedy}" * bool(changes)
+        )
+    return messages
 
 
 def _changes(old: Conventions, new: Conventions, joints: Joints) -> Iterator[tuple[str, str]]:
-    """Each difference as a cause, and the flag that states it."""
+    """Each difference as a cause, and the flag that states it, if there is one."""
     if new.order != old.order:
         names = [joints.names[joint] for joint in new.order]
         yield f"the joints' order from base to tip is {', '.join(names)}", f"--joints {','.join(names)}"
@@ -42,27 +61,36 @@ def _changes(old: Conventions, new: Conventions, joints: Joints) -> Iterator[tup
             f"the effort of {_names(flipped, joints)} has the opposite sign to its motion",
             f"--gain={signs}",
         )
-    if new.gravity != old.gravity:
+    if old.has_gravity and not new.has_gravity:
         yield "the efforts leave gravity out", "--gravity 0 0 0"
+    if new.has_gravity and (new.gravity != old.gravity or not old.has_gravity):
+        vector = [f"{round(part, 2) + 0.0:g}" for part in new.gravity]
+        yield (
+            f"the robot is mounted so that gravity is ({', '.join(vector)}) m/s² in its description's frame",
+            f"--gravity {' '.join(vector)}",
+        )
+    if new.partly_weightless:
+        yield f"the effort of {_names(new.partly_weightless, joints)} leaves gravity out", ""
+    if new.reversed:
+        yield f"the log counts {_names(sorted(new.reversed), joints)} against the description's axis", ""
+    for name, kind, zero in zip(joints.names, joints.types, new.zeros, strict=False):
+        if zero:
+            place = f"{math.degrees(zero):.1f}°" if kind == "revolute" else f"{zero:.3f} m"
+            yield f"the log's zero of {name} is at {place} in the description", ""
 
 
 def uncorrected_delay(lag: float, period: float, sample: Sample) -> str:
-    cause = f"there is a delay between motion and effort: the efforts are {abs(lag):.1f} rows "
-    cause += "late" if lag > 0 else "early"
+    """For a log that states its delay."""
+    when = f"{abs(lag):.1f} rows {'late' if lag > 0 else 'early'}"
     flag = f"--delay={(sample.preparation.delay or 0) - lag * period:.3g}"
-    if sample.preparation.cutoff is not None:
-        return f"{cause}, so pass {flag}"
-    remedy = "give the log a clock, leave its accelerations out and pass --delay"
-    if sample.stretch.t is not None:
-        remedy = f"leave its accelerations out and pass {flag}"
-    return f"{cause}. A log with all derivatives is taken as it is, so shift its efforts, or {remedy}"
+    return f"with the delay that was given, the efforts are still {when}, so pass {flag}, or none"
 
 
 def misfit(misfits: Sequence[int], joints: Joints) -> list[str]:
     message = (
         f"no rigid chain that was tried explains the effort of {_names(misfits, joints)}: look for a wrong "
-        "order of the joints (--joints), sign (--gain) or direction of gravity (--gravity), or for a moving "
-        "or mimic joint that the log lacks (--urdf). For a robot that is no chain, pass --no-physics"
+        "order of the joints (--joints), unit or gear ratio, or for a moving or mimic joint that the log "
+        "lacks (--urdf). For a robot that is no chain, pass --no-physics"
     )
     return [message] * bool(misfits)
 

@@ -1,17 +1,20 @@
-"""The rigid-body chain's geometry and gains, from a URDF or from the log."""
+"""The rigid-body chain's geometry and gains, from a description or from the log."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from robodyn.errors import InputError
-from robodyn.joint_names import spelled_like
-from robodyn.logs.joints import Joints
+from robodyn.logs.transmission import Transmission
 from robodyn.models.fit.chain_search import GENERATIONS, ChainSearch
 from robodyn.models.fit.conventions import Conventions, Trial
+from robodyn.models.fit.described_joints import described_joints
+from robodyn.models.fit.description_score import DescriptionScore
+from robodyn.models.fit.description_search import DescriptionSearch, Match
 from robodyn.models.fit.processes import Processes
 from robodyn.models.fit.sample import Sample
 from robodyn.models.fit.workers import Workers
@@ -20,7 +23,8 @@ from robodyn.models.scales import Scales, continuous_joints
 from robodyn.models.spec import Topology
 from robodyn.models.term_sum import TermSum
 from robodyn.models.terms.rigid_body import anchors
-from robodyn.rigid.chain import Chain
+from robodyn.rigid.chain import DOWNWARD, Chain, Mimic
+from robodyn.rigid.conventions import JointConvention
 from robodyn.rigid.description import Description
 from robodyn.rigid.urdf import read_urdf
 
@@ -32,36 +36,72 @@ class Kinematics:
     """What is known of the robot before its log is fitted.
 
     Attributes:
-        joints: the sample's, with the URDF's names if they had none.
+        joints: the sample's, with the description's names and types where they had none.
         given: the conventions that the log is taken to follow.
     """
 
     def __init__(
         self,
         sample: Sample,
-        urdf: Description | None,
+        description: Description | None,
         gravity: Sequence[float] | None,
         device: torch.device,
         processes: Processes,
     ) -> None:
-        self.known, self.joints = _known_chain(urdf, gravity, sample.joints)
-        self.device, self.processes = device, processes
-        stated = () if self.known is None else self.known.mimics
-        self.found_mimics, self.mimics = () if stated else sample.mimics, stated or sample.mimics
-        if (known := self.known) is not None and self.found_mimics:
-            frames, down = (known.rotation, known.translation), known.gravity.tolist()
-            self.known = Chain(*frames, known.prismatic, known.parents, down, self.mimics)
-        weightless = gravity is not None and not any(gravity)
-        self.given = Conventions(tuple(range(len(self.joints))), gravity=not weightless)
+        self.description, self.device, self.processes = description, device, processes
+        self.joints, order = sample.joints, tuple(range(len(sample.joints)))
+        weightless = frozenset(order if gravity is not None and not any(gravity) else ())
+        self.given = Conventions(order, weightless=weightless)
+        stated: tuple[Mimic, ...] = ()
+        if description is not None:
+            self.joints = described_joints(description, sample.joints)
+            stated = read_urdf(description, self.joints.names).chain.mimics
+            self.given = replace(self.given, zeros=(0.0,) * len(order), gravity=description.gravity)
+            if not any(description.gravity):  # an MJCF file may switch it off
+                self.given = replace(self.given, weightless=frozenset(order), gravity=DOWNWARD)
+        elif gravity is not None and not np.array_equal(gravity, (0, 0, 0)):
+            raise InputError("gravity is given in a URDF's frame; without a URDF its direction is learned")
+        self.found_mimics = () if stated else sample.mimics
+        self._gravity_is_open = gravity is None or any(gravity)
+
+    def corrected_description(self, conventions: Conventions) -> Description | None:
+        """It gives the robot as the log counts its joints."""
+        if self.description is None:
+            return None
+        each = zip(self.joints.names, conventions.zeros, strict=True)
+        changed = tuple(
+            JointConvention(name, -1 if joint in conventions.reversed else 1, zero)
+            for joint, (name, zero) in enumerate(each)
+            if zero or joint in conventions.reversed
+        )
+        return replace(self.description, gravity=conventions.gravity, conventions=changed)
+
+    def known_chain(self, conventions: Conventions) -> Chain | None:
+        if (description := self.corrected_description(conventions)) is None:
+            return None
+        own = read_urdf(description, self.joints.names).chain
+        return Chain(
+            own.rotation,
+            own.translation,
+            own.prismatic,
+            own.parents,
+            gravity=conventions.gravity if conventions.has_gravity else (0, 0, 0),
+            mimics=own.mimics or self.found_mimics,
+            joints=own.joints,
+            weightless=conventions.partly_weightless,
+        )
 
     def scales(self, rows: Rows, conventions: Conventions) -> Scales:
-        prismatic, known = tuple(kind == "prismatic" for kind in self.joints.types), self.known
+        prismatic = tuple(kind == "prismatic" for kind in self.joints.types)
+        known = self.known_chain(conventions)
         topology = Topology(
             parents=conventions.parents if known is None else known.parents,
             prismatic=prismatic if known is None else known.prismatic,
             actuated=self.joints.actuated,
             continuous=continuous_joints(rows.q, prismatic),
-            mimics=self.mimics,
+            mimics=self.found_mimics if known is None else known.mimics,
+            weightless=conventions.partly_weightless,
+            coupling=_coupling(self.joints.transmission),
         )
         scales = Scales(topology).to(self.device).measure(rows)
         scales.sign[sorted(conventions.flipped)] = -1
@@ -69,7 +109,20 @@ class Kinematics:
 
     def search(self, rows: Rows, conventions: Conventions) -> ChainSearch:
         scales, is_torque = self.scales(rows, conventions), self.joints.effort == "torque"
-        return ChainSearch(scales, self.known, is_torque, conventions.gravity)
+        return ChainSearch(scales, self.known_chain(conventions), is_torque, conventions.has_gravity)
+
+    def match_description(self, rows: Rows, rough_error: Tensor) -> Match:
+        """`rough_error` (joints,) is that of a model which needs no geometry."""
+        chain, error = self.known_chain(self.given), rough_error.cpu().double().numpy()
+        assert self.description is not None and chain is not None
+        nominal = read_urdf(self.description, self.joints.names).inertial.numpy()
+        scales = self.scales(rows, self.given)
+        score = DescriptionScore(chain, nominal, rows, scales, error, self.joints.effort == "torque")
+        # A mimic that the log showed is in the log's conventions already, and so is its leader.
+        fixed = [mimic.link for mimic in chain.mimics] + [mimic.leader for mimic in self.found_mimics]
+        turning = [joint for joint in range(len(self.joints)) if joint not in fixed]
+        revolute = [joint for joint in turning if not chain.prismatic[joint]]
+        return DescriptionSearch(score, self.given, turning, revolute, self._gravity_is_open).run()
 
     def trial(
         self,
@@ -100,27 +153,10 @@ def install_chain(fit: TermSum, rows: Rows, search: ChainSearch, table: Tensor, 
         fit.posterior.moments[joint] = fit.moments_of(made_up.take(slice(number, number + 1)))[joint]
 
 
-def _known_chain(
-    urdf: Description | None, gravity: Sequence[float] | None, joints: Joints
-) -> tuple[Chain | None, Joints]:
-    """The URDF's chain, if there is one, and the joints with its names if they had none."""
-    if urdf is None:
-        if gravity is not None and not np.array_equal(gravity, (0, 0, 0)):
-            raise InputError("gravity is given in a URDF's frame; without a URDF its direction is learned")
-        return None, joints
-    whole = read_urdf(urdf)
-    names, followers = whole.names, [whole.names[mimic.link] for mimic in whole.chain.mimics]
-    if len(joints) == len(names) - len(followers):
-        names = tuple(name for name in names if name not in followers)
-    if not joints.named and not set(spelled_like(joints.names, names)) <= set(names):
-        if len(names) != len(joints):
-            raise InputError(
-                f"the log has {len(joints)} unnamed joints, and {urdf} has {len(names)} "
-                f"({', '.join(names)}): say which they are with joint_names"
-            )
-        joints = replace(joints, names=names)
-    chain = read_urdf(urdf, joints.names).chain
-    for name, kind, slides in zip(joints.names, joints.types, chain.prismatic, strict=False):
-        if slides != (kind == "prismatic"):
-            raise InputError(f"{name} is {kind} in the log, and not in {urdf}: pass --joint-types")
-    return chain, joints
+def _coupling(transmission: Transmission | None) -> Transmission:
+    """A row for each joint's motor, over its own ratio. Nothing if no motor turns with several joints."""
+    if transmission is None or np.count_nonzero(matrix := np.array(transmission)) == len(matrix):
+        return ()
+    # Motors may be listed in another order than their joints.
+    _, motors = linear_sum_assignment((matrix.T != 0) * (len(matrix) + np.eye(len(matrix))), maximize=True)
+    return tuple(map(tuple, (matrix[motors] / matrix[motors].diagonal()[:, None] + 0.0).tolist()))

@@ -1,14 +1,18 @@
 """Stage: the linear terms' priors and noise, and how much one row is worth."""
 
+from itertools import product
+
 import torch
 from torch import Tensor
 
 from robodyn.bayes.shared_regression import moments_of
+from robodyn.models.posterior import PINNED
 from robodyn.models.rows import Rows
 from robodyn.models.term_sum import TermSum
 
 TRAINING_ROWS = 20_000  # features and priors are learned on at most this many; the posterior sees all
 LEAST_EFFECTIVE_ROWS = 50
+CORRECTION_SIZE = 2.0  # the widest prior of a corrective column, over the error of the physics alone
 
 
 def fit_linear_terms(fit: TermSum, rows: Rows, tempered: bool) -> tuple[Rows, Tensor]:
@@ -16,30 +20,40 @@ def fit_linear_terms(fit: TermSum, rows: Rows, tempered: bool) -> tuple[Rows, Te
     posterior, sample = fit.posterior, rows.at_most(TRAINING_ROWS)
     each = [moments_of(fit.linear_columns(part), part.effort.T[:, None]) for part in sample.chunks()]
     moments = posterior.linear_moments() + torch.stack(each).sum(0) * (rows.size / sample.size)
-    together, non_negative = _prior_structure(fit)
+    together, non_negative, corrective = _prior_structure(fit)
 
-    def leftover_with(effective: Tensor) -> Tensor:
+    def leftover_with(effective: Tensor, corrective_precision: Tensor) -> Tensor:
+        least = corrective.to(corrective_precision) @ corrective_precision
         posterior.row_weight.copy_(effective / rows.size)
-        posterior.learn_prior(moments, rows.size, together.to(moments), non_negative, fit.scales.least_noise)
+        posterior.learn_prior(
+            moments, rows.size, together.to(moments), non_negative, least, fit.scales.least_noise
+        )
         return sample.effort - fit.linear_effort(sample)
 
     posterior.noise.copy_((0.1 * fit.scales.effort).square())
-    leftover = leftover_with(torch.full_like(posterior.noise, rows.size))
+    every_row = torch.full_like(posterior.noise, rows.size)
+    # Waves over a joint's position fit its gravity too, but only within the log. So the physics goes first.
+    leftover_with(every_row, torch.full_like(every_row, PINNED))
+    bound = fit.scales.effort.square() / (CORRECTION_SIZE**2 * posterior.noise)
+    leftover = leftover_with(every_row, bound)
     if tempered:
-        leftover = leftover_with(effective_rows(leftover))
+        leftover = leftover_with(effective_rows(leftover), bound)
     return sample, leftover / posterior.noise.sqrt()
 
 
-def _prior_structure(fit: TermSum) -> tuple[Tensor, list[int]]:
-    """Which weights have a precision in common, and which must not be negative, in the posterior's order."""
+def _prior_structure(fit: TermSum) -> tuple[Tensor, list[int], Tensor]:
+    """In the posterior's order: which weights have a precision in common, which must not be negative, and
+    a mask (weights, joints) of each joint's corrective ones."""
+    joints, blocks, non_negative = fit.posterior.joints, [], []
     shared, own = ([term for term in fit.linear if term.shared == kind] for kind in (True, False))
-    blocks: list[Tensor] = []
-    non_negative = []
-    for term in shared + own * fit.posterior.joints:
-        non_negative += [sum(map(len, blocks)) + column for column in term.non_negative]
+    corrective, first = torch.zeros(len(fit.posterior.precision), joints), 0
+    for joint, term in [*product([0], shared), *product(range(joints), own)]:
+        non_negative += [first + column for column in term.non_negative]
+        corrective[[first + column for column in term.corrective], joint] = 1
         labels = torch.tensor(list(term.prior_groups))
         blocks.append(labels[:, None] == labels)
-    return torch.block_diag(*blocks), non_negative
+        first += term.size
+    return torch.block_diag(*blocks), non_negative, corrective
 
 
 def effective_rows(residual: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from robodyn.models.fit.kinematics import SEARCH_STEPS, Kinematics, install_chai
 from robodyn.models.fit.linear import fit_linear_terms
 from robodyn.models.fit.processes import Processes
 from robodyn.models.fit.residuals import train_residuals
-from robodyn.models.fit.sample import Sample, all_tables, as_rows, draw_sample
+from robodyn.models.fit.sample import Reading, Sample, all_tables, as_rows, draw_sample
 from robodyn.models.fit.workers import workers
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.model import Model
@@ -103,19 +103,19 @@ def fit_recipe(
     processes = Processes(distributed, device)
 
     # 1. An even sample of the logs.
-    sample = draw_sample(logs, processes)
     # No gravity in the efforts does not mean none on the robot.
     description = (
         None if urdf is None else read_description(urdf, gravity if np.any(np.array(gravity)) else None)
     )
+    sample = draw_sample(logs, processes, Reading(description=description))
     kinematics = Kinematics(sample, description, gravity, device, processes)
     joints, rigid = kinematics.joints, any(term.name == "rigid_body" for term in recipe.terms)
     _warn(sample.notes)
 
-    def redraw(delay: float) -> Sample:
+    def redraw(reading: Reading) -> Sample:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RobodynWarning)  # given the first time
-            return draw_sample(logs, processes, delay)
+            return draw_sample(logs, processes, reading)
 
     kinds = [TERM_CLASSES[type(term)] for term in recipe.terms]
     schedules = [recipe.schedule(kind.schedule) for kind in kinds if issubclass(kind, ResidualTerm)]
@@ -124,17 +124,18 @@ def fit_recipe(
     sampled = sample.rows > len(sample.table) or processes.size > 1
     steps += sampled * sample.rows // processes.size // ROWS_PER_STEP
     with workers(device, steps, progress, in_turn=processes.size > 1) as team:
-        # 2. The chain's geometry, and with it the log's spikes, delay and conventions.
+        # 2. The chain's geometry, and with it the log's spikes, delay, conventions and cutoff.
         team.stage("Kinematics")
         found = (
             diagnose(sample, redraw, kinematics, generator, team)
             if rigid
-            else without_chain(sample, kinematics)
+            else without_chain(sample, redraw, kinematics)
         )
         sample = found.sample
         rows, measured = (each.take(~found.spikes) for each in as_rows(sample.table, device))
         scales = kinematics.scales(rows, found.conventions)
-        spec = ModelSpec(scales.topology, recipe.terms, recipe.calibration)
+        terms = tuple(term for term in recipe.terms if term.suits(scales.topology))
+        spec = ModelSpec(scales.topology, terms, recipe.calibration)
 
         # 3. Everything is fitted on the whole sample, and again without each of its outer regions.
         regions = outer_regions(scales.pose(rows.q), rows.qd / scales.speed, rows.qdd / scales.acceleration)
@@ -153,7 +154,7 @@ def fit_recipe(
             team.stage("All rows")
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", RobodynWarning)
-                tables = all_tables(logs, processes, sample.preparation.delay)
+                tables = all_tables(logs, processes, sample.reading)
                 absorb_all_rows(whole, tables, sample.rows * rows.size / len(sample.table), team, processes)
 
         # 5. The error bars, from each refit's errors in its region.
@@ -175,6 +176,7 @@ def fit_recipe(
     processes.total(torch.ones(1))  # no process returns a model unless all have one
     notes = (*sample.notes, *found.corrections, *doubts)
     summary = FitSummary(sample.rows, held_out, notes, tuple(found.corrections))
+    description = kinematics.corrected_description(found.conventions)
     return InverseDynamics(joints, sample.preparation, summary, core, description)
 
 

@@ -1,5 +1,7 @@
 """A rough model that needs no geometry. It finds spikes before they spoil the search for the chain."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -11,26 +13,24 @@ from robodyn.models.scales import Scales
 FITTED_ROWS, POSE_FEATURES, RIDGE, ROUNDS = 3000, 4, 1e-3, 4  # features per joint; rounds of reweighting
 
 
-def rough_effort(rows: Rows, scales: Scales) -> Tensor:
-    """(rows, joints): a regression on the state and on random features of the pose, with Cauchy errors."""
-    pose, speed, generator = scales.pose(rows.q), rows.qd / scales.speed, seeded(0)
-    count = POSE_FEATURES * speed.shape[1]
-    mix, shift = (torch.randn(size, count, generator=generator).to(pose) for size in (pose.shape[1], 1))
-    bent = (pose @ mix / pose.shape[1] ** 0.5 + shift).tanh()
-    signals = [
-        rows.qdd / scales.acceleration,
-        speed,
-        (20 * speed).tanh(),
-        pose,
-        bent,
-        torch.ones_like(pose[:, :1]),
-    ]
-    features, stride = torch.cat(signals, 1).double(), 1 + rows.size // FITTED_ROWS
-    x, y = features[::stride], rows.effort[::stride].double().T[..., None]
+def rough_model(rows: Rows, scales: Scales) -> Callable[[Rows], Tensor]:
+    """The effort (rows, joints), by a regression on the state and on random features of the pose."""
+    generator, inputs = seeded(0), scales.pose(rows.q[:1]).shape[1]
+    count = POSE_FEATURES * scales.topology.joints
+    mix, shift = (torch.randn(size, count, generator=generator).to(rows.q) for size in (inputs, 1))
+
+    def features(at: Rows) -> Tensor:
+        pose, speed = scales.pose(at.q), at.qd / scales.speed
+        bent = (pose @ mix / inputs**0.5 + shift).tanh()
+        signals = at.qdd / scales.acceleration, speed, (20 * speed).tanh(), pose, bent
+        return torch.cat([*signals, torch.ones_like(pose[:, :1])], 1).double()
+
+    fitted = rows.take(slice(None, None, 1 + rows.size // FITTED_ROWS))
+    x, y = features(fitted), fitted.effort.double().T[..., None]
     weight = torch.ones_like(y)
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS):  # for Cauchy errors
         weighted = (weight * x).mT
         solution = torch.linalg.solve(weighted @ x + RIDGE * len(x) * identity(x.shape[1], x), weighted @ y)
         error = (y - x @ solution).abs()
         weight = 1 / (1 + (error / (4 * error.median(1, keepdim=True).values + 1e-12)).square())
-    return (features @ solution[..., 0].T).to(pose)
+    return lambda at: (features(at) @ solution[..., 0].T).to(at.q)

@@ -13,19 +13,31 @@ import numpy as np
 import torch
 
 from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.alignment import TooShort
+from robodyn.logs.cutoff import EffortModel, liveliest_rows
 from robodyn.logs.idle import informative_rows
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import JOINT_SIGNALS, Log, build_log, require_log
-from robodyn.logs.prepare import Prepared, TooShort, prepare
+from robodyn.logs.prepare import Prepared, prepare
 from robodyn.logs.settings import Preparation
 from robodyn.logs.stream import LogStream
+from robodyn.models.fit.described_joints import described_joints
 from robodyn.models.fit.processes import Processes
 from robodyn.models.rows import Rows
 from robodyn.models.screening import mimic_joints, refuse_unusable, screen
 from robodyn.rigid.chain import Mimic
+from robodyn.rigid.description import Description
 
 SAMPLE_ROWS = 50_000  # all but the posteriors is learned from at most this many
 STRETCH_ROWS = 20_000
+
+
+class Reading(NamedTuple):
+    """What a fit has found out about preparing its logs. Their own settings go before it."""
+
+    settings: Preparation = Preparation()
+    effort: EffortModel | None = None  # to find the logs that need a higher cutoff than the settings have
+    description: Description | None = None  # for the joints' types, where the logs state none
 
 
 class Sample(NamedTuple):
@@ -37,13 +49,13 @@ class Sample(NamedTuple):
     recorded: Log  # the same stretch as it was logged, before any filter or shift
     notes: list[str]  # warnings for the user
     mimics: tuple[Mimic, ...]
-    delay_is_open: bool  # whether derivatives were computed, and no delay was stated
+    delay_is_open: bool  # whether the log states no delay
+    reading: Reading  # that it was drawn with
 
 
-def draw_sample(logs: Log | Iterable[Log], processes: Processes, delay: float | None = None) -> Sample:
-    """`delay` serves the logs that state none."""
-    stretch, own = None, _EveryNth()
-    for count, (prepared, table) in enumerate(_tables(logs, processes, delay), 1):  # noqa: B007
+def draw_sample(logs: Log | Iterable[Log], processes: Processes, reading: Reading | None = None) -> Sample:
+    stretch, own, reading = None, _EveryNth(), reading or Reading()
+    for count, (prepared, table) in enumerate(_tables(logs, processes, reading), 1):  # noqa: B007
         own.add(table)
         if stretch is None or len(table) > stretch[0]:
             stretch = len(table), *_liveliest(prepared)
@@ -57,14 +69,14 @@ def draw_sample(logs: Log | Iterable[Log], processes: Processes, delay: float | 
     if count > 1 or processes.size > 1:
         signals = dict(zip(JOINT_SIGNALS, np.hsplit(table[:, :-2], 5), strict=False))
         whole = build_log(signals, np.arange(len(table)), whole.joints)
-    is_open = prepared.settings.cutoff is not None and prepared.given.preparation.delay is None
+    is_open = prepared.given.preparation.delay is None
     notes, mimics = screen(whole), mimic_joints(whole)
-    return Sample(whole.joints, prepared.settings, table, rows, *stretch[1:], notes, mimics, is_open)
+    return Sample(whole.joints, prepared.settings, table, rows, *stretch[1:], notes, mimics, is_open, reading)
 
 
-def all_tables(logs: Log | Iterable[Log], processes: Processes, delay: float | None) -> Iterator[np.ndarray]:
+def all_tables(logs: Log | Iterable[Log], processes: Processes, reading: Reading) -> Iterator[np.ndarray]:
     """The second pass: the rows that this process's sample stands for, piece by piece."""
-    return (table for _, table in _tables(logs, processes, delay))
+    return (table for _, table in _tables(logs, processes, reading))
 
 
 def as_rows(table: np.ndarray, device: torch.device) -> tuple[Rows, Rows]:
@@ -79,11 +91,11 @@ def as_rows(table: np.ndarray, device: torch.device) -> tuple[Rows, Rows]:
 
 
 def _tables(
-    logs: Log | Iterable[Log], processes: Processes, delay: float | None
+    logs: Log | Iterable[Log], processes: Processes, reading: Reading
 ) -> Iterator[tuple[Prepared, np.ndarray]]:
     """Each piece with its informative rows. No two pieces or processes have an episode in common."""
     episodes = 0
-    for prepared in _prepared(logs, processes, delay):
+    for prepared in _prepared(logs, processes, reading):
         log = prepared.log
         number = episodes + np.cumsum(np.diff(log.episode, prepend=log.episode[0]) != 0)
         t, episodes = np.full(len(log), np.nan) if log.t is None else log.t, number[-1] + 1
@@ -92,18 +104,19 @@ def _tables(
         yield prepared, table[informative_rows(log)]
 
 
-def _prepared(logs: Log | Iterable[Log], processes: Processes, delay: float | None) -> Iterator[Prepared]:
+def _prepared(logs: Log | Iterable[Log], processes: Processes, reading: Reading) -> Iterator[Prepared]:
     """Each piece, with the joints of the first, and the settings of the one with the most motion yet."""
     settings, joints, most_motion = None, None, 0.0
     for name, log in _named(logs):
         require_log(log)
-        joints, motion = (
-            joints or Joints(**processes.first_json(asdict(log.joints))),
-            len(log) * log.q.std(0).sum(),
-        )
-        leads = settings is None or motion > 2 * most_motion
+        if joints is None:
+            joints = Joints(**processes.first_json(asdict(log.joints)))
+            if reading.description is not None:
+                joints = joints.with_types(described_joints(reading.description, joints).types)
+        motion = len(log) * log.q.std(0).sum()
+        leads = settings is None or (motion > 2 * most_motion and reading.settings.cutoff is None)
         try:
-            prepared = prepare(log, Preparation(delay=delay) if leads else settings, joints)
+            prepared = prepare(log, reading.settings if leads else settings, joints, reading.effort)
             refuse_unusable(prepared)
         except InputError as error:
             if not name:
@@ -133,11 +146,9 @@ def _named(logs: Log | Iterable[Log]) -> Iterable[tuple[object, Log]]:
 def _liveliest(prepared: Prepared) -> tuple[Log, Log]:
     """The STRETCH_ROWS neighbouring rows with the most motion: prepared, and as they were logged."""
     log = prepared.log
-    travelled = np.r_[0, np.abs(np.asarray(log.qd)).sum(1).cumsum()]
-    rows = min(STRETCH_ROWS, len(log))
-    first = int(np.argmax(travelled[rows:] - travelled[:-rows]))
-    logged = slice(prepared.rows[first], prepared.rows[first + rows - 1] + 1)
-    return log.select(slice(first, first + rows)), prepared.given.select(logged)
+    rows = liveliest_rows(np.abs(np.asarray(log.qd)).sum(1), STRETCH_ROWS)
+    logged = slice(prepared.rows[rows][0], prepared.rows[rows][-1] + 1)
+    return log.select(rows), prepared.given.select(logged)
 
 
 class _EveryNth:

@@ -1,4 +1,7 @@
-"""The other conventions that a log gives reason to try. Each costs a search, and a healthy log gives few."""
+"""The other conventions that a log without a description gives reason to try.
+
+Each costs a search for the chain, and a healthy log gives few.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,13 +31,14 @@ def suspects(trial: Trial, joints: Joints, misfits: Sequence[int], misordered: b
     """`misfits` are the joints that the chain clearly fails on; `misordered`, whether the given order did."""
     now, driven = trial.conventions, frozenset(trial.scales.topology.driven)
     flips = [trial.backwards, *([joint] for joint in {*trial.backwards, *misfits})]
-    for flip in [*flips, *[driven] * (2 * len(trial.backwards) > len(driven))]:
+    for flip in [*flips, *[driven] * bool(trial.backwards)]:
         yield replace(now, flipped=now.flipped ^ set(flip))
-    if misfits or trial.gravity_share < NO_GRAVITY or trial.search.known is not None:  # that search is quick
-        yield replace(now, gravity=False)
-    if trial.search.known is None:
-        for order in _orders(trial, joints, thorough=misordered or bool(misfits)):
-            yield replace(now, order=tuple(order))
+    if misfits or trial.gravity_share < NO_GRAVITY:
+        yield replace(now, weightless=frozenset(now.order))
+    for joint in misfits:
+        yield replace(now, weightless=now.weightless | {joint})
+    for order in _orders(trial, joints, thorough=misordered or bool(misfits)):
+        yield replace(now, order=tuple(order))
 
 
 def _orders(trial: Trial, joints: Joints, thorough: bool) -> Iterator[list[int]]:

@@ -1,6 +1,6 @@
 """Physically consistent links and drives, from the sums of squares that a model keeps of its log.
 
-The unknowns are each link's log-Cholesky coordinates, and each joint's viscous friction, Coulomb friction,
+The unknowns are each link's log-Cholesky coordinates, and each motor's viscous friction, Coulomb friction,
 rotor inertia and log gain. That is all that a URDF or MJCF can say, so the model's other columns stay out of
 the fit. They come back in the covariance, as the bias that leaving them out causes.
 """
@@ -12,6 +12,7 @@ import torch
 from scipy.linalg import block_diag
 from scipy.optimize import least_squares
 
+from robodyn.bayes.shared_regression import per_joint
 from robodyn.models.model import Model
 from robodyn.rigid.inertia import deformed, upper_root
 from robodyn.rigid.spatial import LINK_PARAMETERS
@@ -100,20 +101,23 @@ class _Problem:
         self.links, self.target = root[..., place] / scale / _array(rigid.gain)[:, None, None], root[..., -1]
         self.added_covariance = _array(posterior.added_covariance[place, place]) * np.outer(scale, scale)
 
+        # A column for each of the posterior's weights, which is zero in the joints that do not feel it.
+        places = per_joint(torch.arange(len(posterior.precision)), posterior.shared, joints).numpy()
+        columns = np.zeros((len(posterior.precision), *self.target.shape))
+        columns[places, np.arange(joints)[:, None]] = root[..., :-1].swapaxes(1, 2)
         # The first column of each drive parameter is fitted. Any others only change the shape of its effort.
-        own, self.units = np.zeros((*self.target.shape, 3)), np.zeros((joints, 3))
-        others = {column: root[..., column] for column in range(posterior.shared, posterior.size)}
+        self.motors, self.units = np.zeros((*self.target.shape, joints, 3)), np.zeros((joints, 3))
+        fitted = list(range(place.start, place.stop))
         for term in terms.linear:
-            for name, (columns, unit) in term.physical_columns(model.scales).items():
-                first, *more = (terms.places[term.name].start + column for column in columns)
-                own[..., DRIVE_PARAMETERS.index(name)] = others.pop(first)
-                self.units[:, DRIVE_PARAMETERS.index(name)] = _array(unit)
-                others |= {column: root[..., column] - root[..., first] for column in more}
-        self.own, self.others = own, np.zeros((*self.target.shape, len(others)))
-        for number, values in enumerate(others.values()):
-            self.others[..., number] = values
-        precision = _array(posterior.precision[posterior.shared :]).reshape(joints, -1)
-        self.others /= np.sqrt(precision[:, None, [column - posterior.shared for column in others]])
+            for motor, name, own, unit in term.physical_columns(model.scales):
+                first, *more = places[motor, terms.places[term.name]][list(own)]
+                self.motors[..., motor, DRIVE_PARAMETERS.index(name)] = columns[first]
+                self.units[motor, DRIVE_PARAMETERS.index(name)] = unit
+                columns[more] -= columns[first]
+                fitted.append(first)
+        self.motors = self.motors.reshape(*self.target.shape, -1)
+        scaled = columns / np.sqrt(_array(posterior.precision))[:, None, None]
+        self.others = np.moveaxis(np.delete(scaled, fitted, axis=0), 0, -1)
 
     def gain(self, x: np.ndarray) -> np.ndarray:
         return self.first_gain * np.exp(x[self.drives.stop :])
@@ -129,7 +133,7 @@ class _Problem:
     def errors(self, x: np.ndarray) -> np.ndarray:
         """(joints, columns of the root): each joint's squares add up to its mean squared error."""
         inertial, _ = deformed(self.roots, x[: self.shared].reshape(-1, LINK_PARAMETERS))
-        drives = (self.own @ x[self.drives].reshape(-1, 3, 1))[..., 0]
+        drives = self.motors @ x[self.drives]
         return self.gain(x)[:, None] * (self.links @ inertial.ravel()) + drives - self.target
 
     def squared_error(self, x: np.ndarray) -> np.ndarray:
@@ -149,7 +153,7 @@ class _Problem:
             links = (weight * self.gain(x))[:, None, None] * self.links
             blocks = (
                 links.reshape(-1, self.shared) @ block_diag(*slopes),
-                block_diag(*(weight[:, None, None] * self.own)),
+                np.concatenate(weight[:, None, None] * self.motors),
                 block_diag(*(links @ inertial.reshape(-1, 1))),
             )
             return np.r_[np.hstack(blocks) * widths, np.eye(len(z))]
@@ -163,7 +167,7 @@ class _Problem:
     def bias(self, x: np.ndarray, weight: np.ndarray, jacobian: np.ndarray, widths: np.ndarray) -> np.ndarray:
         """How far the parameters would move with the other columns, less the share that chance explains."""
         count = len(x)
-        others = np.pad(block_diag(*(weight[:, None, None] * self.others)), ((0, count), (0, 0)))
+        others = np.pad(np.concatenate(weight[:, None, None] * self.others), ((0, count), (0, 0)))
         residuals = np.r_[(weight[:, None] * self.errors(x)).ravel(), x / widths]
         absorbed = np.linalg.lstsq(jacobian, others, rcond=None)[0]
         distinct = others - jacobian @ absorbed

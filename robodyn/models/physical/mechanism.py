@@ -44,6 +44,8 @@ class Mechanism:
         covariance: of those values, in that order. Combinations can be certain whose parts are not.
         links: by name, each moving link's `mass`, `center` and `inertia` about it, with all fixed to it.
         gain: (joints,), the log's effort per N m or N. It is ±1 for a log of torques.
+        coupling: (joints, joints). Each joint's friction and rotor inertia act on its entry of
+            `coupling @ qd`: its motor's speed over its gear ratio. Without coupled motors it is the identity.
         rmse: (joints,) on the fitted rows, of the "model", the "mechanism" and that "without rotor inertia".
         notes: what to keep in mind about these figures.
     """
@@ -78,6 +80,8 @@ class Mechanism:
             drives.reshape(len(joints), -1),
         )  # likewise
         self._bodies = Bodies(chain, torch.tensor(self.inertial))
+        self.coupling = np.array(model.topology.coupling or np.eye(len(joints)))
+        self.rotors = torch.tensor(self.coupling.T * self.drives[:, 2] @ self.coupling)  # no public API
 
         to_links = block_diag(*(change_of_frame(np.linalg.inv(pose)) for pose in poses), np.eye(len(drives)))
         values, self.covariance = to_links @ found.values, to_links @ found.covariance @ to_links.T
@@ -109,12 +113,10 @@ class Mechanism:
 
     def mass_matrix(self, q: Array) -> Array:
         """(..., joints, joints), with the rotors' inertia."""
-        return _like(
-            self._bodies.mass_matrix(self._state("q", q)) + torch.tensor(self.drives[:, 2]).diag(), q
-        )
+        return _like(self._bodies.mass_matrix(self._state("q", q)) + self.rotors, q)
 
     def gravity(self, q: Array) -> Array:
-        """The efforts that hold the robot's weight. They are zero if the log's efforts left it out."""
+        """The efforts that hold the robot's weight. They are zero where the log's efforts left it out."""
         state = self._state("q", q)
         return _like(self._bodies(state, torch.zeros_like(state))[1], q)
 
@@ -129,8 +131,9 @@ class Mechanism:
 
     def friction(self, qd: Array) -> Array:
         """The efforts that overcome viscous and Coulomb friction."""
-        speed, (viscous, coulomb, _) = self._state("qd", qd), torch.tensor(self.drives).T
-        return _like(viscous * speed + coulomb * speed.sign(), qd)
+        coupling, (viscous, coulomb, _) = torch.tensor(self.coupling), torch.tensor(self.drives).T
+        speed = self._state("qd", qd) @ coupling.T
+        return _like((viscous * speed + coulomb * speed.sign()) @ coupling, qd)
 
     @property
     def frames(self) -> tuple[str, ...]:

@@ -26,6 +26,15 @@ class VariancePart(NamedTuple):
     grows_in_new_poses: bool = False
 
 
+class PhysicalColumns(NamedTuple):
+    """Those of a term's columns whose weights add up to one of a motor's `DRIVE_PARAMETERS`."""
+
+    motor: int  # and the joint whose weights they are, unless the term is shared
+    parameter: str
+    columns: Sequence[int]  # with the parameter's ideal shape first
+    unit: float  # the parameter for a weight of 1, in the log's effort
+
+
 TERM_CLASSES: dict[type[TermSpec], type["Term"]] = {}
 
 
@@ -56,6 +65,7 @@ class LinearTerm(Term):
 
     shared: ClassVar[bool] = False  # whether all joints have the same weights
     non_negative: tuple[int, ...] = ()  # columns whose weight is held at zero if it would be negative
+    corrective: tuple[int, ...] = ()  # columns that may explain no more than all others leave over
 
     @property
     def prior_groups(self) -> Iterable[int]:
@@ -75,13 +85,11 @@ class LinearTerm(Term):
         return {}
 
     def mechanics(self, weights: Tensor, scales: Scales) -> dict[str, Any]:
-        """The fields of `model.Mechanics` that this term knows."""
+        """The fields of `model.Mechanics` that this term knows. Inertia and friction add up over terms."""
         return {}
 
-    def physical_columns(self, scales: Scales) -> dict[str, tuple[Sequence[int], Tensor]]:
-        """For each of the mechanism's `DRIVE_PARAMETERS` that this term has: the columns whose weights add up
-        to it, with its ideal shape first, and its size (joints,) for a weight of 1, in the log's effort."""
-        return {}
+    def physical_columns(self, scales: Scales) -> Iterable[PhysicalColumns]:
+        return ()
 
     def refresh(self, weights: Tensor, scales: Scales) -> None:
         """Recompute whatever the term keeps that follows from its weights."""

@@ -34,7 +34,12 @@ class RigidBody(LinearTerm, spec=RigidBodySpec):
         joints, links = topology.joints, len(topology.parents)
         self.size, frames = LINK_PARAMETERS * links, (torch.zeros(links, 3, 3), torch.zeros(links, 3))
         self.chain = Chain(
-            *frames, topology.prismatic, topology.parents, mimics=topology.mimics, joints=joints
+            *frames,
+            topology.prismatic,
+            topology.parents,
+            mimics=topology.mimics,
+            joints=joints,
+            weightless=topology.weightless,
         )
         self.register_buffer("gain", torch.ones(joints))
         self.register_buffer("inertial_scale", torch.ones(self.size))
@@ -92,7 +97,11 @@ def inertial_scale(scales: Scales) -> Tensor:
     topology = scales.topology
     lever = scales.load.new_tensor([1.0 if slides else TYPICAL_LEVER for slides in topology.prismatic])
     leaders = {mimic.link: mimic.leader for mimic in topology.mimics}
-    mass = scales.load[[leaders.get(link, link) for link in range(len(lever))]] / (STANDARD_GRAVITY * lever)
+    drivers = [leaders.get(link, link) for link in range(len(lever))]
+    acceleration = torch.full_like(lever, STANDARD_GRAVITY)
+    for joint in topology.weightless:  # its effort shows only inertia
+        acceleration[joint] = (scales.acceleration[joint] * lever[joint]).clamp_max(STANDARD_GRAVITY)
+    mass = scales.load[drivers] / (acceleration * lever)
     for _ in topology.parents:
         for joint, parent in enumerate(topology.parents):
             if parent >= 0:  # a vertical axis carries weight that its effort does not show

@@ -1,7 +1,5 @@
 """Logs with ordinary faults give the model of a clean log, and say what they had."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -78,15 +76,21 @@ def test_efforts_without_gravity_are_found_or_can_be_stated(wam):
     assert not robodyn.fit(Log(**train), urdf=robot.urdf, gravity=(0, 0, 0)).summary.warnings
 
 
-def test_a_delay_is_corrected_in_raw_logs_and_warned_of_in_complete_ones(wam):
+@pytest.mark.parametrize("missing", [("qdd",), (), ("t",)], ids=["raw", "complete", "no clock"])
+def test_a_delay_is_corrected_in_this_log_and_once_in_later_ones(wam, missing):
     robot, *runs = wam
-    train, test = ({name: s[name][3:] for name in s} | {"tau": s["tau"][:-3]} for s in runs)
-    fit_and_hear("3.0 rows late", Log(**train), urdf=robot.urdf)
-    model = fit_and_hear("a delay", Log(**train | {"qdd": None}), urdf=robot.urdf)
+    late = ({name: s[name][3:] for name in s if name not in missing} | {"tau": s["tau"][:-3]} for s in runs)
+    train, test = (Log(**signals) for signals in late)
+    model = fit_and_hear("a delay", train, urdf=robot.urdf)
     assert model.preparation.delay == pytest.approx(-3 / 40, abs=0.003)
-    assert rmse(model, runs[1]) < 0.08 and model.evaluate(Log(**test | {"qdd": None})).rmse < 0.08
-    stated = Log(**train | {"qdd": None}, preparation=replace(model.preparation, delay=0.0))
-    assert fit_and_hear("so pass --delay=-0.07", stated, urdf=robot.urdf).preparation.delay == 0
+    assert rmse(model, runs[1]) < 0.08
+    assert model.evaluate(test).rmse == model.evaluate(model.prepare(test)).rmse < 0.08
+
+
+def test_a_stated_delay_stays_and_is_warned_of(wam):
+    robot, run, _ = wam
+    log = Log(**run, preparation=robodyn.Preparation(delay=0.075))
+    assert fit_and_hear("3.0 rows late", log, urdf=robot.urdf).preparation.delay == 0.075
 
 
 @pytest.mark.parametrize(("signal", "size"), [("tau", 60), ("tau", 3), ("qdd", 50)])

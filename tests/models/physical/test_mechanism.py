@@ -96,7 +96,7 @@ def test_an_update_renews_the_mechanism(described):
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
-def test_a_released_model_has_a_mechanism_without_frames(path):
+def test_a_released_model_has_a_mechanism_and_frames_only_with_a_description(path):
     model = robodyn.load(path)
     if "no-physics" in path.name:
         with pytest.raises(InputError, match="without the rigid-body chain"):
@@ -107,5 +107,8 @@ def test_a_released_model_has_a_mechanism_without_frames(path):
         moments = np.linalg.eigvalsh(link.inertia)
         assert link.mass > 0 and 2 * moments[2] < moments.sum()
     assert np.linalg.eigvalsh(arm.mass_matrix(q)).min() > 0 and np.isfinite(arm.parameters["std"]).all()
+    if path.name == "model-v3-tree.h5":  # earlier versions did not store it
+        assert arm.jacobian(q, "left_arm").shape == (6, 3)
+        return
     with pytest.raises(InputError, match="needs the robot's description"):
         arm.jacobian(q, "tool")
