@@ -43,8 +43,7 @@ def judge_anomalies(motion: PredictedLog, false_alarm_rate: float) -> tuple[Find
             kind = CHANNELS[raised[run].sum(axis=0).argmax()].kind
             along = np.sign(speed[run, joint]) if kind == "friction" else 1
             events.append(motion.event(run, kind, joint, np.mean(error[run, joint] * along)))
-    worn = [event for event in events if event.kind == "friction"]
-    events = [event for event in events if not any(_explains(friction, event) for friction in worn)]
+    events = _without_echoes_of_friction(events)
     if not events:
         return Finding(True, "The measured effort is as predicted."), [], anomalous
     where = f"{anomalous.any(axis=1).sum():,} of {len(log):,} rows, at {motion.names(anomalous.any(axis=0))}"
@@ -67,8 +66,18 @@ def _advice(motion: PredictedLog, share: float, false_alarm_rate: float) -> str:
     return f" It is about {factor:.2g} times the prediction: read the log with the fit's units and gains."
 
 
-def _explains(friction: Event, other: Event) -> bool:
+def _without_echoes_of_friction(events: list[Event]) -> list[Event]:
     """More friction also looks like a sudden load in each stroke of the other direction."""
+    kept, worn = [], list[Event]()
+    for event in sorted(events, key=lambda event: event.start):
+        worn = [friction for friction in worn if friction.end >= event.start]
+        if not any(_explains(friction, event) for friction in worn):
+            kept.append(event)
+        worn += [event] * (event.kind == "friction")
+    return kept
+
+
+def _explains(friction: Event, other: Event) -> bool:
     within = friction.joint == other.joint and friction.start < other.start and other.end <= friction.end
     return within and abs(other.size) < 2 * abs(friction.size)
 

@@ -217,6 +217,7 @@ static int judged(const struct watched_model *model, memory *m, const double *sa
     EACH_JOINT verdict->risk[j] = 0;
     if (EFFORTS_LIMITED != 0) risk_of_row(k, m->checks, moments, verdict->risk, &risky);
     detect_anomalies(k, m->checks, sample, moments, verdict->error, anomalous);
+    find_stuck(k, m->checks, sample, moments, m->stuck);
 
     int found = (novel != 0) * ${NAME}_NOVELTY | (risky != 0) * ${NAME}_LIMITS;
     memcpy(verdict->sample, sample, sizeof verdict->sample);
@@ -234,7 +235,7 @@ static void forget_samples(const double *k, memory *m)
     interrupt_blocks(k, m);
     m->filled = m->with_velocity = m->filtering = m->has_recent = 0;
     m->observes_velocities = OBSERVES_VELOCITIES != 0;
-    EACH_JOINT m->held[j] = m->frozen[j] = m->alarm_left[j] = 0;
+    EACH_JOINT m->stuck[j] = m->held[j] = m->frozen[j] = m->alarm_left[j] = 0;
 }
 
 static void start_watching(const double *k, memory *m)
@@ -295,7 +296,7 @@ static int watch(const struct watched_model *model, memory *m, const double *q, 
         found |= verdict->anomalous[j] * ${NAME}_ANOMALIES;
         if (exceeded[2 * JOINTS + j] != 0) verdict->risk[j] = 1;
         verdict->beyond_limits[j] = exceeded[j] + exceeded[JOINTS + j] + exceeded[2 * JOINTS + j] != 0;
-        verdict->inconsistent[j] = unjudged != ${NAME}_BAD_SAMPLE && (m->frozen[j] || m->drifting[j]);
+        verdict->inconsistent[j] = unjudged != ${NAME}_BAD_SAMPLE && (m->frozen[j] || m->drifting[j] || m->stuck[j] != 0);
         found |= verdict->beyond_limits[j] * ${NAME}_LIMITS | verdict->inconsistent[j] * ${NAME}_COVERAGE;
     }
     verdict->warnings = (unsigned char)(found & (int)WARN_ONLY);

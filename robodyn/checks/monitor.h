@@ -28,7 +28,7 @@ typedef struct {
     double window[${window}][4][${NAME}_JOINTS]; /* a ring of q, q without its wraps, qd and tau */
     double recent[${recent}][3][${NAME}_JOINTS], one_joint[${recent}][3]; /* a ring of q, qd and tau */
     double block_start[${NAME}_JOINTS], block[3][${NAME}_JOINTS], last_block[3][${NAME}_JOINTS];
-    double parked[${NAME}_JOINTS], parked_novelty;
+    double parked[${NAME}_JOINTS], parked_novelty, stuck[${NAME}_JOINTS];
     double errors[${taps}][${NAME}_JOINTS]; /* the observer's ring */
     int filtering, window_end, filled, with_velocity, unjudged, has_parked;
     int errors_end, has_errors, observes_velocities, alarm_left[${NAME}_JOINTS];

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK, finding_names
 from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
 from robodyn.checks.monitor_library import MonitorLibrary
-from robodyn.checks.monitor_program import REASONS, UNJUDGED, monitor_program
+from robodyn.checks.monitor_program import REASONS, UNTRUSTED, monitor_program
 from robodyn.checks.online_filter import online_filter
 from robodyn.deploy.c_export import write_c
 from robodyn.deploy.realtime import realtime
@@ -47,10 +47,12 @@ class Verdict:
         risk: the probability that this sample exceeds each joint's limit; 1 if the latest measured
             effort does.
         anomalous: which joints are in alarm. A sudden torque shows here long before `delay` has passed.
-        inconsistent: which joints are frozen, or have signals that contradict each other.
+        inconsistent: which joints are frozen, have a dead or empty channel, or have signals that
+            contradict each other.
         beyond_limits: which joints are beyond a limit of position, speed or effort in the latest sample.
         warnings: the findings that would be reasons, but are to warn only.
-        wrench: on the monitor's `frame`, as from `robodyn.external_wrench`. None without a frame or numbers.
+        wrench: on the monitor's `frame`, as from `robodyn.external_wrench`. None without a frame or numbers,
+            and while the samples do not show the real motion.
     """
 
     reasons: tuple[str, ...]
@@ -155,10 +157,11 @@ class Monitor:
             raise InputError(f"each signal must hold {self._joints} numbers: {error}") from error
         reasons, warnings, delay, novelty, numbers, flags = self._library.step(sample)
         mean, std, residual, wrench = numbers[0], numbers[1], numbers[2], None
-        if self._tracked and not reasons & UNJUDGED:
+        trusted = not (reasons | warnings) & UNTRUSTED
+        if self._tracked and trusted:
             with suppress(InputError):  # a row that the tracker refuses changes no verdict
                 self._tracked.observe(*numbers[4:])
-        if self._wrench and not reasons & UNJUDGED:
+        if self._wrench and trusted:
             wrench = self._wrench(numbers[4], residual, std)
         judged = delay, mean, std, residual, novelty, numbers[3]
         return Verdict(_NAMES[reasons], *judged, flags[0], flags[1], flags[2], _NAMES[warnings], wrench)

@@ -18,6 +18,7 @@ from robodyn.compiled.c_source import defines
 from robodyn.compiled.numpy_source import NumpyTracer
 from robodyn.deploy.c_parts import Part, array
 from robodyn.logs.consistency import LONGEST_PERIOD, DriftTest, FreezeTest
+from robodyn.logs.stuck_signals import StuckTest
 from robodyn.logs.window_filter import WindowFilter, acting_delay
 from robodyn.logs.wrapping import AngleStream, nearest_turn, turn_of
 from robodyn.models.inverse import InverseDynamics
@@ -25,7 +26,7 @@ from robodyn.models.observer import Observer, RecentLevels, StateFilters, thresh
 from robodyn.models.rows import LARGEST_SIGNAL
 
 REASONS = ("starting", "bad sample", *FINDINGS)  # in the order of their bits in monitor.h
-UNJUDGED = 0b11  # with the first two, a verdict has no numbers
+UNTRUSTED = sum(1 << REASONS.index(name) for name in ("starting", "bad sample", "coverage"))
 BLOCK_SECONDS, LONGEST_BLOCK = 0.04, 16  # the drift test sees the means of such blocks of samples
 
 EXPORTED = """
@@ -90,6 +91,7 @@ def monitor_program(
     block = int(np.clip(BLOCK_SECONDS / period, 1, LONGEST_BLOCK))
     detector = AnomalyDetector(core.baseline, model.joints.actuated, period, false_alarm_rate)
     evidence, drift, freeze = NoveltyEvidence(period), DriftTest(block * period, turn), FreezeTest(period, 1)
+    stuck = StuckTest(model.joints, standardiser.typical_speed)
     observer = core.baseline.observer
     levels = [RecentLevels(observer, period)] if observer else []
 
@@ -97,6 +99,7 @@ def monitor_program(
         detector.reset()
         evidence.reset()
         angles.restart()
+        stuck.restart()
 
     def find_exceeded(latest: np.ndarray) -> list[ArrayLike]:
         return [limits.exceeded(np.stack([angles(latest[0]), *latest[1:]]))]
@@ -113,7 +116,10 @@ def monitor_program(
         errors = standardiser(tau - mean, std, epistemic_std, qd)
         return [tau - mean, (detector(errors, qd / standardiser.typical_speed) != 0).any(axis=1)]
 
-    tracer, row = NumpyTracer([angles, detector, evidence, drift, *levels]), (1, joints)
+    def find_stuck(sample: np.ndarray, moments: np.ndarray) -> list[ArrayLike]:
+        return [stuck(np.concatenate([sample, moments]), np.array([period])).any(axis=0)]
+
+    tracer, row = NumpyTracer([angles, detector, evidence, drift, *stuck.parts, *levels]), (1, joints)
     tracer.function("unwrap", lambda q, near: [q - nearest_turn(q - near, turn)], row, row)
     tracer.function("stopped_in_motion", lambda past: [freeze.stopped_in_motion(past)], (freeze.rows, 3, 1))
     tracer.function("restart_drift_test", drift.restart)
@@ -126,6 +132,7 @@ def monitor_program(
     tracer.function("add_novelty_evidence", lambda score: [evidence.add(score) >= ENOUGH_EVIDENCE], (1,))
     tracer.function("risk_of_row", risk_of_row, (2, *row))
     tracer.function("detect_anomalies", detect_anomalies, (4, *row), (3, *row))
+    tracer.function("find_stuck", find_stuck, (4, joints), (2, joints))
     constants = {
         "FIRST_STATE": tracer.first_state,
         "LATE_VELOCITIES": bool(getattr(model.preparation, "velocity_delay", None)),

@@ -64,7 +64,7 @@ def check(
     novel, novel_events = judge_novelty(motion, scores, "novelty" in warn_only)
     within, limit_events, risks = judge_limits(motion, bounds, max_risk)
     healthy, anomalies, anomalous = judge_anomalies(motion, false_alarm_rate)
-    complete = judge_completeness(prepared)
+    complete = judge_completeness(motion)
     findings = {"novelty": novel, "limits": within, "anomalies": healthy, "coverage": complete}
     events = tuple(sorted([*novel_events, *limit_events, *anomalies], key=lambda event: event.start))
     return CheckResult(

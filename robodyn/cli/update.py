@@ -47,7 +47,7 @@ def update(
     for log in [read(*logs)] if payload else read.stream(*logs):
         with warnings.catch_warnings():
             if payload:
-                warnings.simplefilter("ignore")  # a new load is not explained yet
+                warnings.filterwarnings("ignore", "the model does not explain")  # a new load, not yet
             before = model.evaluate(log)
         if before.coverage < 0.5 and replaces and not (payload or half_life):
             raise InputError(

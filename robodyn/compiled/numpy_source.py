@@ -34,6 +34,8 @@ _LEFT_TO_NUMPY = {np.stack, np.concatenate, np.diff, np.cumsum}
 
 PREAMBLE = """#include <math.h>
 
+#ifndef INTERPOLATED /* one file may hold the functions of several tracers */
+#define INTERPOLATED
 static inline double interpolated(double x, const double *xs, const double *ys, int count)
 {
     if (x <= xs[0]) return ys[0];
@@ -42,6 +44,7 @@ static inline double interpolated(double x, const double *xs, const double *ys, 
     for (int width = count - 1; width > 1; width -= width / 2) at += xs[at + width / 2] <= x ? width / 2 : 0;
     return ys[at] + (ys[at + 1] - ys[at]) * (x - xs[at]) / (xs[at + 1] - xs[at]);
 }
+#endif
 """
 
 

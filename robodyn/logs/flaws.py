@@ -1,11 +1,12 @@
 """Reasons why a log does not show the real motion. They stay with it, and a check never calls it clear."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 MOST_PLACES = 100  # of damage; more are merged
+MOST_LISTED = 3
 
 
 class Flaw(NamedTuple):
@@ -13,6 +14,15 @@ class Flaw(NamedTuple):
     first: int  # its first and last source row
     last: int
     dropped_rows: int = 0
+
+
+def listed(flaws: Sequence[Flaw]) -> str:
+    """For a message."""
+    dropped = sum(flaw.dropped_rows for flaw in flaws)
+    texts = [f"{dropped:,} rows of the file were damaged"] * bool(dropped)
+    texts += dict.fromkeys(flaw.text for flaw in flaws if not flaw.dropped_rows)
+    more = [f"and {len(texts) - MOST_LISTED} more"] * (len(texts) > MOST_LISTED)
+    return "; ".join(texts[:MOST_LISTED] + more)
 
 
 def damage_flaws(dropped: np.ndarray) -> tuple[Flaw, ...]:

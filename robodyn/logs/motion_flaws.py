@@ -15,6 +15,7 @@ from robodyn.logs.wrapping import unwrapped
 LEAST_TRAVEL = {"revolute": 0.05, "prismatic": 0.005}  # rad and m: a joint that moves less is hardly excited
 RESTING_PERIOD = 0.01  # s, assumed for a log without a clock whose motion does not tell
 CRAWL = 0.02  # rad/s or m/s: a top speed this low, in rows 0.05 s or more apart, suggests milliseconds
+SHORTEST_MISREAD = 0.049  # s: rows that are closer have no clock in milliseconds
 SHORT_PAUSE = 0.25  # s: the speeds on both sides may explain what a joint did meanwhile
 STRICTEST = 0.06  # the least share of the drift test's tolerance that a log gets
 MISMATCH_MARGIN = 50  # on top of that, times the log's usual mismatch
@@ -44,12 +45,18 @@ class Steps(NamedTuple):
 
 def motion_flaws(log: Log) -> list[Flaw]:
     steps = _steps(log)
-    flaws = [*_pauses(steps), *_sparse_rows(steps)]
-    if steps.stretches and np.isfinite(steps.period):
-        flaws = [*_freezes(steps), *flaws]
-        for order, wrong in enumerate(_drifts(steps).swapaxes(0, 1)):
-            flaws += [_mismatch(steps, wrong, rows, order) for rows in _runs(steps, wrong)]
-    return flaws
+    return [*_false_motion(steps), *_pauses(steps)]
+
+
+def false_motion(log: Log) -> list[Flaw]:
+    """The flaws whose rows are themselves wrong, unlike those beside a gap."""
+    return _false_motion(_steps(log))
+
+
+def implied_period(log: Log) -> float | None:
+    """The seconds between rows by the velocities, if there are any and something moves."""
+    steps = _steps(log)
+    return _implied_period(log, steps.states, steps.linked)
 
 
 def wrong_units(log: Log) -> Iterator[str]:
@@ -77,6 +84,15 @@ def moving_joints(log: Log, q: np.ndarray) -> np.ndarray:
     return np.ptp(q, axis=0) >= [LEAST_TRAVEL[kind] for kind in log.joint_types]
 
 
+def _false_motion(steps: Steps) -> list[Flaw]:
+    flaws = list(_sparse_rows(steps))
+    if steps.stretches and np.isfinite(steps.period):
+        flaws = [*_freezes(steps), *flaws]
+        for order, wrong in enumerate(_drifts(steps).swapaxes(0, 1)):
+            flaws += [_mismatch(steps, wrong, rows, order) for rows in _runs(steps, wrong)]
+    return flaws
+
+
 def _steps(log: Log) -> Steps:
     derivatives = [] if log.qd is None else [log.qd] if log.qdd is None else [log.qd, log.qdd]
     states, stretch = np.stack([unwrapped(log), *derivatives], 1), stretch_numbers(log, log.preparation.gap)
@@ -84,16 +100,16 @@ def _steps(log: Log) -> Steps:
     if log.t is not None and (dt := np.diff(log.t))[linked].any():
         period = float(dt[linked].mean())
     else:
-        dt = np.full(len(linked), period := _implied_period(log, states, linked))
+        dt = np.full(len(linked), period := _implied_period(log, states, linked) or RESTING_PERIOD)
     stretches = [run for run in episode_slices(stretch) if run.stop - run.start > 1]
     return Steps(log, states, dt, period, linked, stretches)
 
 
-def _implied_period(log: Log, states: np.ndarray, linked: np.ndarray) -> float:
+def _implied_period(log: Log, states: np.ndarray, linked: np.ndarray) -> float | None:
     """By least squares, with smoothed steps as weights so that noise in neither signal biases it."""
     change = np.diff(states[:, 0], axis=0)[linked]
     if log.qd is None or not moving_joints(log, np.cumsum(np.r_[0 * log.q[:1], change], axis=0)).any():
-        return RESTING_PERIOD
+        return None
     weights = uniform_filter1d(change, 5, axis=0)
     most = np.quantile(np.abs(weights[weights != 0]), 0.9)  # or a jump would count for all
     weights = weights.clip(-most, most)
@@ -113,7 +129,7 @@ def _sparse_rows(steps: Steps) -> Iterator[Flaw]:
             yield flaw_at(log, whole, "the positions change, and the velocities are far too small for that")
         return
     top_speed = np.abs(np.diff(q, axis=0))[steps.linked].max(initial=0) / period
-    crawls = period > 0.049 and 0 < top_speed < CRAWL and moving_joints(log, q).any()
+    crawls = period > SHORTEST_MISREAD and 0 < top_speed < CRAWL and moving_joints(log, q).any()
     if period > LONGEST_PERIOD or crawls:
         apart = f"the rows are {period:.3g} s apart" + ", and the motion is very slow" * bool(crawls)
         yield flaw_at(

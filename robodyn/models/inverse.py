@@ -1,7 +1,7 @@
 """The fitted model as users see it: arrays, logs and files."""
 
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -15,12 +15,14 @@ from robodyn.evaluation.metrics import Metrics, score
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared, prepare
+from robodyn.logs.repair import repaired
 from robodyn.logs.settings import Preparation
 from robodyn.models import model_file
 from robodyn.models.adapt.update import updated, written_over
 from robodyn.models.compiled_prediction import compiled_row, compiled_rows, moments_and_ratio
 from robodyn.models.model import Model
 from robodyn.models.rows import LARGEST_SIGNAL, Rows, on_arrays
+from robodyn.models.sound_rows import sound_rows
 from robodyn.models.summary import FitSummary
 from robodyn.rigid.description import Description
 from robodyn.storage.atomic import PathArg
@@ -119,14 +121,12 @@ class InverseDynamics(nn.Module):
 
     def prepare(self, log: Log) -> Log:
         """The log with the model's joint order, and missing derivatives computed as they were for the fit."""
-        return prepared_for(self, log).log
+        return prepared_for(self, repaired(log, self.core.baseline.period)).log
 
     def evaluate(self, log: Log) -> Metrics:
         """Score the model on a log with efforts. Use one that it was not fitted on."""
-        log = self.prepare(log)
-        if log.tau is None:
-            raise InputError("the log has no effort to compare the predictions with")
-        metrics = score(self.predict(log.q, log.qd, log.qdd), log.tau, self.joints)
+        prepared, prediction = screened(self, log).sound_part()
+        metrics = score(prediction, np.asarray(prepared.log.tau), self.joints)
         if metrics.coverage < 0.5 or all((joint.nmse or 0) > 1 for joint in metrics.joints):
             message = "the model does not explain this log: is it of another robot, payload or unit?"
             warnings.warn(message, RobodynWarning, stacklevel=2)
@@ -146,7 +146,7 @@ class InverseDynamics(nn.Module):
                 as far as held-out parts of these rows ask for.
         """
         old = self.core
-        self.core = updated(old, prepared_for(self, log), half_life, payload)
+        self.core = updated(old, screened(self, log).sound_part()[0], half_life, payload)
         if not old.anchor.is_cpu:  # a captured CUDA graph goes on reading the old memory
             self.core = written_over(old, self.core)
         return self
@@ -173,6 +173,37 @@ def core_of(model: InverseDynamics) -> Model:
 def prepared_for(model: InverseDynamics, log: Log) -> Prepared:
     """`model.prepare`, together with the index of each row in the given log."""
     return prepare(log, model.preparation, model.joints, on_arrays(model.core.mean, model.core.anchor))
+
+
+class Screened(NamedTuple):
+    """A prepared recording, the model's prediction for it, and which of its rows show what the robot did."""
+
+    prepared: Prepared
+    prediction: Prediction
+    sound: np.ndarray
+
+    def sound_part(self) -> tuple[Prepared, Prediction]:
+        (prepared, p, sound), tau = self, np.asarray(self.prepared.smooth_tau)
+        if sound.all():
+            return prepared, p
+        part = prepared._replace(
+            log=prepared.log.select(sound), smooth_tau=tau[sound], rows=prepared.rows[sound]
+        )
+        return part, Prediction(p.mean[sound], p.epistemic_std[sound], p.aleatoric_std[sound], p.dof)
+
+
+def screened(model: InverseDynamics, log: Log, least_share: float = 0.5) -> Screened:
+    """The way in for every recording whose efforts are compared with a model's.
+
+    What the log's other signals settle is repaired. A log with under `least_share` of sound rows is refused.
+    """
+    baseline = core_of(model).baseline
+    prepared = prepared_for(model, repaired(log, baseline.period))
+    log = prepared.log
+    if log.tau is None:
+        raise InputError("the log has no effort (tau) to compare with the model; it can be predicted on")
+    prediction = model.predict(log.q, log.qd, log.qdd)
+    return Screened(prepared, prediction, sound_rows(log, prediction, baseline.period_of(log), least_share))
 
 
 @torch.inference_mode(False)  # or the model could never give gradients

@@ -49,7 +49,7 @@ def screen(log: Log) -> list[str]:
 
     forward = np.maximum(log.qd, 0).sum(0) / np.maximum(np.abs(log.qd).sum(0), 1e-300)
     notes, followers = misreadings(log), [mimic.link for mimic in mimic_joints(log)]
-    if _shuffled(log, ~still):
+    if shuffled(log):
         notes.append(
             "the rows do not look like a motion in the order of time: shuffled rows make the intervals too "
             "narrow. If they really are independent samples, give each its own episode"
@@ -78,7 +78,8 @@ def mimic_joints(log: Log) -> tuple[Mimic, ...]:
     return tuple(found.values())
 
 
-def _shuffled(log: Log, moving: np.ndarray) -> bool:
+def shuffled(log: Log) -> bool:
     """Whether each row is about as far from the next as from any other."""
-    steps = np.diff(log.q[:, moving], axis=0)[np.diff(log.episode) == 0]
-    return len(steps) > 0 and bool(np.all(np.mean(steps**2, axis=0) > 1.5 * log.q[:, moving].var(axis=0)))
+    q = log.q[:, moving_joints(log, log.q)]
+    steps = np.diff(q, axis=0)[np.diff(log.episode) == 0]
+    return steps.size > 0 and bool(np.all(np.mean(steps**2, axis=0) > 1.5 * q.var(axis=0)))

@@ -96,3 +96,20 @@ def test_the_tracker_follows_a_drift_like_pythons_and_learns_nothing_from_bad_in
     expected = tracker.predict(*sample[:3], t=tracker.time + 0.5)
     np.testing.assert_allclose(found[:8].reshape(4, 2), [getattr(expected, name) for name in MOMENTS], 1e-3)
     assert np.abs(expected.mean - model.predict(*sample[:3]).mean).min() > 0.02
+
+
+def test_the_tracker_reports_a_stuck_signal_and_a_wrong_clock(library, arm):
+    library.arm_tracker_observe.argtypes = [ctypes.c_void_p] * 5 + [ctypes.c_float, ctypes.c_void_p]
+    signals = arm(rows=200, seed=4)
+    samples = np.stack([signals[name] for name in ("q", "qd", "qdd", "tau")], 1).astype(np.float32)
+
+    def codes(samples, elapsed):
+        memory, found = np.zeros(1000), np.zeros(9, np.float32)
+        library.arm_tracker_init(ctypes.c_void_p(memory.ctypes.data))
+        rows = ([memory.ctypes.data, *(row.ctypes.data for row in sample)] for sample in samples)
+        return {library.arm_tracker_observe(*each, elapsed, found.ctypes.data) for each in rows}
+
+    assert codes(samples, 0.04) == {0}
+    assert 2 in codes(samples, 40) and 2 in codes(samples, 0.4)
+    for signal in range(4):
+        assert 2 in codes(samples * (np.arange(4) != signal)[:, None].astype(np.float32), 0.04)

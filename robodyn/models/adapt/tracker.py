@@ -16,10 +16,12 @@ from robodyn.errors import InputError
 from robodyn.evaluation.metrics import Metrics, score
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import JOINT_SIGNALS, Log
+from robodyn.logs.prepare import Prepared
+from robodyn.logs.repair import clock_unit
 from robodyn.models.adapt.drift import Drift, with_drift
 from robodyn.models.adapt.drift_filter import PHYSICAL, DriftFilter, DriftSpec, Row
 from robodyn.models.adapt.tracked_model import TrackedModel, filter_row, moments_of
-from robodyn.models.inverse import InverseDynamics, core_of
+from robodyn.models.inverse import InverseDynamics, core_of, screened
 from robodyn.models.rows import LARGEST_SIGNAL, Rows
 from robodyn.storage.atomic import PathArg
 from robodyn.storage.versioned import FileFormat
@@ -31,6 +33,7 @@ class Header(Struct, frozen=True):
     joints: Joints
     spec: DriftSpec
     time: float | None
+    clock_unit: float = 1.0
 
 
 TRACKER_FILE = FileFormat("tracker", Header)
@@ -38,23 +41,26 @@ TRACKER_FILE = FileFormat("tracker", Header)
 
 @dataclass(slots=True, eq=False)
 class Clock:
-    """In seconds: the period of the fitted log, and the time of the last observed row."""
+    """In seconds: the rows' period, the time of the last observed row, and the unit of the user's `t`."""
 
     period: float
     time: float | None = None
+    unit: float = 1.0
 
-    def next(self, t: float | None) -> tuple[float, float]:
-        """How long after the last observed row one with this stamp comes, and its time."""
-        if t is None:
-            return self.period, (self.time or 0.0) + self.period
-        since = self.since(t)
-        return self.period if self.time is None or t < self.time else since, float(t)
-
-    def since(self, t: float | None) -> float:
-        """From the last observed row to `t`, or 0 if that is earlier."""
+    def seconds(self, t: float | None) -> float | None:
         if t is not None and not (isinstance(t, float | int | np.number) and math.isfinite(t)):
             raise InputError(f"t must be a finite number of seconds, not {t!r}")
-        return 0.0 if t is None else min(max(t - (self.time or 0.0), 0.0), LONGEST_PAUSE)
+        return None if t is None else float(t) * self.unit
+
+    def next(self, time: float | None) -> tuple[float, float]:
+        """How long after the last observed row one with this stamp comes, and its time."""
+        if time is None:
+            return self.period, (self.time or 0.0) + self.period
+        return self.period if self.time is None or time < self.time else self.since(time), time
+
+    def since(self, time: float | None) -> float:
+        """From the last observed row to this time, or 0 if that is earlier."""
+        return 0.0 if time is None else min(max(time - (self.time or 0.0), 0.0), LONGEST_PAUSE)
 
 
 class Tracker(nn.Module):
@@ -95,16 +101,18 @@ class Tracker(nn.Module):
     def reset(self) -> None:
         """Forget all that was observed."""
         self.core.state.copy_(self.core.filter.start())
-        self.clock.time = None
+        self.clock.time, self.clock.unit = None, 1.0
 
     def observe(self, log: Log) -> Self:
         """Learn from later rows with efforts. After an error, the tracker is as it was.
 
         Rows without a clock are as far apart as the fitted log's, and so are two where it jumps back.
         """
-        _, row, tau, time = self._checked(log)
-        self.core.state.copy_(self.core.advanced(self.core.state, row, tau))
-        self.clock.time = time
+        # A stream goes on, so even a piece without a sound row gets only a warning.
+        if (recording := screened(self.model, log, least_share=0)).sound.any():
+            row, tau, time = self._filter_rows(*recording.sound_part())
+            self.core.state.copy_(self.core.advanced(self.core.state, row, tau))
+            self.clock.time, self.clock.unit = time, _clock_unit(log, recording.prepared.given)
         return self
 
     def forward(self, q: Array, qd: Array, qdd: Array, t: Array | None = None) -> Prediction:
@@ -118,7 +126,7 @@ class Tracker(nn.Module):
         signals = [as_tensor(name, values, anchor, LARGEST_SIGNAL) for name, values in named.items()]
         frozen, shape = self.model.predict(*signals), signals[0].shape
         since = anchor.new_zeros((), dtype=torch.float64)  # float32 cannot hold a time of day
-        since = since if t is None else as_tensor("t", t, since) - (self.time or 0.0)
+        since = since if t is None else as_tensor("t", t, since) * self.clock.unit - (self.time or 0.0)
         if since.shape not in ((), shape[:-1]):
             raise InputError(f"t must be a number or of shape {tuple(shape[:-1])}, not {tuple(since.shape)}")
         row = filter_row(
@@ -155,7 +163,7 @@ class Tracker(nn.Module):
     def save(self, path: PathArg, *, overwrite: bool = False) -> None:
         """Write the state, without the model. Only `overwrite` replaces a file that is no earlier one."""
         arrays = module_arrays(self.core.filter, "filter.") | {"state": self.core.state.cpu().numpy()}
-        header = Header(self.joints, self.core.filter.spec, self.time)
+        header = Header(self.joints, self.core.filter.spec, self.time, self.clock.unit)
         TRACKER_FILE.write(path, header, arrays | {"probe": _probe(self.model)}, overwrite)
 
     @classmethod
@@ -167,18 +175,16 @@ class Tracker(nn.Module):
             if not same or (abs(checked_array(arrays, "probe", probe.shape) - probe) > 0.01 * probe[1]).any():
                 raise InputError(f"{path} follows another model, or this one before an update: start anew")
             core = tracker.core
-            core.filter.spec, tracker.clock.time = header.spec, header.time
+            core.filter.spec = header.spec
+            tracker.clock.time, tracker.clock.unit = header.time, header.clock_unit
             load_module_arrays(core.filter, arrays, "filter.")
             core.filter.to(core.state)
             core.state.copy_(torch.tensor(checked_array(arrays, "state", core.state.shape)))
         return tracker
 
-    def _checked(self, log: Log) -> tuple[Log, Row, Tensor, float]:
-        """The prepared log, its rows and efforts for the filter, and the time of the last."""
-        log = self.model.prepare(log)
-        if log.tau is None:
-            raise InputError("the log has no effort (tau), so there is no error to follow")
-        anchor = self.core.state
+    def _filter_rows(self, prepared: Prepared, prediction: Prediction) -> tuple[Row, Tensor, float]:
+        """The rows and efforts for the filter, and the time of the last."""
+        log, anchor = prepared.log, self.core.state
         q, qd, qdd, tau = (
             as_tensor(name, getattr(log, name), anchor, LARGEST_SIGNAL) for name in JOINT_SIGNALS
         )
@@ -188,19 +194,15 @@ class Tracker(nn.Module):
             step, clock.time = clock.next(stamp)
             steps.append([step])
         assert clock.time is not None
-        return (
-            log,
-            filter_row(Rows(q, qd, qdd), self.model.predict(q, qd, qdd), anchor.new_tensor(steps)),
-            tau,
-            clock.time,
-        )
+        return Row(q, qd, qdd, *map(anchor.new_tensor, (*moments_of(prediction), steps))), tau, clock.time
 
 
 def tracked_prediction(tracker: Tracker, log: Log, ahead: float = 1.0) -> tuple[Log, Prediction]:
-    """The prepared log, with each `ahead` seconds predicted from those before. Nothing changes."""
+    """The prepared log's sound rows, with each `ahead` seconds predicted from those before."""
     if not (isinstance(ahead, int | float | np.number) and ahead > 0):
         raise InputError(f"ahead must be a positive number of seconds, not {ahead!r}")
-    log, row, tau, _ = tracker._checked(log)
+    prepared, frozen = screened(tracker.model, log).sound_part()
+    row, tau, _ = tracker._filter_rows(prepared, frozen)
     core, state, pieces = tracker.core, tracker.core.state, []
     seconds = row.elapsed[:, 0].cpu().double().cumsum(0)
     sizes = ((seconds - seconds[0] + 1e-5) // ahead).unique_consecutive(return_counts=True)[1].tolist()
@@ -209,7 +211,7 @@ def tracked_prediction(tracker: Tracker, log: Log, ahead: float = 1.0) -> tuple[
         pieces.append(moments_of(core.corrected(state, piece._replace(elapsed=piece.elapsed.cumsum(0)))))
         state = core.advanced(state, piece, efforts)
     mean, epistemic, aleatoric = map(torch.cat, zip(*pieces, strict=True))
-    return log, on_host(Prediction(mean, epistemic, aleatoric, core.model.dof))
+    return prepared.log, on_host(Prediction(mean, epistemic, aleatoric, core.model.dof))
 
 
 def drifted_model(tracker: Tracker) -> InverseDynamics:
@@ -217,6 +219,13 @@ def drifted_model(tracker: Tracker) -> InverseDynamics:
     model = tracker.model
     core = with_drift(model.core, tracker.drift, tracker.core.filter.spec.sliding_speed)
     return InverseDynamics(model.joints, model.preparation, model.summary, core)
+
+
+def _clock_unit(given: Log, repaired: Log) -> float:
+    """The seconds in one unit of the given log's clock."""
+    if given.t is None or repaired.t is None or not np.ptp(given.t):
+        return 1.0
+    return clock_unit(np.ptp(repaired.t) / np.ptp(given.t)) or 1.0
 
 
 def _probe(model: InverseDynamics) -> np.ndarray:

@@ -11,7 +11,7 @@ from robodyn.bayes import shared_regression
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.log import Log
 from robodyn.models.fit.linear import correlation_rows
-from robodyn.models.inverse import InverseDynamics, core_of, prepared_for
+from robodyn.models.inverse import InverseDynamics, core_of, screened
 from robodyn.models.model import Model
 from robodyn.models.physical.geometry import Geometry, torque_signs
 from robodyn.models.rows import Rows
@@ -74,7 +74,8 @@ def identify_payload(model: InverseDynamics, log: Log, frame: str | None = None)
     """
     core, geometry = core_of(model), Geometry.for_forces(model, "a payload's mass")
     frame = geometry.tip() if frame is None else frame
-    (link, pose, _), prepared = geometry.moving_frame(frame), prepared_for(model, log)
+    link, pose, _ = geometry.moving_frame(frame)
+    prepared, _ = screened(model, log).sound_part()
     refuse_unusable(prepared)
     rows = Rows.of(prepared.log, core.anchor, prepared.smooth_tau)
     rows = rows.take(~spike_rows(rows, rows.in_chunks(core.mean))).at_most(MOST_ROWS)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robodyn.errors import InputError
 from robodyn.logs.log import Log
-from robodyn.models.inverse import InverseDynamics, core_of, prepared_for
+from robodyn.models.inverse import InverseDynamics, core_of, screened
 from robodyn.models.physical.geometry import Geometry, torque_signs
 
 CHUNK_ROWS = 20_000
@@ -69,18 +68,18 @@ class WrenchEstimator:
 def external_wrench(model: InverseDynamics, log: Log, frame: str, *, force_only: bool = False) -> Wrench:
     """The wrench on a frame in each row of `model.prepare(log)`, if nothing touches the robot elsewhere.
 
-    The model must have been fitted on torques, and with a URDF or MJCF.
+    The model must have been fitted on torques, and with a URDF or MJCF. The mean is NaN in rows that do not
+    show what the robot did, such as those of a frozen bus.
 
     Args:
         frame: the name of a link, body or site.
         force_only: whether the contact is a point at the frame's origin, which takes no moment. Then the
             force is more exact, and three joints can be enough.
     """
-    estimate, prepared = WrenchEstimator(model, frame, force_only), prepared_for(model, log)
-    if prepared.log.tau is None:
-        raise InputError("the log has no effort (tau), so it shows no force")
-    q, prediction = prepared.log.q, model.predict(prepared.log.q, prepared.log.qd, prepared.log.qdd)
-    signals = q, prepared.log.tau - prediction.mean, prediction.std
+    estimate = WrenchEstimator(model, frame, force_only)
+    prepared, prediction, sound = screened(model, log)
+    q = prepared.log.q
+    signals = q, np.where(sound[:, None], prepared.log.tau - prediction.mean, np.nan), prediction.std
     parts = [
         estimate(*(each[first : first + CHUNK_ROWS] for each in signals))
         for first in range(0, len(q), CHUNK_ROWS)

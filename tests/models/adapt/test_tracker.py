@@ -69,8 +69,14 @@ def test_it_starts_as_the_model_and_relaxes_to_it(model, worn, tracker):
     assert tracker.time is None and not tracker.drift.offset.any()
 
 
+@pytest.fixture
+def unscreened(monkeypatch):
+    """The filter itself must withstand what the screening misses."""
+    monkeypatch.setattr("robodyn.models.inverse.sound_rows", lambda log, *_: np.ones(len(log), bool))
+
+
 @pytest.mark.parametrize("fault", ["push", "wild efforts", "wild accelerations"])
-def test_a_contact_or_bad_samples_are_not_learned(fault, worn, tracker):
+def test_a_contact_or_bad_samples_are_not_learned(fault, worn, tracker, unscreened):
     clean, rng = copy.deepcopy(tracker).observe(rows(worn, 1000, 1030)), np.random.default_rng(0)
     name, change = {
         "push": ("tau", np.hanning(30)[:, None] * [2.0, 0.15]),  # 1.2 s, and only slight at the elbow
@@ -138,7 +144,7 @@ def test_a_row_updates_the_weights_as_the_dense_kalman_formulas_do(tracker):
 
 
 @pytest.mark.parametrize("hertz", [1000, 10_000])
-def test_many_fast_rows_of_rest_and_motion_leave_it_stable(hertz, model, arm):
+def test_many_fast_rows_of_rest_and_motion_leave_it_stable(hertz, model, arm, unscreened):
     """experiments/tracking.py runs a million."""
     cycle, rng = arm(1000, seed=5, noise=0), np.random.default_rng(0)
     signals = {name: np.repeat(cycle[name], 60, 0) for name in ("q", "qd", "qdd", "tau")}

@@ -1,0 +1,62 @@
+"""The faults of a recording that its other signals settle: empty derivatives, and the clock's unit."""
+
+import warnings
+
+import numpy as np
+
+from robodyn.errors import InputError, RobodynWarning
+from robodyn.logs.clock import sample_period
+from robodyn.logs.log import Log, build_log, episode_slices, require_log, signals_of
+from robodyn.logs.motion_flaws import SHORTEST_MISREAD, implied_period, moving_joints
+from robodyn.logs.wrapping import unwrapped
+
+CLOCK_UNITS = {1e-3: "ms", 1e-6: "µs", 1e-9: "ns"}
+DERIVATIVES = {"qd": "velocities", "qdd": "accelerations"}
+
+
+def repaired(log: Log, usual_period: float = np.nan) -> Log:
+    """With a warning for each change. A plan, which has no efforts, is left as it is.
+
+    Args:
+        usual_period: seconds between the robot's rows, which tell the clock's unit if no velocities do.
+    """
+    require_log(log)
+    if log.tau is None:
+        return log
+    signals, changes = signals_of(log), []
+    for name, source in (("qd", unwrapped(log)), ("qdd", log.qd)):
+        if name in signals and source is not None and (empty := _empty(log, signals[name], source)).any():
+            joints = ", ".join(np.array(log.joint_names)[empty])
+            fault = f"the {DERIVATIVES[name]} of {joints} are zero in every row, though the motion is not"
+            if log.t is None:
+                raise InputError(f"{fault}, and there is no clock to compute them from: give t")
+            changes.append(f"{fault}, so they are computed")
+            del signals[name]
+    if "qd" not in signals and changes:  # accelerations that came from empty velocities are empty too
+        signals.pop("qdd", None)
+
+    def rebuilt() -> Log:
+        return build_log(signals, log.episode, log.joints, log.preparation, log.source_rows, log.flaws)
+
+    if log.t is not None and (period := sample_period(log.t, log.episode)) > SHORTEST_MISREAD:
+        unit = clock_unit((implied_period(rebuilt()) or usual_period) / period)
+        if unit is not None:
+            changes.append(f"the clock counts {CLOCK_UNITS[unit]}, so its times are converted to seconds")
+            signals["t"] = log.t * unit
+    for message in changes:
+        warnings.warn(message, RobodynWarning, stacklevel=4)
+    return rebuilt() if changes else log
+
+
+def clock_unit(factor: float) -> float | None:
+    """The one of CLOCK_UNITS that is near this ratio of real to stated time, if any is."""
+    return next((unit for unit in CLOCK_UNITS if 0.7 < factor / unit < 1.4), None)
+
+
+def _empty(log: Log, derivative: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """(joints,). A source that only jumps is a series of rests or steady speeds, which has no derivative."""
+    zero, glides = ~derivative.any(axis=0), np.zeros(len(log.joints), bool)
+    for rows in episode_slices(log.episode) if zero.any() else ():
+        largest_step = np.abs(np.diff(source[rows], axis=0)).max(axis=0, initial=0)
+        glides |= moving_joints(log, source[rows]) & (largest_step < np.ptp(source[rows], axis=0) / 2)
+    return zero & glides
