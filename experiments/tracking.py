@@ -1,6 +1,7 @@
 """A tracker against the frozen model on real logs, the cost of a tracked row, and a million rows."""
 
 import time
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from tasks import TASKS
 import robodyn
 from robodyn.evaluation.metrics import Metrics
 from robodyn.logs.log import build_log, signals_of
+from robodyn.models.adapt.tracked_model import filter_row
+from robodyn.models.rows import Rows
 
 # The rows per second of each task. The second group had no part in choosing the tracker's constants.
 TUNED = {
@@ -52,10 +55,11 @@ def cost() -> dict:
     """Microseconds per row, as medians over interleaved rounds."""
     model, log = model_of(TIMED), later(TIMED)
     tracker, row, one = robodyn.Tracker(model), (log.q[0], log.qd[0], log.qdd[0]), log.select(slice(1))
-    frozen, step, tau = robodyn.realtime(model), robodyn.realtime(tracker), log.tau[0]
+    frozen, step = robodyn.realtime(model), robodyn.realtime(tracker)
+    samples = cycle(list(zip(log.q, log.qd, log.qdd, log.tau, strict=True)))  # one row again would be frozen
     calls = {
         "`realtime(model)`": lambda: frozen(*row),
-        "`realtime(tracker).observe`": lambda: step.observe(*row, tau),
+        "`realtime(tracker).observe`": lambda: step.observe(*next(samples)),
         "`tracker.observe` of a one-row log": lambda: tracker.observe(one),
     }
     rounds = np.zeros((15, len(calls)))
@@ -70,9 +74,11 @@ def cost() -> dict:
 def endurance(rows: int = 10**6) -> dict:
     """The log again and again, stamped at 1 kHz. A stable filter ends each round where it ended the last."""
     log, tracker, states = later(TIMED), robodyn.Tracker(model_of(TIMED)), []
-    for first in range(0, rows, len(log)):
-        clock = {"t": (first + np.arange(len(log))) / 1000}
-        core = tracker.observe(build_log(signals_of(log) | clock, log.episode, log.joints)).core
+    core, (q, qd, qdd, tau) = tracker.core, Rows.of(log, tracker.core.anchor).signals
+    # Straight into the filter, because `observe` would see that the clock is not the motion's.
+    row = filter_row(Rows(q, qd, qdd), tracker.model(q, qd, qdd), torch.full((len(log), 1), 1e-3))
+    for _ in range(0, rows, len(log)):
+        core.state.copy_(core.advanced(core.state, row, tau))
         states.append(core.filter.unpack(core.state.double()))
     variances = torch.linalg.eigvalsh(
         torch.stack([each.covariance[:, core.filter.square] for each in states])

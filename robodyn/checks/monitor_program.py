@@ -135,7 +135,7 @@ def monitor_program(
     tracer.function("find_stuck", find_stuck, (4, joints), (2, joints))
     constants = {
         "FIRST_STATE": tracer.first_state,
-        "LATE_VELOCITIES": bool(getattr(model.preparation, "velocity_delay", None)),
+        "LATE_VELOCITIES": bool(model.preparation.velocity_delay),
         "OBSERVES_VELOCITIES": bool(observer and observer.velocities),
         "DELAY": online.lag * period,
         "RESOLUTION": known.resolution,

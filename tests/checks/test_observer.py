@@ -110,6 +110,17 @@ def test_efforts_that_are_logged_late_are_compared_with_the_motion_that_they_cau
     assert 2800 <= found.any(axis=1).argmax() <= 2825
 
 
+def test_velocities_that_lag_in_the_fitted_log_are_not_believed(model):
+    def late(signals):
+        return {name: values[:-150] if name == "qd" else values[150:] for name, values in signals.items()}
+
+    monitor, signals = observing(model, late(record(10, 0)), velocity_delay=0.15), late(record(3, 4))
+    assert 2600 <= alarms(monitor, pushed(signals, slice(2600, None))).any(axis=1).argmax() <= 2625
+    monitor.reset()
+    samples = zip(signals["q"], signals["qd"], signals["tau"], strict=True)
+    assert not any(monitor.step(q, qd, tau=tau).inconsistent.any() for q, qd, tau in samples)
+
+
 def test_one_glitch_in_the_fitted_log_does_not_blind_it(model):
     monitor = observing(model, pushed(record(10, 0), slice(5000, 5002), 500))
     found = alarms(monitor, pushed(record(3, 4), slice(2800, None)))

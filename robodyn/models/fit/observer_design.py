@@ -66,7 +66,7 @@ def design_observer(model: Model, recorded: Log, settings: Preparation) -> Obser
     if sum(len(rows) - start for rows in usable) < max(LEAST_SECONDS / period, LEAST_ROWS):
         return None
 
-    velocities = recorded.qd is not None and not getattr(settings, "velocity_delay", None)
+    velocities = recorded.qd is not None and not settings.velocity_delay
     runs = list(_runs(model, recorded, usable, filters, velocities, period))
     covariances = _autocovariance(runs, stride, ticks)
     detectors = [
