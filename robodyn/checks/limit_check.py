@@ -77,7 +77,7 @@ def _judge_path(
             worst, row = values[excess.argmax()], excess.argmax()
             texts.append(
                 f"The {kind} of {name} reaches {worst:.4g} in row {row}, outside {low:g} to {high:g}."
-                + (turn_hint(given, joint, low, high) if kind == "position" else "")
+                + (turn_hint(given, int(joint), low, high) if kind == "position" else "")
             )
         if np.isfinite(ends).any() and not exceeded[:, signal].any():
             texts.append(f"The {kind}s are within their limits.")
