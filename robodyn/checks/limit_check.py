@@ -67,7 +67,7 @@ def _judge_path(
     given, texts, events = motion.prepared.given, [], []
     for signal, kind in enumerate(["position", "speed"]):
         ends = limits.positions if signal == 0 else np.c_[-limits.speeds, limits.speeds]
-        for joint in np.flatnonzero(exceeded[:, signal].any(axis=0)):
+        for joint in np.flatnonzero(exceeded[:, signal].any(axis=0)).tolist():
             values, name, (low, high) = samples[:, signal, joint], given.joint_names[joint], ends[joint]
             excess, rows = np.maximum(low - values, values - high), np.flatnonzero(exceeded[:, signal, joint])
             for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1 + EVENT_GAP / motion.period) + 1):

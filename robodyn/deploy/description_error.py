@@ -55,6 +55,7 @@ def file_error(model: InverseDynamics, path: Path, described: DescribedRobot) ->
     # The file is the robot with all its weight, even where the log's efforts leave that out.
     chain = deepcopy(arm.chain)
     chain.gravity = described.chain.gravity
+    chain.weightless = ()
     weight = torques(chain, torch.tensor(arm.inertial), *torch.tensor(np.array([q, 0 * q, 0 * q]))).numpy()
     expected = (arm.mass_matrix(q) @ qdd[..., None])[..., 0] + arm.coriolis(q, qd) + arm.friction(qd) + weight
     efforts_of = _mujocos_efforts if path.suffix.lower() == ".xml" else _urdfs_efforts

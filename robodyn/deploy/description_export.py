@@ -102,7 +102,7 @@ class _Export:
 
     def as_mjcf(self) -> minidom.Document:
         source, robot = self.source, self.geometry.robot
-        coupling = getattr(self.arm, "coupling", np.eye(len(robot.names)))
+        coupling = self.arm.coupling
         alone = np.count_nonzero(coupling, axis=1) == 1
         drives = self._drives(self.arm.drives * alone[:, None])
         if source.mjcf is None:

@@ -79,7 +79,7 @@ class _Reader:
                 other for each in driving for other in np.flatnonzero(self.actuators[each].dofs & coupled)
             }
             ratios = {other: self.following[other].sum() / self.following[dof].sum() for other in driven}
-            if clamps := [scaled(self._clamp(other), ratio) for other, ratio in ratios.items()]:
+            if clamps := [scaled(self._clamp(int(other)), ratio) for other, ratio in ratios.items()]:
                 limits = limits.narrowed("effort", tuple(np.sum(clamps, axis=0)))
         enabled = [each for each in driving if each.enabled]
         if isinstance(effort := self._effort_range(dof, enabled) if driving else FREE, str):

@@ -58,10 +58,10 @@ def _options(mjcf: CompiledMjcf, gravity: Sequence[float]) -> Iterator[str]:
             yield f'{name} is now "{attribute_text(value)}"'
     wanted = dict.fromkeys(NEEDED_FLAGS, "enable") | {"invdiscrete": "disable"}
     for flag in (each for option in children(mjcf.root, "option") for each in children(option, "flag")):
-        for name, value in wanted.items():
-            if flag.getAttribute(name) not in ("", value):
-                flag.setAttribute(name, value)
-                yield f"the flag {name} is {value}d"
+        for name, state in wanted.items():
+            if flag.getAttribute(name) not in ("", state):
+                flag.setAttribute(name, state)
+                yield f"the flag {name} is {state}d"
 
 
 def _passive_forces(mjcf: CompiledMjcf, joints: np.ndarray, poses: np.ndarray) -> Iterator[str]:

@@ -338,3 +338,58 @@ def test_a_released_model_is_saved_again_without_its_folders(tmp_path):
     assert (
         b"/released/" in released.read_bytes() and b"/released/" not in (tmp_path / "again.h5").read_bytes()
     )
+
+
+def test_coupled_motors_become_tendons_and_a_urdf_states_what_it_loses(quick, tmp_path):
+    parts = '<joint joint="elbow" coef="1"/><joint joint="wrist" coef="1"/>'
+    motor = f'<tendon><fixed damping="0.9" frictionloss="0.5" armature="0.06">{parts}</fixed></tendon>'
+    text = mujoco_arm.TEXT.replace('name="wrist"', 'name="wrist" damping="0" frictionloss="0" armature="0"')
+    (tmp_path / "arm.xml").write_text(text := text.replace(*with_sections(motor)))
+    log = mujoco_arm.record(robot := mujoco.MjModel.from_xml_string(text), seconds=15)
+
+    def with_tendon_friction(robot, efforts, qd):
+        shares = np.array([0, 0, 1, 1])
+        return efforts + robot.tendon_frictionloss.sum() * np.outer(np.sign(qd @ shares), shares)
+
+    gears = 50 * np.eye(4)
+    gears[3, 2] = 50
+    signals = {"t": log.t, "q": log.q, "qd": log.qd, "qdd": log.qdd}
+    log = robodyn.Log(
+        **signals,
+        tau=with_tendon_friction(robot, log.tau, log.qd),
+        joint_names=log.joint_names,
+        transmission=gears,
+    )
+    model = robodyn.fit(log, urdf=tmp_path / "arm.xml")
+    loaded, said = exported(model, tmp_path / "out.xml")
+    found = with_tendon_friction(loaded, mujoco_arm.torques(loaded, *STATE), STATE[1])
+    np.testing.assert_allclose(found, effort(model.mechanism, *STATE), atol=1e-5)
+    assert (
+        loaded.tendon_armature[loaded.tendon("wrist_motor").id] == pytest.approx(0.06, rel=0.2)
+        and "differ" not in said
+    )
+
+    robodyn.export(model, tmp_path / "out.urdf")
+    oracle = pinocchio.buildModelFromUrdf(str(tmp_path / "out.urdf"))
+    oracle.gravity.linear = np.array([0, 0, -np.linalg.norm(model.description.gravity)])
+    rigid = [
+        pinocchio.rnea(oracle, oracle.createData(), *row).copy()
+        for row in zip(log.q, log.qd, log.qdd, strict=True)
+    ]
+    errors = rigid + oracle.damping * log.qd + oracle.friction * np.sign(log.qd) - log.tau
+    ratios = np.sqrt(np.mean(errors**2, axis=0)) / model.mechanism.rmse["model"]
+    assert stated_ratio(model, tmp_path / "out.urdf") == pytest.approx(
+        np.exp(np.log(ratios).mean()), rel=0.15
+    )
+
+
+def test_a_joint_whose_logged_effort_leaves_gravity_out_is_exported_with_its_weight(described, tmp_path):
+    model = copy.deepcopy(described)
+    model.mechanism.chain.weightless = (2,)
+    model.mechanism.chain.relieved[2] = 1
+    assert not model.mechanism.gravity(STATE[0])[:, 2].any()
+    loaded, said = exported(model, tmp_path / "out.xml")
+    np.testing.assert_allclose(
+        mujoco_arm.torques(loaded, *STATE), effort(described.mechanism, *STATE), atol=1e-5
+    )
+    assert not said
