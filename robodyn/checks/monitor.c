@@ -202,8 +202,9 @@ static double novelty_of_rest(const struct watched_model *model, memory *m, cons
     return m->parked_novelty;
 }
 
-/* Fills in the verdict's numbers for q, qd, qdd and tau, and returns what was found. */
-static int judged(const struct watched_model *model, memory *m, const double *sample, ${name}_verdict *verdict)
+/* Fills in the verdict's numbers for q, qd, qdd and tau, and returns what was found. An anomaly counts once it has
+   lasted for `wait` samples. */
+static int judged(const struct watched_model *model, memory *m, const double *sample, int wait, ${name}_verdict *verdict)
 {
     const double *k = model->settings;
     double moments[4 * JOINTS + 1], resting, novel, risky = 0;
@@ -224,7 +225,8 @@ static int judged(const struct watched_model *model, memory *m, const double *sa
     EACH_JOINT {
         verdict->mean[j] = moments[j];
         verdict->std[j] = moments[JOINTS + j];
-        verdict->anomalous[j] = anomalous[j] != 0;
+        m->in_alarm[j] = anomalous[j] != 0 ? m->in_alarm[j] + (m->in_alarm[j] <= wait) : 0;
+        verdict->anomalous[j] = m->in_alarm[j] > wait;
     }
     return found;
 }
@@ -235,7 +237,7 @@ static void forget_samples(const double *k, memory *m)
     interrupt_blocks(k, m);
     m->filled = m->with_velocity = m->filtering = m->has_recent = 0;
     m->observes_velocities = OBSERVES_VELOCITIES != 0;
-    EACH_JOINT m->stuck[j] = m->held[j] = m->frozen[j] = m->alarm_left[j] = 0;
+    EACH_JOINT m->stuck[j] = m->held[j] = m->frozen[j] = m->in_alarm[j] = m->alarm_left[j] = 0;
 }
 
 static void start_watching(const double *k, memory *m)
@@ -273,7 +275,9 @@ static int watch(const struct watched_model *model, memory *m, const double *q, 
         if (qd || ready) find_drifting(k, m, qd ? given : late, qdd ? 3 : 2);
         find_frozen(k, m, latest);
         find_exceeded(k, m->checks, latest, exceeded); /* this needs no delay */
-        found = qdd || ready ? judged(model, m, qdd ? given : late, verdict) : (int)${NAME}_STARTING;
+        /* The filter may pass more ripple than the fit's did. Briefer errors are the observer's, which has measured it. */
+        if (qdd) found = judged(model, m, given, 0, verdict);
+        else found = ready ? judged(model, m, late, (int)BRIEF_SAMPLES, verdict) : (int)${NAME}_STARTING;
     }
     if (found == ${NAME}_BAD_SAMPLE) { /* the filter starts again, but the evidence of an anomaly stays */
         m->filled = m->with_velocity = 0;

@@ -31,7 +31,7 @@ typedef struct {
     double parked[${NAME}_JOINTS], parked_novelty, stuck[${NAME}_JOINTS];
     double errors[${taps}][${NAME}_JOINTS]; /* the observer's ring */
     int filtering, window_end, filled, with_velocity, unjudged, has_parked;
-    int errors_end, has_errors, observes_velocities, alarm_left[${NAME}_JOINTS];
+    int errors_end, has_errors, observes_velocities, alarm_left[${NAME}_JOINTS], in_alarm[${NAME}_JOINTS];
     int has_recent, recent_end, held[${NAME}_JOINTS], frozen[${NAME}_JOINTS], drifting[${NAME}_JOINTS];
     int block_filtered, block_samples, block_signals, last_block_signals;
 } ${name}_monitor;

@@ -135,6 +135,7 @@ def monitor_program(
     tracer.function("find_stuck", find_stuck, (4, joints), (2, joints))
     constants = {
         "FIRST_STATE": tracer.first_state,
+        "BRIEF_SAMPLES": 0,
         "LATE_VELOCITIES": bool(model.preparation.velocity_delay),
         "OBSERVES_VELOCITIES": bool(observer and observer.velocities),
         "DELAY": online.lag * period,
@@ -151,7 +152,8 @@ def monitor_program(
         quick, calm = StateFilters.of(period, acting_delay(model.preparation, model.joints.effort, period))
         filters |= {"QUICK": quick, "CALM": calm}
         constants["DETECTOR_WEIGHTS"] = weights = observer.weights(period)
-        constants["ALARM_SAMPLES"] = online.lag + max(round(observer.detectors[-1].horizon / period), 1)
+        constants["BRIEF_SAMPLES"] = brief = int(observer.detectors[-1].horizon / period + 1e-6)
+        constants["ALARM_SAMPLES"] = online.lag + 2 * max(brief, 1)
         sizes["DETECTORS"], sizes["TAPS"], _ = weights.shape
         _trace_observer(tracer, observer, levels[0], model.joints.actuated, false_alarm_rate)
     for name, each in filters.items():

@@ -10,6 +10,7 @@ from robodyn import InputError, Monitor
 from robodyn.checks.monitor_program import REASONS
 from robodyn.cli.export import export
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 PROGRAM = """
 #include <stdio.h>
 #include "arm.h"
@@ -56,14 +57,41 @@ def test_the_exported_monitor_gives_pythons_verdicts_even_with_fast_math(model, 
         monitor.export(tmp_path / "arm.onnx")
 
 
-@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
-def test_the_example_builds_and_stops_at_the_push(model, tmp_path, monkeypatch):
-    shutil.copytree(Path(__file__).parents[2] / "examples" / "control_loop", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    model.save("arm.h5")
-    assert "add --monitor" in CliRunner().invoke(export, "arm.h5 -o arm.c --limits 9").output
-    assert CliRunner().invoke(export, "arm.h5 -o arm.c --monitor 0.001 --warn-only novelty").exit_code == 0
-    subprocess.run("cmake -B build && cmake --build build", shell=True, check=True)
-    printed = subprocess.run(["build/control_loop"], capture_output=True, text=True, check=True).stdout
+@pytest.fixture(scope="module")
+def built_example(model, tmp_path_factory):
+    """The folder in which the model was exported with a monitor at 1 kHz, and `control_loop` was built."""
+    if not shutil.which("cmake"):
+        pytest.skip("needs CMake")
+    folder = tmp_path_factory.mktemp("example")
+    shutil.copytree(EXAMPLES / "control_loop", folder, dirs_exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        model.save("arm.h5")
+        assert "add --monitor" in CliRunner().invoke(export, "arm.h5 -o arm.c --limits 9").output
+        assert (
+            CliRunner().invoke(export, "arm.h5 -o arm.c --monitor 0.001 --warn-only novelty").exit_code == 0
+        )
+    subprocess.run("cmake -B build && cmake --build build", shell=True, cwd=folder, check=True)
+    return folder
+
+
+def test_the_example_stops_within_25_ms_of_the_push(built_example):
+    printed = subprocess.check_output([built_example / "build" / "control_loop"], text=True)
     assert 0.5 < float(printed.split("stop at ")[1].split()[0]) <= 0.525
     assert printed.endswith("for the reasons 16\ncontact at shoulder\n")
+
+
+def test_so_does_the_ros2_controller_under_a_stand_in_for_its_manager(built_example, model):
+    for header in ("controller_interface/controller_interface.hpp", "pluginlib/class_list_macros.hpp"):
+        (built_example / header).parent.mkdir()
+        (built_example / header).write_text(f'#include "{Path(__file__).with_name("ros2_stand_in.hpp")}"\n')
+    source = EXAMPLES / "ros2_control" / "guarded_controller.cpp"
+    command = ["c++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-I.", source, "build/librobodyn_arm.a"]
+    subprocess.run(command, cwd=built_example, check=True)
+    t = np.arange(1000)[:, None] * [1e-3, 1e-3]
+    q, qd = 0.2 * np.sin(2 * t), 0.4 * np.cos(2 * t)
+    tau = model.predict_mean(q, qd, -4 * q) + (t >= 0.6) * [0, 3]
+    samples = " ".join(map(str, np.c_[q, qd, tau].ravel().tolist()))
+    *names, cycle = subprocess.check_output([built_example / "a.out"], input=samples, text=True).split()
+    assert names[:3] == ["shoulder/position", "elbow/position", "shoulder/velocity"]
+    assert 600 <= int(cycle) <= 625

@@ -121,6 +121,13 @@ def test_velocities_that_lag_in_the_fitted_log_are_not_believed(model):
     assert not any(monitor.step(q, qd, tau=tau).inconsistent.any() for q, qd, tau in samples)
 
 
+def test_what_is_too_weak_for_the_observer_is_reported_later_unless_it_is_brief(model):
+    monitor, signals = observing(model, record(10, 0, ripple=1.0)), record(3, 4, ripple=0)
+    assert not alarms(monitor, pushed(signals, slice(2000, 2030), 1.0)).any()
+    late = alarms(monitor, pushed(signals, slice(2000, None), 1.0)).any(axis=1).argmax() - 2000
+    assert 0.06 < PERIOD * late - monitor.delay < 0.1
+
+
 def test_one_glitch_in_the_fitted_log_does_not_blind_it(model):
     monitor = observing(model, pushed(record(10, 0), slice(5000, 5002), 500))
     found = alarms(monitor, pushed(record(3, 4), slice(2800, None)))

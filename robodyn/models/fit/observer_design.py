@@ -35,8 +35,8 @@ LEAST_TICKS = 4
 # Other motion has another spectrum, so a filter may rely neither on a narrow line nor on a quiet band.
 COHERENCE = 0.1  # s
 WHITE_SHARE = 0.05  # of the error's variance
-MARGIN = 1.7  # over the largest filtered error of the log
-NOISE_FACTORS = (4.0, 8.0)  # the least and the most
+MARGIN = 2.0  # over the largest filtered error of the log
+NOISE_FACTORS = (5.0, 8.0)  # the least and the most
 LEAST_SECONDS, LEAST_ROWS = 2.0, 50  # that a threshold is taken from
 
 
