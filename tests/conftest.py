@@ -37,7 +37,12 @@ def quick(monkeypatch):
     monkeypatch.setattr(recipe, "DEFAULT_RECIPE", QUICK)
 
 
-def _two_link_effort(q, qd, qdd):
+@pytest.fixture
+def linear_terms_only(monkeypatch):
+    monkeypatch.setattr(recipe, "DEFAULT_RECIPE", recipe.Recipe().without("joint_residual", "robot_residual"))
+
+
+def two_link_effort(q, qd, qdd):
     """A textbook arm in a vertical plane, with point masses of 2 and 1 kg on links of 0.5 and 0.4 m."""
     (a, b), (va, vb), (aa, ab) = q.T, qd.T, qdd.T
     coupling, outer = 0.2 * np.cos(b), 0.16
@@ -55,7 +60,7 @@ def arm():
     def simulate(rows=800, hertz=0.4, reach=0.5, seed=0, noise=0.05):
         rng, t = np.random.default_rng(seed), np.arange(rows) / 25
         q, qd, qdd = random_waves(np.array([[-3.0, 3.0]] * 2), reach, hertz, rng)(t)
-        tau = rng.normal(_two_link_effort(q, qd, qdd), noise)
+        tau = rng.normal(two_link_effort(q, qd, qdd), noise)
         return {"t": t, "q": q, "qd": qd, "qdd": qdd, "tau": tau}
 
     return simulate

@@ -12,15 +12,11 @@ from robodyn.cli.options import device_option, json_option, logs_argument, model
 from robodyn.cli.outputs import check_output, force_option, report_option
 from robodyn.errors import InputError
 
-PLOTTED_ROWS = 2000
-
 
 @click.command()
 @model_argument
 @logs_argument
-@click.option(
-    "--plot", type=click.Path(dir_okay=False), help=f"Draw the first {PLOTTED_ROWS} rows: .png, .pdf or .svg."
-)
+@click.option("--plot", type=click.Path(dir_okay=False), help="Draw the efforts: .png, .pdf or .svg.")
 @click.option(
     "--track", is_flag=True, help="Follow the robot's drift: predict each second from those before it."
 )
@@ -68,10 +64,11 @@ def evaluate(
     if plot is not None:
         from robodyn.report.torque_plot import plot_torques
 
-        shown = log.select(slice(PLOTTED_ROWS))
-        title = f"{Path(model_file).name} on the first {len(shown):,} rows of {Path(logs[0]).name}"
-        prediction = tracked_prediction(tracker, shown)[1] if tracker else model(shown.q, shown.qd, shown.qdd)
-        plot_torques(plot, shown, prediction, title, force)
+        title = f"{Path(model_file).name} on {Path(logs[0]).name}" + f" and {len(logs) - 1} more" * bool(
+            logs[1:]
+        )
+        prediction = tracked_prediction(tracker, log)[1] if tracker else model(log.q, log.qd, log.qdd)
+        plot_torques(plot, log, prediction, title, force)
     if report is not None:
         from robodyn.report.reports import write_evaluation_report
 

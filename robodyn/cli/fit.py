@@ -96,8 +96,13 @@ def fit(
         write_fit_report(report, model, shown, report_subject(output, "was fitted on", logs) + part, force)
     if as_json:
         result = {"output": output, "seconds": round(seconds, 1)} | asdict(model.summary)
+        result["cutoff"] = model.preparation.cutoff
         if physics:
-            result["parameters"] = model.mechanism.parameters.reset_index().to_dict("records")
+            arm = model.mechanism
+            result["parameters"] = arm.parameters.reset_index().to_dict("records")
+            result["base_parameters"] = arm.base_parameters.reset_index().to_dict("records")
+            result["rmse"] = {name: errors.tolist() for name, errors in arm.rmse.items()}
+            result["physics_passed"] = arm.agreement.passed
         click.echo(json.dumps(result))
     else:
         click.echo(f"Fitted {len(model.joints)} joints on {model.summary.rows:,} rows in {seconds:.0f} s.")

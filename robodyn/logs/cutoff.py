@@ -84,11 +84,16 @@ def cutoff_for_effort(
     q, qd, qdd = states[0]
     inertial = np.var(predicted[0] - effort(q, qd, np.zeros_like(qdd)), axis=0)[varies]
     noise = errors - np.minimum.accumulate(errors)
-    lost_inertia = np.median(noise / (noise + inertial + 1e-30), axis=1)
+    lost_inertia = np.median(lost_share(noise, inertial), axis=1)
     harmless = np.logical_and.accumulate(lost_inertia <= LOST_INERTIA)
     typical_error = np.exp(np.log(errors).mean(axis=1) / 2)
     good = harmless & (typical_error <= (1 + ADDED_ERROR) * typical_error[harmless].min())
     return _rounded(cutoffs[good][np.abs(steps[good]).argmin()])
+
+
+def lost_share(noise: np.ndarray, inertial: np.ndarray) -> np.ndarray:
+    """Of the inertia, in least squares, given the variances of the effort for noise and for real motion."""
+    return noise / (noise + inertial + 1e-30)
 
 
 def liveliest_rows(travel: np.ndarray, count: int) -> slice:

@@ -32,7 +32,6 @@ __all__ = ["Preparation", "Prepared", "prepare"]
 EDGE_CYCLES = 1.0  # of the cutoff frequency: nearer to an edge, the filter sees only one side
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
 LEAST_USED = 0.8  # of a recording's rows; those at its edges have no derivatives
-ALIGNED = Preparation(delay=0.0)  # of a prepared log, so that its efforts are not shifted twice
 WHY_ROWS_ARE_LOST = "the rest are logged twice, or lie too near a start, an end or a pause to differentiate"
 
 
@@ -66,16 +65,25 @@ def prepare(
         log = take_joints(log, columns, joints)
     aligned, velocity_delay = with_velocities_in_time(log)
     settings = replace(settings or Preparation(), velocity_delay=velocity_delay)
-    if log.qd is not None and log.qdd is not None:
+    # A plan's accelerations are exact, and those of a prepared log have been replaced already.
+    if settings.noisy_accelerations and log.tau is not None and not log.preparation.automatic:
+        aligned = without_accelerations(aligned)
+    if aligned.qd is not None and aligned.qdd is not None:
         prepared = _with_efforts_in_time(aligned, settings)
     else:
         prepared = _differentiate(aligned, settings.updated(log.preparation), effort)
     return prepared._replace(given=log)
 
 
+def without_accelerations(log: Log) -> Log:
+    """Unless it has no clock to compute them from."""
+    signals = {name: values for name, values in signals_of(log).items() if name != "qdd" or log.t is None}
+    return build_log(signals, log.episode, log.joints, log.preparation, log.source_rows, log.flaws)
+
+
 def _with_efforts_in_time(log: Log, settings: Preparation) -> Prepared:
     """Of a log that has both derivatives."""
-    if unused := [name for name in log.preparation.given() if name != "delay"]:
+    if unused := [name for name in log.preparation.given() if name not in ("delay", "automatic")]:
         message = f"the log has velocities and accelerations, so {', '.join(unused)} is not applied"
         warnings.warn(message, RobodynWarning, stacklevel=3)
     # The delay of a model of raw logs is not for these: whoever computed their derivatives has aligned them.
@@ -90,7 +98,7 @@ def _with_efforts_in_time(log: Log, settings: Preparation) -> Prepared:
     signals = {name: values[rows] for name, values in signals_of(log).items()} | {"tau": tau}
     episode = episodes_after(rows, stretch_numbers(log))
     flaws = [*log.flaws, *motion_flaws(log), *_lost_rows(log, rows, None)]
-    prepared = build_log(signals, episode, log.joints, ALIGNED, log.source_rows[rows], flaws)
+    prepared = build_log(signals, episode, log.joints, _done(settings), log.source_rows[rows], flaws)
     return Prepared(prepared, tau, rows, settings, log)
 
 
@@ -117,9 +125,13 @@ def _differentiate(log: Log, settings: Preparation, effort: EffortModel | None) 
         flaws.append(flaw_at(log, rows, f"{message} come out too small: pass a higher --cutoff"))
         warnings.warn(flaws[-1].text, RobodynWarning, stacklevel=3)
     logged = {"t": np.asarray(log.t)[rows], "q": log.q[rows]}
-    own = ALIGNED if settings.delay else None
-    prepared = build_log(logged | signals, episode, log.joints, own, log.source_rows[rows], flaws)
+    prepared = build_log(logged | signals, episode, log.joints, _done(settings), log.source_rows[rows], flaws)
     return Prepared(prepared, smooth_tau, rows, settings, log)
+
+
+def _done(settings: Preparation) -> Preparation:
+    """A prepared log's own settings, with which preparing it again changes nothing."""
+    return Preparation(delay=0.0 if settings.delay else None, automatic=settings.noisy_accelerations)
 
 
 def _lost_rows(log: Log, rows: np.ndarray, gap: float | None) -> Iterator[Flaw]:

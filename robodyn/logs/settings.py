@@ -22,6 +22,8 @@ class Preparation:
         automatic: whether the cutoff was chosen from data, and so gives way to a log that needs a higher one.
         velocity_delay: seconds by which the velocities were late, if they were. It is measured in every
             recording, so it is a result and no setting.
+        noisy_accelerations: whether a fit found the logged ones too noisy, so that a recording's are computed
+            anew. It is a result too.
     """
 
     cutoff: float | None = None
@@ -30,6 +32,7 @@ class Preparation:
     gap: float | None = None
     automatic: bool | None = field(default=None, kw_only=True)
     velocity_delay: float | None = field(default=None, kw_only=True)
+    noisy_accelerations: bool | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.hold not in (None, True, False):
@@ -48,7 +51,7 @@ class Preparation:
 
     def given(self) -> dict[str, Any]:
         """The settings that are not left open."""
-        settings = asdict(replace(self, velocity_delay=None))
+        settings = asdict(replace(self, velocity_delay=None, noisy_accelerations=None))
         return {name: value for name, value in settings.items() if value is not None}
 
     def updated(self, other: Self) -> Self:

@@ -11,7 +11,7 @@ from typing_extensions import Self
 from robodyn.bayes.arrays import as_tensor, usable_device
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.evaluation.metrics import Metrics, score
+from robodyn.evaluation.metrics import Metrics, aligned, score
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.logs.prepare import Prepared, prepare
@@ -21,6 +21,7 @@ from robodyn.models import model_file
 from robodyn.models.adapt.update import updated, written_over
 from robodyn.models.compiled_prediction import compiled_row, compiled_rows, moments_and_ratio
 from robodyn.models.model import Model
+from robodyn.models.physical.agreement import cutoff_in_words
 from robodyn.models.rows import LARGEST_SIGNAL, Rows, on_arrays
 from robodyn.models.sound_rows import sound_rows
 from robodyn.models.summary import FitSummary
@@ -52,7 +53,7 @@ class InverseDynamics(nn.Module):
         description: Description | None = None,
     ) -> None:
         super().__init__()
-        self.joints, self.summary = joints, summary.followed_by(self._parameter_table)
+        self.joints, self.summary = joints, summary.followed_by(self._physics_in_words)
         self.preparation, self.core = preparation, core  # for robodyn's other folders; no public API
         self.description = description  # likewise
         self._mechanism: tuple[Model, Mechanism] | None = None  # with the core that it was made from
@@ -71,8 +72,13 @@ class InverseDynamics(nn.Module):
                 known = self._mechanism = core, Mechanism(core, self.joints, self.description)
         return known[1]
 
-    def _parameter_table(self) -> str:
-        return "" if self.core.mechanics().chain is None else f"\n\n{self.mechanism}"
+    def _physics_in_words(self) -> str:
+        parts = [cutoff_in_words(self.preparation)]
+        if self.core.mechanics().chain is not None:
+            physics = self.mechanism.agreement
+            verdict = f"{'' if physics.passed else 'Warning: '}{physics.text}"
+            parts += [f"{aligned(physics.table)}\n{verdict}", str(self.mechanism)]
+        return "".join(f"\n\n{part}" for part in parts)
 
     def forward(self, q: Array, qd: Array, qdd: Array) -> Prediction:
         """The distribution of each joint's effort, in the log's units.

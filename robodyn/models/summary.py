@@ -10,24 +10,33 @@ POOR_COVERAGE = 0.6  # of a 95% interval; one region has few independent errors,
 
 @dataclass(frozen=True)
 class FitSummary:
-    """`print` shows a table, the mechanism's parameters, the corrections and the warnings.
+    """`print` shows the held-out errors, the cutoff, the mechanism, the corrections and the warnings.
 
     Attributes:
         rows: how many were fitted on.
         held_out: for each region of the log, the metrics of a refit without it, calibrated on the others.
         warnings: those that the fit gave.
         corrections: what it found in the log and allowed for, such as spikes or a delay.
+        untested: the joints whose direction the log does not show, so that the description was believed.
     """
 
     rows: int
     held_out: dict[str, Metrics]
     warnings: tuple[str, ...]
     corrections: tuple[str, ...] = ()
+    untested: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         notes = [f"Corrected: {text}" for text in self.corrections]
         notes += [f"Warning: {text}" for text in self.warnings if text not in self.corrections]
+        notes += [self.untested_in_words()] * bool(self.untested)
         return "\n\n".join([aligned(self.table()) + vars(self).get("_more", str)(), *notes])
+
+    def untested_in_words(self) -> str:
+        return (
+            f"The log does not show the direction of {', '.join(self.untested)}, so the description's is "
+            "taken on trust. Frames and forces depend on it."
+        )
 
     def followed_by(self, more: Callable[[], str]) -> "FitSummary":
         """An equal summary whose text goes on with one that is made only when it is shown."""

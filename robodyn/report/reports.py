@@ -8,7 +8,9 @@ from robodyn.checks.result import CheckResult
 from robodyn.evaluation.metrics import LEVELS, Metrics
 from robodyn.logs.log import Log
 from robodyn.models.inverse import InverseDynamics
-from robodyn.models.physical.mechanism import HOW_TO_READ
+from robodyn.models.physical.agreement import cutoff_in_words
+from robodyn.models.physical.base_set import term_name
+from robodyn.models.physical.mechanism import HOW_TO_READ, HOW_TO_READ_BASE
 from robodyn.report.charts import calibration_figure, composition_figure
 from robodyn.report.composition import UNEXPLAINED, variance_shares
 from robodyn.report.page import Section, picture_of, write_page
@@ -31,8 +33,18 @@ def write_fit_report(
 ) -> None:
     log, summary = model.prepare(log), model.summary
     findings = {name: _intervals(metrics) for name, metrics in summary.held_out.items()}
-    findings |= {f"warning {number}": Finding(False, text) for number, text in enumerate(summary.warnings, 1)}
-    good = all(finding.passed for finding in findings.values())
+    findings["filter"] = Finding(None, cutoff_in_words(model.preparation))
+    physical: list[Section] = []
+    if model.core.mechanics().chain is not None:
+        physics = model.mechanism.agreement
+        findings["physics"], physical = Finding(physics.passed, physics.text), _physical(model)
+    if summary.untested:
+        findings["description"] = Finding(None, summary.untested_in_words())
+    # What was corrected is no fault of the model.
+    findings |= {f"correction {n}": Finding(None, text) for n, text in enumerate(summary.corrections, 1)}
+    doubts = [text for text in summary.warnings if text not in summary.corrections]
+    findings |= {f"warning {number}": Finding(False, text) for number, text in enumerate(doubts, 1)}
+    good = all(finding.passed is not False for finding in findings.values())
     verdict = "The error bars held on held-out regions" if good else "Use this model with care"
     picture = picture_of(torque_figure(log, model.predict(log.q, log.qd, log.qdd)))
     efforts = Section(
@@ -40,10 +52,7 @@ def write_fit_report(
         f"The model was fitted on these rows, so it does better here than on new ones. {PEAKS}",
         picture,
     )
-    sections = [efforts, _held_out_calibration(model), _composition(model, log)]
-    if model.core.mechanics().chain is not None:
-        remark = " ".join([HOW_TO_READ, *model.mechanism.notes])
-        sections.append(Section("Physical parameters", remark, table=model.mechanism.table()))
+    sections = [efforts, _held_out_calibration(model), _composition(model, log), *physical]
     write_page(path, verdict, subject, findings, sections, overwrite)
 
 
@@ -62,9 +71,12 @@ def write_evaluation_report(
         _calibration(log, prediction)._replace(table=metrics.table()),
         _composition(model, log),
     ]
-    write_page(
-        path, verdict, subject, {"intervals": intervals, "errors": Finding(None, errors)}, sections, overwrite
-    )
+    findings = {"intervals": intervals, "errors": Finding(None, errors)}
+    if model.core.mechanics().chain is not None:
+        physics = model.mechanism.agreement
+        findings["physics"] = Finding(physics.passed, f"On the fitted log: {physics.text}")
+        verdict += ", but the model's physics is wrong" * (intervals.passed is True and not physics.passed)
+    write_page(path, verdict, subject, findings, sections, overwrite)
 
 
 def write_check_report(
@@ -93,6 +105,21 @@ def write_check_report(
     write_page(
         path, result.verdict, subject, result.findings, [*sections, _composition(model, log)], overwrite
     )
+
+
+def _physical(model: InverseDynamics) -> list[Section]:
+    arm, base = model.mechanism, model.mechanism.base_parameters
+    regrouped = [formula for label, formula in base["formula"].items() if formula != term_name(*label)]
+    return [
+        Section(
+            "The mechanism's error",
+            "Links, friction and rotors alone, beside the model.",
+            table=arm.agreement.table,
+        ),
+        Section("Base parameters", HOW_TO_READ_BASE, table=arm.base_table()),
+        Section("Regrouped base parameters", "What each one with an R stands for.", sentences=regrouped),
+        Section("Physical parameters", " ".join([HOW_TO_READ, *arm.notes]), table=arm.table()),
+    ]
 
 
 def _intervals(metrics: Metrics) -> Finding:

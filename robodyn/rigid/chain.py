@@ -12,6 +12,7 @@ from robodyn.rigid.spatial import CROSS, SKEW, SLIDE, TURN, WRENCHES
 
 STANDARD_GRAVITY = 9.81  # m/s²
 DOWNWARD = (0.0, 0.0, -STANDARD_GRAVITY)
+UPRIGHT = 0.1  # the sine of an axis's tilt, below which it counts as vertical
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,16 @@ class Chain(nn.Module):
     def path(self, joint: int) -> list[int]:
         """The joints from the base up to and including `joint`."""
         return [] if joint < 0 else [*self.path(self.parents[joint]), joint]
+
+    def swings_under_gravity(self, joint: int) -> bool:
+        """Whether it turns its link against gravity, in a way that no joint before it changes."""
+        if self.prismatic[joint] or joint in self.weightless or not self.gravity.any():
+            return False
+        down, tilts = self.gravity / self.gravity.norm(), []
+        for link in self.path(joint):
+            down = down @ self.rotation[link]
+            tilts.append(0.0 if self.prismatic[link] else down[:2].norm().item())
+        return max(tilts[:-1], default=0) < UPRIGHT < tilts[-1]
 
     def driver(self, link: int) -> tuple[int, float]:
         """The entry of the state that moves a link's joint, and the factor on it."""

@@ -6,7 +6,7 @@ import torch
 
 import robodyn
 from robodyn.models.rows import Rows
-from tests.conftest import _two_link_effort
+from tests.conftest import two_link_effort
 
 
 def loop(angle, radius=0.8):
@@ -17,7 +17,7 @@ def loop(angle, radius=0.8):
 def test_rest_is_familiar_on_the_logged_path_and_novel_off_it(quick):
     t = np.arange(600) / 25
     q, qd, qdd = (2**order * loop(2 * t + order * np.pi / 2) for order in range(3))
-    tau = np.random.default_rng(0).normal(_two_link_effort(q, qd, qdd), 0.05)
+    tau = np.random.default_rng(0).normal(two_link_effort(q, qd, qdd), 0.05)
     model = robodyn.fit(robodyn.Log(t=t, q=q, qd=qd, qdd=qdd, tau=tau))
 
     def parked(poses):

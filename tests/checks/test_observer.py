@@ -9,7 +9,7 @@ import robodyn
 from robodyn import Log, Monitor, Preparation
 from robodyn.models.fit.observer_design import design_observer
 from robodyn.sim.motion import random_waves
-from tests.conftest import _two_link_effort
+from tests.conftest import two_link_effort
 
 PERIOD = 0.001
 
@@ -17,7 +17,7 @@ PERIOD = 0.001
 def record(seconds, seed, hertz=0.4, ripple=0.01):
     rng, t = np.random.default_rng(seed), np.arange(0, seconds, PERIOD)
     q, qd, qdd = random_waves(np.array([[-3.0, 3.0]] * 2), 0.5, hertz, rng)(t)
-    tau, phase = rng.normal(_two_link_effort(q, qd, qdd), 0.05), 200 * t[:, None] + [0, 2]
+    tau, phase = rng.normal(two_link_effort(q, qd, qdd), 0.05), 200 * t[:, None] + [0, 2]
     q, qd = q + ripple / 200 * np.sin(phase), rng.normal(qd + ripple * np.cos(phase), 0.002)
     return {"t": t, "q": q, "qd": qd, "tau": tau}
 
@@ -68,7 +68,7 @@ def test_a_collision_is_reported_before_any_effort_answers_it(monitor):
     signals, first = record(1.03, 2), 1000
     q, rest = signals["q"][[first]], np.zeros((1, 2))
     mass = np.vstack(
-        [_two_link_effort(q, rest, unit[None]) - _two_link_effort(q, rest, rest) for unit in np.eye(2)]
+        [two_link_effort(q, rest, unit[None]) - two_link_effort(q, rest, rest) for unit in np.eye(2)]
     )
     since, qdd = np.maximum(signals["t"] - first * PERIOD, 0)[:, None], np.linalg.solve(mass, [0, 3.0])
     signals["q"] += qdd * since**2 / 2

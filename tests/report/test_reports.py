@@ -64,6 +64,17 @@ def test_a_fit_with_a_warning_is_not_called_good(model, arm, tmp_path):
     assert {"Use this model with care", "elbow is hardly excited"} <= set(Page(tmp_path / "fit.html").text)
 
 
+def test_a_model_far_better_than_its_mechanism_is_no_pass(model, arm, quick, tmp_path):
+    signals = arm()
+    log = robodyn.Log(**signals | {"tau": signals["tau"] + 2 * np.sin(4 * signals["q"])})
+    bent = robodyn.fit(log)
+    write_fit_report(tmp_path / "fit.html", bent, log, "a fit")
+    text = Page(tmp_path / "fit.html").text
+    assert "Use this model with care" in text and text[text.index("Physics") + 1] == "fail"
+    assert "Warning: The mechanism alone has" in str(bent.summary)
+    assert model.mechanism.agreement.passed and "Warning" not in str(model.summary)
+
+
 def test_an_hour_is_drawn_with_few_points_and_keeps_a_peak_and_a_mark_of_one_row():
     rest = np.zeros((360_000, 1))
     tau = rest.copy()

@@ -1,50 +1,107 @@
-"""The cutoff at which a raw log's accelerations explain its efforts best."""
+"""The cutoff at which a log's accelerations explain its efforts best, and whether its own are too noisy."""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
+import torch
+from scipy.stats import trim_mean
 from torch import Tensor
 
-from robodyn.errors import RobodynWarning
+from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.alignment import aligned_stretches
-from robodyn.logs.cutoff import cutoff_for_effort, cutoff_for_motion, cutoff_for_spectrum
-from robodyn.logs.prepare import prepare
+from robodyn.logs.cutoff import (
+    COMPARED_ROWS,
+    EffortModel,
+    cutoff_for_effort,
+    cutoff_for_motion,
+    cutoff_for_spectrum,
+    lost_share,
+)
+from robodyn.logs.log import Log
+from robodyn.logs.prepare import Prepared, prepare, without_accelerations
+from robodyn.logs.settings import Preparation
 from robodyn.logs.velocity_delay import with_velocities_in_time
+from robodyn.models.fit.fault_messages import noisy_cutoff
 from robodyn.models.fit.processes import Processes
 from robodyn.models.fit.sample import Reading, Sample
 from robodyn.models.rows import Rows, on_arrays
+from robodyn.models.screening import LEAST_ROWS
 from robodyn.models.spikes import spike_rows
 
 SLOW_MOTION = 0.9  # the share of the velocities' power from which the inertia is first estimated
+TOO_NOISY = 0.1  # the share of the inertia that accelerations from the user may cost
+SPIKES = 0.05  # of the rows
+
+Fitter = Callable[[Rows], Callable[[Rows], Tensor]]
 
 
-def reading_for_effort(
-    sample: Sample, fitted: Callable[[Rows], Callable[[Rows], Tensor]], like: Tensor, processes: Processes
-) -> Reading | None:
-    """How to draw the sample again, or None if it needs no other cutoff.
+class Bandwidth(NamedTuple):
+    cutoff: float  # Hz, which suits the effort
+    effort: EffortModel  # that it was chosen with
+    lost_inertia: float  # the share that the sample's accelerations would cost
+
+
+def better_filter(
+    sample: Sample, fitted: Fitter, like: Tensor, processes: Processes
+) -> tuple[Reading | None, list[str]]:
+    """How to draw the sample again if it needs another cutoff, and doubts about one that the user gave.
 
     Args:
         fitted: gives a simple model of the effort for some rows, whose tensors are `like` that one.
     """
-    settings, log = sample.preparation, sample.recorded
-    if not processes.first_json(bool(settings.automatic and log.qdd is None and not sample.reading.effort)):
+    settings, logged = sample.preparation, sample.recorded.qdd is not None
+    if sample.reading.effort is not None:  # it has been chosen
+        return None, []
+    found = _bandwidth(sample.recorded, settings, fitted, like)
+    # Every process takes part, so all must have something to go on.
+    if int(processes.total(torch.tensor([int(found is not None)]))) < processes.size or found is None:
+        return None, []
+    cutoff, lost = processes.first_json([found.cutoff, found.lost_inertia])
+    if not (logged or settings.automatic):
+        return None, [noisy_cutoff(settings, cutoff, lost)] * (lost > TOO_NOISY)
+    if lost < TOO_NOISY if logged else cutoff == settings.cutoff:
+        return None, []
+    settings = replace(settings, cutoff=cutoff, automatic=True, noisy_accelerations=logged or None)
+    return sample.reading._replace(settings=settings, effort=found.effort), []
+
+
+def _bandwidth(log: Log, settings: Preparation, fitted: Fitter, like: Tensor) -> Bandwidth | None:
+    raw = without_accelerations(with_velocities_in_time(log)[0])
+    raw.preparation = Preparation()  # `settings` has what it set
+    try:
+        stretches = aligned_stretches(raw, settings)
+        highest = cutoff_for_spectrum(stretches)
+        preferred = settings.cutoff if settings.automatic else None
+        preferred = preferred or cutoff_for_motion(stretches, highest)
+        lowest = min(cutoff_for_motion(stretches, highest, SLOW_MOTION), preferred)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RobodynWarning)
+            # So far down there is little noise, and the effort is filtered to match, so the inertia is right.
+            slow = prepare(raw, replace(settings, cutoff=lowest, automatic=None))
+            sampled = prepare(log, replace(settings, automatic=None))
+    except InputError:  # a log with accelerations needs neither long episodes nor a clock
         return None
-    assert settings.cutoff is not None
-    log = with_velocities_in_time(log)[0]
-    stretches = aligned_stretches(log, settings)
-    highest = cutoff_for_spectrum(stretches)
-    lowest = min(cutoff_for_motion(stretches, highest, SLOW_MOTION), settings.cutoff)
-    # So far down there is little noise, and the effort is filtered to match, so the inertia comes out right.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RobodynWarning)
-        slow = prepare(log, replace(settings, cutoff=lowest, automatic=None))
     rows = Rows.of(slow.log, like, slow.smooth_tau)
     model = fitted(rows)
     if (spikes := spike_rows(rows, model(rows))).any():
         model = fitted(rows.take(~spikes))
     effort = on_arrays(model, like)
-    cutoff = processes.first_json(cutoff_for_effort(stretches, effort, lowest, settings.cutoff, highest))
-    if cutoff == settings.cutoff:
-        return None
-    return sample.reading._replace(settings=replace(settings, cutoff=cutoff), effort=effort)
+    cutoff = cutoff_for_effort(stretches, effort, lowest, preferred, highest)
+    return Bandwidth(cutoff, effort, _lost_inertia(slow, sampled, effort))
+
+
+def _lost_inertia(slow: Prepared, sampled: Prepared, effort: EffortModel) -> float:
+    """As in `cutoff_for_effort`, for the typical joint."""
+    _, own, other = np.intersect1d(slow.rows, sampled.rows, return_indices=True)
+    if len(own) < LEAST_ROWS:
+        return 0.0
+    stride, log = 1 + len(own) // COMPARED_ROWS, slow.log
+    q, qd, qdd, tau = (np.asarray(signal)[own[::stride]] for signal in (log.q, log.qd, log.qdd, log.tau))
+    smooth, still = effort(q, qd, qdd), effort(q, qd, np.zeros_like(qdd))
+    rough = effort(q, qd, np.asarray(sampled.log.qdd)[other[::stride]])
+    least, error = (trim_mean((tau - each) ** 2, SPIKES, axis=0) for each in (smooth, rough))
+    shares = lost_share(np.maximum(error - least, 0), np.var(smooth - still, axis=0))
+    return float(np.median(shares[list(log.actuated)]))

@@ -4,6 +4,7 @@ Spikes are left out. A delay, another order of the joints, an opposite sign or m
 the chain then fits clearly better, and warned of if it fits somewhat better.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from robodyn.logs.motion_flaws import period_of
 from robodyn.models.fit import fault_messages
-from robodyn.models.fit.bandwidth import reading_for_effort
+from robodyn.models.fit.bandwidth import better_filter
 from robodyn.models.fit.conventions import CLEAR, LIKELY, Conventions, Trial
 from robodyn.models.fit.delay import effort_lag
 from robodyn.models.fit.description_search import Match
@@ -58,7 +59,8 @@ def diagnose(
             break
 
     trials, (conventions, rivals, untested), joints = search.trials, search.match, kinematics.joints
-    doubts = search.delay_doubts + fault_messages.rivals(kinematics.given, conventions, rivals, joints)
+    doubts = search.delay_doubts + search.cutoff_doubts
+    doubts += fault_messages.rivals(kinematics.given, conventions, rivals, joints)
     doubts += fault_messages.misfit(trials.misfits(conventions) if varied else [], joints)
     spikes, table = map(kinematics.processes.first, trials.without_all_spikes(conventions))
     corrections = fault_messages.corrections(kinematics, conventions, trials.sample, spikes)
@@ -68,12 +70,13 @@ def diagnose(
 def without_chain(sample: Sample, redraw: Redraw, kinematics: Kinematics) -> Diagnosis:
     rows, given = as_rows(sample.table, kinematics.device)[1], kinematics.given
     fitted = partial(rough_model, scales=kinematics.scales(rows, given))
-    if (reading := reading_for_effort(sample, fitted, rows.q, kinematics.processes)) is not None:
+    reading, doubts = better_filter(sample, fitted, rows.q, kinematics.processes)
+    if reading is not None:
         sample = redraw(reading)
         rows = as_rows(sample.table, kinematics.device)[1]
     spikes = kinematics.processes.first(spike_rows(rows, fitted(rows)(rows)))
     corrections = fault_messages.corrections(kinematics, given, sample, spikes)
-    return Diagnosis(sample, spikes, given, None, corrections, [])
+    return Diagnosis(sample, spikes, given, None, corrections, doubts)
 
 
 class _Search:
@@ -95,6 +98,7 @@ class _Search:
         self.trials = self._trials_of(sample)
         self.match = Match(kinematics.given)
         self.delay_doubts: list[str] = []
+        self.cutoff_doubts: list[str] = []
 
     @property
     def trial(self) -> Trial:
@@ -124,10 +128,10 @@ class _Search:
     def correct_cutoff(self) -> bool:
         sample, trial = self.trials.sample, self.trial
         fitted = partial(trial.search.fitted, trial.table)
-        reading = reading_for_effort(sample, fitted, trial.table, self._kinematics.processes)
+        reading, self.cutoff_doubts = better_filter(sample, fitted, trial.table, self._kinematics.processes)
         if reading is None:
             return False
-        misled = (sample.preparation.cutoff or 0) > FAR_LOWER * (reading.settings.cutoff or 0)
+        misled = (sample.preparation.cutoff or math.inf) > FAR_LOWER * (reading.settings.cutoff or 0)
         misled = self._kinematics.processes.first_json(misled)
         self._draw_again(reading, keep_chain=not misled)
         return misled

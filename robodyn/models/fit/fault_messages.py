@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from torch import Tensor
 
 from robodyn.logs.joints import Joints
+from robodyn.logs.settings import Preparation
 from robodyn.logs.velocity_delay import delay_in_words
 from robodyn.models.fit.conventions import Conventions
 from robodyn.models.fit.kinematics import Kinematics
@@ -23,6 +24,9 @@ def corrections(
         found.append((f"there is a delay, with the efforts logged {when}", f"--delay={delay:g}"))
     if sample.preparation.velocity_delay:
         found.append((delay_in_words(sample.preparation.velocity_delay), ""))
+    if sample.preparation.noisy_accelerations:
+        cause = "the logged accelerations are so noisy that they would shrink the inertia"
+        found.append((f"{cause}, and are computed anew in every recording", ""))
     said = [f"{cause}: the model allows for that" + f", as with {flag}" * bool(flag) for cause, flag in found]
     if (count := int(spikes.sum())) > FEW_SPIKES * len(spikes):
         said.append(f"{count:,} of {len(spikes):,} rows are spikes, and were left out")
@@ -84,6 +88,13 @@ def uncorrected_delay(lag: float, period: float, sample: Sample) -> str:
     when = f"{abs(lag):.1f} rows {'late' if lag > 0 else 'early'}"
     flag = f"--delay={(sample.preparation.delay or 0) - lag * period:.3g}"
     return f"with the delay that was given, the efforts are still {when}, so pass {flag}, or none"
+
+
+def noisy_cutoff(given: Preparation, better: float, lost_inertia: float) -> str:
+    return (
+        f"the given cutoff of {given.cutoff:g} Hz lets through noise that shrinks the inertia by "
+        f"{lost_inertia:.0%} or more. The effort is explained better at {better:g} Hz: pass that, or no --cutoff"
+    )
 
 
 def misfit(misfits: Sequence[int], joints: Joints) -> list[str]:

@@ -22,6 +22,7 @@ from robodyn.models.rows import Rows
 from robodyn.models.scales import Scales, continuous_joints
 from robodyn.models.spec import Topology
 from robodyn.models.term_sum import TermSum
+from robodyn.models.terms.drive import Drive
 from robodyn.models.terms.rigid_body import anchors
 from robodyn.rigid.chain import DOWNWARD, Chain, Mimic
 from robodyn.rigid.conventions import JointConvention
@@ -148,6 +149,9 @@ def install_chain(fit: TermSum, rows: Rows, search: ChainSearch, table: Tensor, 
     # A passive joint's gain stood for the unknown size of its inertia, which its anchor now carries.
     term.gain.copy_(gain)
     term.gain[passive] = 1.0
+    swinging = [term.chain.swings_under_gravity(joint) for joint in range(len(gain))]
+    for drive in (each for each in fit.linear if isinstance(each, Drive)):
+        drive.first_wave_is_weight.copy_(gain.new_tensor(swinging))
     made_up, _ = anchors(fit.scales, rows.size, gain)
     for number, joint in enumerate(passive):
         fit.posterior.moments[joint] = fit.moments_of(made_up.take(slice(number, number + 1)))[joint]

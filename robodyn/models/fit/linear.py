@@ -12,7 +12,9 @@ from robodyn.models.term_sum import TermSum
 
 TRAINING_ROWS = 20_000  # features and priors are learned on at most this many; the posterior sees all
 LEAST_EFFECTIVE_ROWS = 50
-CORRECTION_SIZE = 2.0  # the widest prior of a corrective column, over the error of the physics alone
+# The widest prior of a corrective weight, over the error of the physics alone. On part of a turn, waves
+# that are far larger than the effort they add up to are needed.
+CORRECTION_SIZE = 50.0
 
 
 def fit_linear_terms(fit: TermSum, rows: Rows, tempered: bool) -> tuple[Rows, Tensor]:

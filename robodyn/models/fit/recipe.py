@@ -175,7 +175,8 @@ def fit_recipe(
         raise FitError("the fit broke down numerically: look for extreme values in the log")
     processes.total(torch.ones(1))  # no process returns a model unless all have one
     notes = (*sample.notes, *found.corrections, *doubts)
-    summary = FitSummary(sample.rows, held_out, notes, tuple(found.corrections))
+    untested = tuple(joints.names[joint] for joint in found.untested)
+    summary = FitSummary(sample.rows, held_out, notes, tuple(found.corrections), untested)
     description = kinematics.corrected_description(found.conventions)
     return InverseDynamics(joints, sample.preparation, summary, core, description)
 

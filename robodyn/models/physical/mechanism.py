@@ -1,6 +1,7 @@
 """`model.mechanism`: the robot as links and drives that could exist."""
 
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from robodyn.errors import InputError
 from robodyn.evaluation.metrics import aligned
 from robodyn.logs.joints import Joints
 from robodyn.models.model import Model
+from robodyn.models.physical.agreement import agreement
+from robodyn.models.physical.base_set import base_parameters, term_name
 from robodyn.models.physical.estimation import DRIVE_PARAMETERS, estimate
 from robodyn.models.physical.geometry import Geometry, joint_values, no_description, torque_signs
 from robodyn.models.physical.links import described_links, guessed_links
@@ -26,6 +29,10 @@ LINK_UNITS = ("kg", *3 * ["kg m"], *6 * ["kg m²"])
 DRIVE_UNITS = {"revolute": ("N m s/rad", "N m", "kg m²"), "prismatic": ("N s/m", "N", "kg")}
 HOW_TO_READ = (
     "Each value has its standard deviation. One with a * rests on the prior: the log does not identify it."
+)
+HOW_TO_READ_BASE = (
+    "These are the combinations that affect the effort, with their relative standard deviations. "
+    "One with an R includes other parameters."
 )
 LEARNED_GEOMETRY = "The geometry was learned from efforts, and is one of many that give the same ones."
 UNKNOWN_SCALE = "The log's effort is no torque, so masses and frictions share an unknown factor."
@@ -42,11 +49,14 @@ class Mechanism:
             Each joint has its link's mass, first moments and inertia about the link's origin, in that link's
             frame, and then its friction and rotor inertia. What is not identified rests on the prior.
         covariance: of those values, in that order. Combinations can be certain whose parts are not.
+        base_parameters: a like table of the combinations that affect the effort, with `value`, `std`,
+            `relative_std`, `unit` and `formula`. Each is named after the parameter that leads it.
         links: by name, each moving link's `mass`, `center` and `inertia` about it, with all fixed to it.
         gain: (joints,), the log's effort per N m or N. It is ±1 for a log of torques.
         coupling: (joints, joints). Each joint's friction and rotor inertia act on its entry of
             `coupling @ qd`: its motor's speed over its gear ratio. Without coupled motors it is the identity.
         rmse: (joints,) on the fitted rows, of the "model", the "mechanism" and that "without rotor inertia".
+        agreement: whether those errors are alike enough to trust the physics (`passed`), and its `text`.
         notes: what to keep in mind about these figures.
     """
 
@@ -74,6 +84,7 @@ class Mechanism:
             found = estimate(model, *described_links(model, self._geometry), gain, known=driven & torques)
         self.gain = np.where(driven, found.gain, 1.0)
         self.rmse = {name: values * driven for name, values in found.rmse.items()}
+        self.agreement = agreement(self.rmse, model.scales.effort.numpy(force=True), joints)
         inertial, drives = np.split(found.values, [len(PARAMETER_NAMES) * len(chain)])
         self.inertial, self.drives = (
             inertial.reshape(len(chain), -1),
@@ -84,6 +95,7 @@ class Mechanism:
         self.rotors = torch.tensor(self.coupling.T * self.drives[:, 2] @ self.coupling)  # no public API
 
         to_links = block_diag(*(change_of_frame(np.linalg.inv(pose)) for pose in poses), np.eye(len(drives)))
+        self._from_links = np.linalg.inv(to_links)
         values, self.covariance = to_links @ found.values, to_links @ found.covariance @ to_links.T
         from_prior, from_noise = (
             (to_links @ part * to_links).sum(1) for part in (found.from_prior, found.from_noise)
@@ -110,6 +122,10 @@ class Mechanism:
             "The log's efforts leave gravity out, so only motion showed the masses.": not chain.gravity.any(),
         }
         self.notes = tuple(note for note, holds in remarks.items() if holds)
+
+    @cached_property
+    def base_parameters(self) -> pd.DataFrame:
+        return base_parameters(self.chain, self.coupling, self._from_links, self.parameters, self.covariance)
 
     def mass_matrix(self, q: Array) -> Array:
         """(..., joints, joints), with the rotors' inertia."""
@@ -154,15 +170,28 @@ class Mechanism:
             label: _rounded(value, std) + "*" * (not identified)
             for label, value, std, _, identified in self.parameters.itertuples()
         }
+        return self._grid("parameter", cells)
+
+    def base_table(self) -> list[list[str]]:
+        """A column per joint, with each value's relative standard deviation. An R marks a regrouped one."""
+        cells = {
+            label: f"{value:.3g}{' R' * (formula != term_name(*label))} ({_percent(relative)})"
+            for label, value, _, relative, _, formula in self.base_parameters.itertuples()
+        }
+        return self._grid("base parameter", cells)
+
+    def _grid(self, title: str, cells: dict[tuple[str, str], str]) -> list[list[str]]:
         owners = list(dict.fromkeys(self.parameters.index.get_level_values("joint")))
-        table = [["parameter", *owners]]
+        table = [[title, *owners]]
         for name in (*PARAMETER_NAMES, *DRIVE_PARAMETERS):
             units = " or ".join(dict.fromkeys(self.parameters.xs(name, level="parameter")["unit"]))
-            table.append([f"{name.replace('_', ' ')}, {units}", *(cells.get((o, name), "") for o in owners)])
+            if any(row := [cells.get((owner, name), "") for owner in owners]):
+                table.append([f"{name.replace('_', ' ')}, {units}", *row])
         return table
 
     def __str__(self) -> str:
-        return "\n".join([aligned(self.table()), HOW_TO_READ, *self.notes])
+        standard = [aligned(self.table()), HOW_TO_READ, *self.notes]
+        return "\n".join([aligned(self.base_table()), HOW_TO_READ_BASE, "", *standard])
 
     def __repr__(self) -> str:
         return f"<Mechanism of {', '.join(self.links)}>"
@@ -180,6 +209,10 @@ def _rounded(value: float, std: float) -> str:
     """Both to the second digit of the standard deviation."""
     digits = int(np.clip(1 - np.floor(np.log10(std + 1e-30)), 0, 7))
     return f"{round(value, digits) + 0.0:.{digits}f} ± {std:.{digits}f}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share <= 1 else ">100%"
 
 
 def _like(result: Tensor, *given: Any) -> Array:

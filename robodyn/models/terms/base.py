@@ -65,7 +65,7 @@ class LinearTerm(Term):
 
     shared: ClassVar[bool] = False  # whether all joints have the same weights
     non_negative: tuple[int, ...] = ()  # columns whose weight is held at zero if it would be negative
-    corrective: tuple[int, ...] = ()  # columns that may explain no more than all others leave over
+    corrective: tuple[int, ...] = ()  # columns whose prior is bounded by the error of all others
 
     @property
     def prior_groups(self) -> Iterable[int]:

@@ -6,19 +6,16 @@ import torch
 
 import robodyn
 from robodyn import Log, RobodynWarning
-from robodyn.models.fit import recipe
 from robodyn.rigid.dynamics import torques
 from robodyn.rigid.urdf import read_urdf
 from robodyn.sim.motion import random_waves
 from robodyn.sim.robot import SimulatedRobot
 
-pytestmark = pytest.mark.filterwarnings("error::robodyn.RobodynWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::robodyn.RobodynWarning"),
+    pytest.mark.usefixtures("linear_terms_only"),
+]
 STATE = ("q", "qd", "qdd")
-
-
-@pytest.fixture(autouse=True)
-def linear_terms_only(monkeypatch):
-    monkeypatch.setattr(recipe, "DEFAULT_RECIPE", recipe.Recipe().without("joint_residual", "robot_residual"))
 
 
 def fit_and_hear(message, log, **options):

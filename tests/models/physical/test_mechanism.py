@@ -1,10 +1,12 @@
 import copy
+import re
 from pathlib import Path
 
 import mujoco
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.transform import Rotation
 
 import robodyn
 from robodyn import InputError
@@ -112,3 +114,35 @@ def test_a_released_model_has_a_mechanism_and_frames_only_with_a_description(pat
         return
     with pytest.raises(InputError, match="needs the robot's description"):
         arm.jacobian(q, "tool")
+
+
+def test_the_base_parameters_are_as_many_as_mujoco_shows_and_have_its_values(described):
+    arm, robot = described.mechanism, mujoco_arm.arm()
+    log = mujoco_arm.record(robot, 2, rate=20)
+    slopes, base = [], mujoco_arm.torques(robot, log.q, 3 * log.qd, log.qdd)
+    for seed in range(70):
+        other, rng = mujoco_arm.arm(), np.random.default_rng(seed)
+        for field in (
+            "body_mass",
+            "body_inertia",
+            "body_ipos",
+            "dof_armature",
+            "dof_damping",
+            "dof_frictionloss",
+        ):
+            getattr(other, field)[:] += rng.uniform(0, 0.05, getattr(other, field).shape)
+        other.body_iquat[:] = Rotation.random(other.nbody, rng).as_quat()
+        other.body_sameframe[:] = other.body_simple[:] = 0
+        slopes.append(np.ravel(mujoco_arm.torques(other, log.q, 3 * log.qd, log.qdd) - base))
+    assert len(arm.base_parameters) == np.linalg.matrix_rank(slopes, tol=1e-6)
+
+    true = np.r_[mujoco_arm.link_parameters(robot).ravel(), np.tile([0.8, 0.4, 0.05], 4)]
+    true = {
+        f"{name}({joint})": value for (joint, name), value in zip(arm.parameters.index, true, strict=True)
+    }
+    for _, value, std, _, _, formula in arm.base_parameters.itertuples():
+        terms = re.findall(r"([+−]) (?:([\d.e+-]+) )?(\w+\(.*?\))", f"+ {formula}")
+        expected = sum(
+            (1 if sign == "+" else -1) * float(factor or 1) * true[name] for sign, factor, name in terms
+        )
+        assert abs(value - expected) < 4 * std + 2e-3, formula
