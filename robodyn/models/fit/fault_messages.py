@@ -93,7 +93,7 @@ def uncorrected_delay(lag: float, period: float, sample: Sample) -> str:
 def noisy_cutoff(given: Preparation, better: float, lost_inertia: float) -> str:
     return (
         f"the given cutoff of {given.cutoff:g} Hz lets through noise that shrinks the inertia by "
-        f"{lost_inertia:.0%} or more. The effort is explained better at {better:g} Hz: pass that, or no --cutoff"
+        f"{lost_inertia:.0%} or more. The effort calls for {better:g} Hz: pass that, or no --cutoff"
     )
 
 

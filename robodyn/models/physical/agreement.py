@@ -11,10 +11,9 @@ import numpy as np
 from robodyn.logs.joints import Joints
 from robodyn.logs.settings import Preparation
 
-MOST_RATIO = 8.0  # on the typical joint
-# On any one joint, if its error is this share of the largest effort. A wrist sensor's offset, which no
-# mechanism has, can be many times its noise and still be nothing.
-MOST_RATIO_OF_JOINT, LARGE_ERROR = 5.0, 0.05
+# On the typical joint, and on any whose error is this share of the largest effort. A wrist sensor's offset,
+# which no mechanism has, can be many times its noise and still be nothing.
+MOST_RATIO, LARGE_ERROR = 8.0, 0.05
 
 
 class Agreement(NamedTuple):
@@ -31,7 +30,7 @@ def agreement(rmse: dict[str, np.ndarray], effort: np.ndarray, joints: Joints) -
     ratios = mechanism / model
     typical = float(np.exp(np.log(ratios).mean()))
     large = mechanism >= LARGE_ERROR * effort[driven].max()
-    passed = typical < MOST_RATIO and not np.any(large & (ratios >= MOST_RATIO_OF_JOINT))
+    passed = typical < MOST_RATIO and not np.any(ratios[large] >= MOST_RATIO)
     worst = int(np.argmax(ratios * large if large.any() else mechanism))
     text = f"The mechanism alone has {typical:.2f} times the model's RMSE"
     text += f" ({names[worst]}: {ratios[worst]:.2f})."
