@@ -232,8 +232,9 @@ def test_predictions_in_another_thread_never_see_half_an_update(device):
     before, started, updated = model.predict(*state), threading.Event(), threading.Event()
 
     def pause(*_):
-        started.set()
-        assert updated.wait(60)
+        if not started.is_set():  # the update predicts too, to screen its log
+            started.set()
+            assert updated.wait(60)
 
     model.core.term_sum.predictors[0].register_forward_hook(pause)
     with ThreadPoolExecutor(1) as pool:

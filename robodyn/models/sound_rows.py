@@ -56,7 +56,7 @@ def _dead_holds(log: Log, prediction: Prediction, period: float) -> Iterator[tup
         return
     predicted = np.stack([np.roll(mean, 1, axis=0), mean, prediction.std], axis=1)
     dead = DeadEffortTest(log.actuated)(held, tau, predicted, np.full((len(log), 1), period))
-    for joint in np.flatnonzero(dead.any(axis=0)):
+    for joint in np.flatnonzero(dead.any(axis=0)).tolist():
         holds = [rows for rows in episode_slices(np.cumsum(~held[:, joint])) if dead[rows.stop - 1, joint]]
         yield from ((joint, rows) for rows in holds[:MOST_FLAWS])
         if later := holds[MOST_FLAWS:]:
