@@ -22,10 +22,14 @@ SLIDING = 0.02  # of a joint's typical speed: Coulomb friction is a tanh of this
 
 
 def columns(chain: Chain, log: Log, speed: np.ndarray) -> Tensor:
-    """(rows, joints, weights): the links, and each joint's offset, Coulomb and viscous friction and rotor."""
+    """(rows, joints, weights): the links, and each motor's offset, Coulomb and viscous friction and rotor."""
     q, qd, qdd = (torch.tensor(signal) for signal in (log.q, log.qd, log.qdd))
-    own = torch.ones_like(q), (qd / (SLIDING * torch.tensor(speed))).tanh(), qd, qdd
-    return torch.cat([regressor(chain, q, qd, qdd).permute(2, 0, 1), *map(torch.diag_embed, own)], -1)
+    gears = torch.eye(len(speed)).to(q) if log.transmission is None else torch.tensor(log.transmission)
+    gears = gears / gears.abs().amax(1, keepdim=True)
+    rate = qd @ gears.T
+    motors = torch.ones_like(q), (rate / (SLIDING * torch.tensor(speed))).tanh(), rate, qdd @ gears.T
+    links = regressor(chain, q, qd, qdd).permute(2, 0, 1)
+    return torch.cat([links, *(each[:, None] * gears.T for each in motors)], -1)
 
 
 def least_squares(split: Split, urdf: Path) -> tuple[np.ndarray, Prediction]:
