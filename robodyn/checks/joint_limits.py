@@ -55,6 +55,8 @@ class JointLimits:
         if self.unknown and not partial:
             raise InputError(self.unknown[0])
         self.efforts = urdf.efforts() if urdf else _effort_ranges(limits, joints)
+        if urdf:
+            _warn_of_unseen_weight(model)
         if limits is not None and np.isinf(self.efforts).all() and not self.unknown:
             raise InputError("the limits do not limit any joint")
         self.positions = np.tile([-np.inf, np.inf], (len(joints), 1))
@@ -80,6 +82,16 @@ class JointLimits:
     def exceeded(self, samples: np.ndarray) -> np.ndarray:
         """Which of q, qd and tau (..., 3, joints) are beyond their limits."""
         return (samples < self._lowest) | (samples > self._highest)
+
+
+def _warn_of_unseen_weight(model: InverseDynamics) -> None:
+    chain, names = model.core.mechanics().chain, model.joints.names
+    if chain is not None and (joints := chain.weightless if chain.gravity.any() else range(len(names))):
+        message = (
+            f"the logged effort of {', '.join(names[joint] for joint in joints)} leaves gravity out, and so "
+            "does this check: if the motors carry the weight, give as limits what they have left"
+        )
+        warnings.warn(message, RobodynWarning, stacklevel=4)
 
 
 def effort_shares(low: np.ndarray, high: np.ndarray, limits: np.ndarray) -> np.ndarray:

@@ -254,6 +254,7 @@ static int watch(const struct watched_model *model, memory *m, const double *q, 
     const double *k = model->settings;
     double given[4 * JOINTS], late[4 * JOINTS], latest[3 * JOINTS], exceeded[3 * JOINTS] = {0};
     int found = ${NAME}_BAD_SAMPLE;
+    if (OWN_ACCELERATIONS != 0 && qd) qdd = 0;
     if (LATE_VELOCITIES != 0 && !qdd) qd = 0;
     EACH_JOINT {
         given[j] = latest[j] = q[j];

@@ -136,6 +136,7 @@ def monitor_program(
     constants = {
         "FIRST_STATE": tracer.first_state,
         "BRIEF_SAMPLES": 0,
+        "OWN_ACCELERATIONS": model.preparation.corrects_complete_logs,
         "LATE_VELOCITIES": bool(model.preparation.velocity_delay),
         "OBSERVES_VELOCITIES": bool(observer and observer.velocities),
         "DELAY": online.lag * period,

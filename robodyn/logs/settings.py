@@ -49,6 +49,11 @@ class Preparation:
     def holds(self, effort: str) -> bool:
         return effort in ("command", "voltage") if self.hold is None else self.hold
 
+    @property
+    def corrects_complete_logs(self) -> bool:
+        """Whether a model with these settings cannot take a recording's own accelerations as they come."""
+        return bool(self.noisy_accelerations or self.velocity_delay or (self.delay and self.cutoff is None))
+
     def given(self) -> dict[str, Any]:
         """The settings that are not left open."""
         settings = asdict(replace(self, velocity_delay=None, noisy_accelerations=None))

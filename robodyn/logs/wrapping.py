@@ -80,10 +80,11 @@ def angles_for_ranges(log: Log, ranges: np.ndarray, from_zero: bool = False) -> 
     wraps, turn = jumps_in(log).wraps, turn_of(log.joints)
     from_zero = from_zero or bool(wraps.any() and _within_first_turn(log.q, turn).all())
     angles = unwrapped(log, wraps)
+    ever_wraps = wraps.any(axis=0)
     for rows in episode_slices(log.episode):
         first = log.q[rows.start]
         written = angles[rows] + (first - angles[rows.start])
-        wrapped = wraps.any(axis=0) | (from_zero & _within_first_turn(first, turn))
+        wrapped = ever_wraps | (from_zero & _within_first_turn(first, turn))
         misfit = _outside(written, ranges).any(axis=0)
         angles[rows] = written - (wrapped & misfit) * turns_from_range(first, ranges, turn)
     return angles

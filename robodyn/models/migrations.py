@@ -70,10 +70,9 @@ def _name_the_terms(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
     return header, renamed
 
 
-def _tell_weight_from_ripple(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
-    """The header's new fields have defaults that mean what version 3 meant."""
-    none = np.zeros_like(arrays["terms.drive.static_friction"])
-    return header, arrays | {"terms.drive.first_wave_is_weight": none}
+def _take_the_new_defaults(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
+    """Version 4 only adds fields to the header, whose defaults mean what version 3 meant."""
+    return header, arrays
 
 
-MIGRATIONS = _add_baseline_and_payload, _name_the_terms, _tell_weight_from_ripple
+MIGRATIONS = _add_baseline_and_payload, _name_the_terms, _take_the_new_defaults

@@ -22,6 +22,7 @@ class Topology(Struct, frozen=True, kw_only=True):
     continuous: tuple[bool, ...]  # it turns so far that only its sine and cosine mean something
     mimics: tuple[Mimic, ...] = ()
     weightless: tuple[int, ...] = ()  # the joints whose logged effort leaves gravity out, if others have it
+    swinging: tuple[int, ...] = ()  # those on which the weight acts as a sine of their own angle
     # If any motor turns with several joints: the transmission, with each row over its own joint's ratio.
     coupling: tuple[tuple[float, ...], ...] = ()
 

@@ -109,7 +109,9 @@ def write_check_report(
 
 def _physical(model: InverseDynamics) -> list[Section]:
     arm, base = model.mechanism, model.mechanism.base_parameters
-    regrouped = [formula for label, formula in base["formula"].items() if formula != term_name(*label)]
+    regrouped = [
+        text for label, text in zip(base.index, base["formula"], strict=True) if text != term_name(*label)
+    ]
     return [
         Section(
             "The mechanism's error",

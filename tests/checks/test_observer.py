@@ -121,6 +121,15 @@ def test_velocities_that_lag_in_the_fitted_log_are_not_believed(model):
     assert not any(monitor.step(q, qd, tau=tau).inconsistent.any() for q, qd, tau in samples)
 
 
+def test_accelerations_that_the_fit_found_noisy_are_not_believed(model):
+    signals = record(2, 4)
+    samples = signals["q"], signals["qd"], np.gradient(signals["qd"], PERIOD, axis=0), signals["tau"]
+    for noisy in (None, True):
+        monitor = observing(model, record(10, 0), noisy_accelerations=noisy)
+        verdicts = [monitor.step(*state, tau=tau) for *state, tau in zip(*samples, strict=True)]
+        assert any(verdict.anomalous.any() for verdict in verdicts) == (not noisy)
+
+
 def test_what_is_too_weak_for_the_observer_is_reported_later_unless_it_is_brief(model):
     monitor, signals = observing(model, record(10, 0, ripple=1.0)), record(3, 4, ripple=0)
     assert not alarms(monitor, pushed(signals, slice(2000, 2030), 1.0)).any()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from msgspec import structs
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
@@ -22,7 +23,6 @@ from robodyn.models.rows import Rows
 from robodyn.models.scales import Scales, continuous_joints
 from robodyn.models.spec import Topology
 from robodyn.models.term_sum import TermSum
-from robodyn.models.terms.drive import Drive
 from robodyn.models.terms.rigid_body import anchors
 from robodyn.rigid.chain import DOWNWARD, Chain, Mimic
 from robodyn.rigid.conventions import JointConvention
@@ -92,7 +92,8 @@ class Kinematics:
             weightless=conventions.partly_weightless,
         )
 
-    def scales(self, rows: Rows, conventions: Conventions) -> Scales:
+    def scales(self, rows: Rows, conventions: Conventions, table: Tensor | None = None) -> Scales:
+        """With the `table` that a search has found, their topology knows how gravity acts too."""
         prismatic = tuple(kind == "prismatic" for kind in self.joints.types)
         known = self.known_chain(conventions)
         topology = Topology(
@@ -104,6 +105,10 @@ class Kinematics:
             weightless=conventions.partly_weightless,
             coupling=_coupling(self.joints.transmission),
         )
+        if table is not None:
+            chain = self.search(rows, conventions).chain(table)
+            swinging = tuple(filter(chain.swings_under_gravity, range(topology.joints)))
+            topology = structs.replace(topology, swinging=swinging)
         scales = Scales(topology).to(self.device).measure(rows)
         scales.sign[sorted(conventions.flipped)] = -1
         return scales
@@ -149,9 +154,6 @@ def install_chain(fit: TermSum, rows: Rows, search: ChainSearch, table: Tensor, 
     # A passive joint's gain stood for the unknown size of its inertia, which its anchor now carries.
     term.gain.copy_(gain)
     term.gain[passive] = 1.0
-    swinging = [term.chain.swings_under_gravity(joint) for joint in range(len(gain))]
-    for drive in (each for each in fit.linear if isinstance(each, Drive)):
-        drive.first_wave_is_weight.copy_(gain.new_tensor(swinging))
     made_up, _ = anchors(fit.scales, rows.size, gain)
     for number, joint in enumerate(passive):
         fit.posterior.moments[joint] = fit.moments_of(made_up.take(slice(number, number + 1)))[joint]

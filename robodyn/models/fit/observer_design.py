@@ -10,7 +10,7 @@ from scipy.linalg import solve_toeplitz
 from scipy.signal import fftconvolve
 
 from robodyn.bayes.prediction import on_host
-from robodyn.logs.clock import stretches
+from robodyn.logs.clock import sample_period, stretches
 from robodyn.logs.log import Log
 from robodyn.logs.settings import Preparation
 from robodyn.logs.window_filter import acting_delay
@@ -50,7 +50,7 @@ class Run(NamedTuple):
 
 def design_observer(model: Model, recorded: Log, settings: Preparation) -> Observer | None:
     """None for a log without a clock, or without enough unbroken motion."""
-    if recorded.t is None or not np.any(np.diff(recorded.t) > 0):
+    if recorded.t is None or np.isnan(sample_period(recorded.t, recorded.episode)):
         return None
     pieces = [piece for piece in stretches(recorded, settings.gap) if len(piece.rows) > 1]
     if not pieces:

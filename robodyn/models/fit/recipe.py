@@ -133,7 +133,7 @@ def fit_recipe(
         )
         sample = found.sample
         rows, measured = (each.take(~found.spikes) for each in as_rows(sample.table, device))
-        scales = kinematics.scales(rows, found.conventions)
+        scales = kinematics.scales(rows, found.conventions, found.table)
         terms = tuple(term for term in recipe.terms if term.suits(scales.topology))
         spec = ModelSpec(scales.topology, terms, recipe.calibration)
 

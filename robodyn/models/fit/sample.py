@@ -19,6 +19,7 @@ from robodyn.logs.idle import informative_rows
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import JOINT_SIGNALS, Log, build_log, require_log
 from robodyn.logs.prepare import Prepared, prepare
+from robodyn.logs.repair import repaired
 from robodyn.logs.settings import Preparation
 from robodyn.logs.stream import LogStream
 from robodyn.models.fit.described_joints import described_joints
@@ -116,7 +117,7 @@ def _prepared(logs: Log | Iterable[Log], processes: Processes, reading: Reading)
         motion = len(log) * log.q.std(0).sum()
         leads = settings is None or (motion > 2 * most_motion and reading.settings.cutoff is None)
         try:
-            prepared = prepare(log, reading.settings if leads else settings, joints, reading.effort)
+            prepared = prepare(repaired(log), reading.settings if leads else settings, joints, reading.effort)
             refuse_unusable(prepared)
         except InputError as error:
             if not name:

@@ -32,9 +32,9 @@ class Drive(LinearTerm, spec=DriveSpec):
         VariancePart("shaking", 0.05),
     )
     static_friction: Tensor  # (joints,)
-    first_wave_is_weight: Tensor  # (joints,): 1 where gravity's effort is a sine of the joint's own angle
     ripple_orders: Tensor  # the spec's, kept here to be on the device
-    once_a_turn: Tensor
+    weight_waves: Tensor  # (joints, orders, 1): 1 for the waves that have the shape of gravity's effort
+    constant_tables = ("weight_waves",)
 
     def __init__(self, spec: DriveSpec, topology: Topology) -> None:
         super().__init__(spec, topology)
@@ -43,9 +43,11 @@ class Drive(LinearTerm, spec=DriveSpec):
         self.size = self.motor.stop + 2 * len(spec.ripple_orders)
         self.corrective = tuple(range(self.motor.stop, self.size))
         self.register_buffer("static_friction", torch.ones(topology.joints))
-        self.register_buffer("first_wave_is_weight", torch.zeros(topology.joints))
         self.register_buffer("ripple_orders", torch.Tensor(spec.ripple_orders)[:, None], persistent=False)
-        self.register_buffer("once_a_turn", (self.ripple_orders == 1).float(), persistent=False)
+        swings = torch.Tensor([joint in topology.swinging for joint in range(topology.joints)])
+        self.register_buffer(
+            "weight_waves", swings[:, None, None] * (self.ripple_orders == 1), persistent=False
+        )
 
     def columns(self, rows: Rows, scales: Scales) -> Tensor:
         # Waves that fit the logged range go astray outside it, unless they are the links' weight.
@@ -53,7 +55,7 @@ class Drive(LinearTerm, spec=DriveSpec):
         angle, beyond = (each.T.contiguous()[:, None] for each in (q - scales.centre, rows.q - q))
         motor = self.shapes((rows.qd / scales.speed).T, (rows.qdd / scales.acceleration).T)
         # Cables, springs, gears and torque sensors add effort that depends on the joint's own position.
-        phases = torch.addcmul(angle * self.ripple_orders, beyond, self._weight_waves())
+        phases = torch.addcmul(angle * self.ripple_orders, beyond, self.weight_waves)
         ripple = torch.stack([phases.sin(), phases.cos()], 2).flatten(1, 2)
         offset = (scales.load / scales.effort)[:, None, None].expand_as(angle)
         unit = (scales.sign * scales.effort)[:, None, None]
@@ -62,13 +64,9 @@ class Drive(LinearTerm, spec=DriveSpec):
     def effort_parts(self, weights: Tensor, rows: Rows, scales: Scales) -> dict[str, Tensor]:
         each = (weights[..., None] * self.columns(rows, scales)).permute(1, 2, 0)
         waves = each[self.motor.stop :].unflatten(0, (-1, 2)).sum(1)
-        weight = (waves * self._weight_waves().permute(1, 2, 0)).sum(0)
+        weight = (waves * self.weight_waves.permute(1, 2, 0)).sum(0)
         pose = {"gravity": weight, "offset and ripple": each[OFFSET] + waves.sum(0) - weight}
         return self.shapes.parts(each[self.motor]) | pose
-
-    def _weight_waves(self) -> Tensor:
-        """(joints, orders, 1): 1 for the waves that are gravity's effort."""
-        return self.first_wave_is_weight[:, None, None] * self.once_a_turn
 
     def variances(self, rows: Rows, scales: Scales, noise: Tensor) -> dict[str, Tensor]:
         speed, squared_acceleration = rows.qd / scales.speed, (rows.qdd / scales.acceleration).square()

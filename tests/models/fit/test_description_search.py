@@ -103,3 +103,22 @@ def test_a_lift_whose_effort_leaves_gravity_out_keeps_its_mass(tmp_path):
     terms = (arm.mass_matrix(q) @ qdd[..., None])[..., 0] + arm.coriolis(q, qd) + arm.gravity(q)
     np.testing.assert_allclose(terms + arm.friction(qd), true, atol=0.1)
     np.testing.assert_allclose(robodyn.realtime(model)(q[5], qd[5], qdd[5])[0], true[5], atol=0.1)
+    limited = LIFT.replace(
+        "</mujoco>", '<actuator><motor joint="torso" ctrlrange="-99 99"/></actuator></mujoco>'
+    )
+    (tmp_path / "limits.xml").write_text(limited)
+    with pytest.warns(RobodynWarning, match="effort of torso leaves gravity out, and so does this check"):
+        robodyn.check(model, log, tmp_path / "limits.xml")
+
+
+def test_a_real_arm_is_left_alone_until_a_joint_is_reversed(real_data):
+    urdf, direction = real_data / "ur10e/ur10e.urdf", np.array([1, 1, -1, 1, 1, 1])
+    log = robodyn.read_log(real_data / "ur10e/ur-20_02_10-30sec_12harm.csv", layout="ur10e-calibration")
+    summary = robodyn.fit(log, urdf=urdf).summary
+    assert (
+        not summary.warnings and "wrist_3_joint" in summary.untested and "elbow_joint" not in summary.untested
+    )
+    with pytest.warns(RobodynWarning, match="counts elbow_joint against"):
+        robodyn.fit(
+            Log(t=log.t, q=log.q * direction, qd=log.qd * direction, tau=log.tau * direction), urdf=urdf
+        )
