@@ -41,7 +41,7 @@ Fitter = Callable[[Rows], Callable[[Rows], Tensor]]
 class Bandwidth(NamedTuple):
     cutoff: float  # Hz, which suits the effort
     effort: EffortModel  # that it was chosen with
-    lost_inertia: float  # the share that the sample's accelerations would cost
+    lost_inertia: float  # the share that the user's accelerations or cutoff would cost
 
 
 def better_filter(
@@ -61,14 +61,15 @@ def better_filter(
         return None, []
     cutoff, lost = processes.first_json([found.cutoff, found.lost_inertia])
     if not (logged or settings.automatic):
-        return None, [noisy_cutoff(settings, cutoff, lost)] * (lost > TOO_NOISY)
-    if lost < TOO_NOISY if logged else cutoff == settings.cutoff:
+        return None, [noisy_cutoff(settings, cutoff, lost)]
+    if cutoff == settings.cutoff and not logged:
         return None, []
     settings = replace(settings, cutoff=cutoff, automatic=True, noisy_accelerations=logged or None)
     return sample.reading._replace(settings=settings, effort=found.effort), []
 
 
 def _bandwidth(log: Log, settings: Preparation, fitted: Fitter, like: Tensor) -> Bandwidth | None:
+    """None if it cannot be told, or if what the user gave will do."""
     raw = without_accelerations(with_velocities_in_time(log)[0])
     raw.preparation = Preparation()  # `settings` has what it set
     try:
@@ -81,7 +82,7 @@ def _bandwidth(log: Log, settings: Preparation, fitted: Fitter, like: Tensor) ->
             warnings.simplefilter("ignore", RobodynWarning)
             # So far down there is little noise, and the effort is filtered to match, so the inertia is right.
             slow = prepare(raw, replace(settings, cutoff=lowest, automatic=None))
-            sampled = prepare(log, replace(settings, automatic=None))
+            users = None if settings.automatic and log.qdd is None else prepare(log, settings)
     except InputError:  # a log with accelerations needs neither long episodes nor a clock
         return None
     rows = Rows.of(slow.log, like, slow.smooth_tau)
@@ -89,8 +90,10 @@ def _bandwidth(log: Log, settings: Preparation, fitted: Fitter, like: Tensor) ->
     if (spikes := spike_rows(rows, model(rows))).any():
         model = fitted(rows.take(~spikes))
     effort = on_arrays(model, like)
-    cutoff = cutoff_for_effort(stretches, effort, lowest, preferred, highest)
-    return Bandwidth(cutoff, effort, _lost_inertia(slow, sampled, effort))
+    lost = 0.0 if users is None else _lost_inertia(slow, users, effort)
+    if users is not None and lost < TOO_NOISY:
+        return None
+    return Bandwidth(cutoff_for_effort(stretches, effort, lowest, preferred, highest), effort, lost)
 
 
 def _lost_inertia(slow: Prepared, sampled: Prepared, effort: EffortModel) -> float:

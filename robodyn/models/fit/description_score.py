@@ -21,8 +21,8 @@ from robodyn.models.scales import Scales
 from robodyn.models.terms.motor import ROTOR, MotorShapes, MotorSpec
 from robodyn.models.terms.rigid_body import TYPICAL_LEVER, inertial_scale
 from robodyn.rigid.chain import Chain
-from robodyn.rigid.dynamics import regressor
-from robodyn.rigid.spatial import MOMENT_ORDERS
+from robodyn.rigid.dynamics import regressor, torques
+from robodyn.rigid.spatial import LINK_PARAMETERS, MOMENT_ORDERS
 
 SCORED_ROWS, PROBED_POSES = 300, 4
 # Less error is not worth a correction: of a joint's own typical effort, and of the largest of its kind.
@@ -87,7 +87,7 @@ class DescriptionScore:
     def cost(self, conventions: Conventions) -> float:
         columns = self._columns(replace(conventions, flipped=frozenset()))
         sign = self._signs(conventions)
-        fit = self._solve(columns[..., : self._rows] * self._scale[:, None], sign)
+        fit = self._solve(self._scaled_columns(conventions), sign)
         efforts = fit.gain[:, None] * (fit.weights * self._scale @ columns)
         variance = fit.variance + self._impossible(efforts, sign)
         nominal = self._nominal_variance(sign[:, None] * (self._nominal @ columns[..., : self._rows]))
@@ -95,22 +95,19 @@ class DescriptionScore:
 
     def misfit(self, conventions: Conventions) -> float:
         """The typical joint's error with freely fitted links, over its rough error."""
-        columns = self._rigid_columns(conventions)[..., : self._rows] * self._scale[:, None]
-        variance = self._solve(columns, self._signs(conventions)).variance
+        variance = self._solve(self._scaled_columns(conventions), self._signs(conventions)).variance
         return float(np.exp(np.log(variance / self._rough_variance).mean() / 2))
 
     def polished(self, conventions: Conventions, free: list[int]) -> Conventions:
         """With the best zeros for the `free` joints, which may include the MOUNTING. It is Gauss-Newton."""
         sign, count = self._signs(conventions), len(free) + (MOUNTING in free)
-
-        def columns_at(each: Conventions) -> np.ndarray:
-            return self._rigid_columns(each)[..., : self._rows] * self._scale[:, None]
-
         for _ in range(POLISH_ROUNDS if free else 0):
-            columns = columns_at(conventions)
+            columns = self._scaled_columns(conventions)
             weights = self._solve(columns, sign).weights
-            nudged = [columns_at(_moved(conventions, free, step)) for step in NUDGE * np.eye(count)]
-            slopes = np.stack([weights @ (each - columns) / NUDGE for each in nudged], axis=1)
+            nudged = [
+                self._efforts(_moved(conventions, free, step), weights) for step in NUDGE * np.eye(count)
+            ]
+            slopes = (np.stack(nudged, axis=1) - (weights @ columns)[:, None]) / NUDGE
             together = self._solve(np.concatenate([ANGLE_WIDTH * slopes, columns], axis=1), sign)
             step = np.clip(ANGLE_WIDTH * together.weights[:count], -ANGLE_WIDTH, ANGLE_WIDTH)
             conventions = _moved(conventions, free, step)
@@ -123,12 +120,30 @@ class DescriptionScore:
 
     def _rigid_columns(self, conventions: Conventions) -> np.ndarray:
         """The regressor (joints, 10 × links, rows and pushes), as the log counts the joints."""
+        direction, state = self._described_state(conventions)
+        return (regressor(self._chain, *state).numpy() * direction[:, None, None])[self.joints]
+
+    def _scaled_columns(self, conventions: Conventions) -> np.ndarray:
+        """Of the logged rows, for weights of about 1."""
+        return (
+            self._columns(replace(conventions, flipped=frozenset()))[..., : self._rows] * self._scale[:, None]
+        )
+
+    def _efforts(self, conventions: Conventions, weights: np.ndarray) -> np.ndarray:
+        """`weights @ _scaled_columns`, at far less cost."""
+        direction, state = self._described_state(conventions)
+        links = torch.from_numpy(weights * self._scale).view(-1, LINK_PARAMETERS)
+        return (torques(self._chain, links, *state).numpy() * direction).T[self.joints, : self._rows]
+
+    def _described_state(self, conventions: Conventions) -> tuple[np.ndarray, torch.Tensor]:
+        """Each joint's direction, and q, qd and qdd as the description counts them. It sets the gravity."""
         direction = np.where(np.isin(range(len(conventions.order)), list(conventions.reversed)), -1.0, 1.0)
-        q, qd, qdd = torch.from_numpy(direction * self._state)
-        q = q + q.new_tensor(conventions.zeros)
-        self._chain.gravity = q.new_tensor(conventions.gravity if conventions.has_gravity else (0, 0, 0))
+        state = torch.from_numpy(direction * self._state)
+        state[0] += state.new_tensor(conventions.zeros)
+        self._chain.gravity = state.new_tensor(conventions.gravity if conventions.has_gravity else (0, 0, 0))
         self._chain.weightless = conventions.partly_weightless
-        return (regressor(self._chain, q, qd, qdd).numpy() * direction[:, None, None])[self.joints]
+        self._chain.relieved = state.new_tensor([j in self._chain.weightless for j in range(len(direction))])
+        return direction, state
 
     def _solve(self, columns: np.ndarray, sign: np.ndarray) -> _Fit:
         """The weights of these columns, the gains and the noise, with the drives' weights eliminated."""

@@ -8,6 +8,7 @@ change at a time, in right angles, and then frees all angles.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from robodyn.models.fit.description_score import MOUNTING, DescriptionScore
 
 RIGHT_ANGLE = math.pi / 2
 PRICE = LIKELY  # nats per row, for each change
-WHILE_SEARCHING = 0.25  # of that price: the first of several changes may gain little
+WHILE_SEARCHING = 0.5  # of that price: the first of several changes may gain little
 AS_GOOD = 0.15  # nats per row, within which the log cannot tell two conventions apart
 BEAM, MOST_CHANGES = 4, 8
 POOR_FIT = 1.3  # times the rough model's error, on the typical joint: worth a longer search
@@ -36,7 +37,7 @@ class DescriptionSearch:
 
     Args:
         turning: the joints whose direction and zero may change; `revolute` are those of them that turn.
-        gravity_is_open: False if the user has said that the efforts leave it out.
+        gravity_is_stated: whether the user gave it. Then it changes only if nothing else explains the log.
     """
 
     def __init__(
@@ -45,10 +46,10 @@ class DescriptionSearch:
         given: Conventions,
         turning: list[int],
         revolute: list[int],
-        gravity_is_open: bool,
+        gravity_is_stated: bool,
     ) -> None:
         self._score, self._given, self._turning, self._revolute = score, given, turning, revolute
-        self._gravity_is_open = gravity_is_open
+        self._gravity_is_stated = gravity_is_stated
         self._costs: dict[Conventions, float] = {}
 
     def run(self) -> Match:
@@ -114,7 +115,7 @@ class DescriptionSearch:
             yield replace(turned, flipped=now.flipped ^ ({joint} & driven))  # only its position was negated
             for zero in (-1, 0, 1, 2) if joint in self._revolute else (0,):
                 yield _with_zero(now, joint, zero * RIGHT_ANGLE)
-        if not self._gravity_is_open:
+        if self._gravity_is_stated and not self._given.has_gravity:
             return
         yield replace(now, weightless=everything if now.has_gravity else frozenset())
         if now.has_gravity:
@@ -133,14 +134,19 @@ class DescriptionSearch:
         current = self._score.polished(start, free)
         if self._score.cost(current) > self._priced(start, 0) - PRICE:
             return start
-        # Where a zero and the mounting can stand in for each other, the mounting is left to do it.
-        for angle in sorted(free, key=lambda each: (each == MOUNTING, self._distance(current, each))):
+        for angle in list(free):
+            if _distance(current, unchanged := self._as_given(current, angle)) < LEAST_ANGLE:
+                current = unchanged
+                free.remove(angle)
+        current = self._score.polished(current, free)
+        # Where a zero and the mounting can stand in for each other, the later one is left to do it.
+        free.sort(key=partial(self._oddness, current))
+        for angle in sorted(free, key=lambda each: (each == MOUNTING) != self._gravity_is_stated):
             others = [each for each in free if each != angle]
             options = dict.fromkeys([self._as_given(current, angle), self._squared(current, angle)])
             simpler = min((self._score.polished(each, others) for each in options), key=self._unlisted)
-            if self._distance(current, angle) < LEAST_ANGLE or self._unlisted(simpler) < self._unlisted(
-                current
-            ):
+            slight = self._oddness(current, angle) < LEAST_ANGLE
+            if slight or self._unlisted(simpler) < self._unlisted(current):
                 current, free = simpler, others
         self._priced(current)
         return current
@@ -159,11 +165,8 @@ class DescriptionSearch:
         turns = round(now.zeros[angle] / RIGHT_ANGLE) * (angle in self._revolute)
         return _with_zero(now, angle, ((turns + 1) % 4 - 1) * RIGHT_ANGLE)
 
-    def _distance(self, now: Conventions, angle: int) -> float:
-        squared = self._squared(now, angle)
-        return math.dist(now.zeros, squared.zeros) + math.dist(now.gravity, squared.gravity) / math.hypot(
-            *now.gravity
-        )
+    def _oddness(self, now: Conventions, angle: int) -> float:
+        return _distance(now, self._squared(now, angle))
 
     def _best(self) -> Conventions:
         return min(self._costs, key=self._priced)
@@ -182,12 +185,20 @@ class DescriptionSearch:
         count += sum(1.5 if zero % RIGHT_ANGLE else 1 for zero in now.zeros if zero)
         # A little less than a zero, which would also move the joint's limits.
         mounted = now.has_gravity and now.gravity != self._given.gravity
-        return count + mounted * (0.9 if now.gravity in self._mountings() else 1.4)
+        return count + mounted * (
+            (0.9 if now.gravity in self._mountings() else 1.4) + self._gravity_is_stated
+        )
 
     def _changes(self, now: Conventions) -> tuple:
         """What was changed, however far."""
         mounted = now.has_gravity and now.gravity != self._given.gravity
         return now.flipped, now.weightless, now.reversed, tuple(map(bool, now.zeros)), mounted
+
+
+def _distance(one: Conventions, other: Conventions) -> float:
+    """In rad or m."""
+    tilt = math.dist(one.gravity, other.gravity) / math.hypot(*one.gravity)
+    return tilt + math.dist(one.zeros, other.zeros)
 
 
 def _with_zero(now: Conventions, joint: int, zero: float) -> Conventions:

@@ -63,7 +63,7 @@ class Kinematics:
         elif gravity is not None and not np.array_equal(gravity, (0, 0, 0)):
             raise InputError("gravity is given in a URDF's frame; without a URDF its direction is learned")
         self.found_mimics = () if stated else sample.mimics
-        self._gravity_is_open = gravity is None or any(gravity)
+        self._gravity_is_stated = gravity is not None
 
     def corrected_description(self, conventions: Conventions) -> Description | None:
         """It gives the robot as the log counts its joints."""
@@ -128,7 +128,7 @@ class Kinematics:
         fixed = [mimic.link for mimic in chain.mimics] + [mimic.leader for mimic in self.found_mimics]
         turning = [joint for joint in range(len(self.joints)) if joint not in fixed]
         revolute = [joint for joint in turning if not chain.prismatic[joint]]
-        return DescriptionSearch(score, self.given, turning, revolute, self._gravity_is_open).run()
+        return DescriptionSearch(score, self.given, turning, revolute, self._gravity_is_stated).run()
 
     def trial(
         self,

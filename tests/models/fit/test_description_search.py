@@ -79,11 +79,17 @@ def test_what_the_log_cannot_settle_is_named(arm, tmp_path):
     )
     path.write_text(f'<robot name="arm"><link name="0"/>{links}</robot>')
     signals = arm()
+    log = Log(**signals | {"q": signals["q"] - [np.pi / 2, 0]})
     with pytest.warns(RobodynWarning):
-        model = robodyn.fit(Log(**signals | {"q": signals["q"] - [np.pi / 2, 0]}), urdf=path)
+        model = robodyn.fit(log, urdf=path)
     correction, rival = model.summary.warnings
     assert "gravity is (-9.81, 0, 0)" in correction
     assert "fits about as well" in rival and "zero of joint1 is at 90.0°" in rival
+    with pytest.warns(RobodynWarning):
+        stated = robodyn.fit(log, urdf=path, gravity=(0, 0, -9.81))
+    assert [text.partition(":")[0] for text in stated.summary.warnings] == [
+        "the log's zero of joint1 is at 90.0° in the description"
+    ]
 
 
 def test_a_lift_whose_effort_leaves_gravity_out_keeps_its_mass(tmp_path):
