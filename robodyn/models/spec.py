@@ -6,6 +6,7 @@ A model file holds all of this, so a changed default changes only the models tha
 from typing import Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from robodyn.errors import InputError
 from robodyn.rigid.chain import Mimic
@@ -69,7 +70,7 @@ class TermSpec(Struct, frozen=True, tag_field="term", forbid_unknown_fields=True
         return str(self.__struct_config__.tag)
 
     def suits(self, topology: Topology) -> bool:
-        """Whether a fit of this robot has a use for the term."""
+        """Whether a model of this robot has a use for the term."""
         return True
 
 
@@ -88,3 +89,6 @@ class ModelSpec(Struct, Generic[AnyTerm], frozen=True):
     terms: tuple[AnyTerm, ...]
     calibration: CalibrationSpec = CalibrationSpec()
     most_counted_rows: int = 50_000  # more than this do not narrow the posterior: no model is that exact
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "terms", tuple(term for term in self.terms if term.suits(self.topology)))

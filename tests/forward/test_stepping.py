@@ -214,7 +214,9 @@ def test_more_than_the_memory_holds_is_refused():
             call()
 
 
-def test_ctrl_c_ends_a_long_rollout(monkeypatch):
+def test_ctrl_c_ends_a_long_rollout(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     spring, actions, run = Spring(), torch.zeros(1).expand(20_000_000, 1), kernel.CpuKernel._run
     spring(torch.ones(2), actions[0])  # compiles
     results = []

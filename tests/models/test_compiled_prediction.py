@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from msgspec import structs
 from scipy.spatial.transform import Rotation
 
 import robodyn
@@ -22,7 +23,14 @@ TREE = Topology(
     parents=(2, 2, -1, 1),
 )
 ONE = Topology(prismatic=(False,), actuated=(True,), continuous=(False,), parents=(-1,))
-SPECS = {"tree": ModelSpec(TREE, DEFAULT_TERMS), "no chain": ModelSpec(ONE, DEFAULT_TERMS[1:])}
+COUPLING = (1, 0, 0, -0.5), (0, 1, 0, 0), (0, 0, 1, 0), (2, 0, 0, 1)
+SPECS = {
+    "tree": ModelSpec(TREE, DEFAULT_TERMS),
+    "geared": ModelSpec(
+        structs.replace(TREE, coupling=COUPLING, weightless=(1,), swinging=(3,)), DEFAULT_TERMS
+    ),
+    "no chain": ModelSpec(ONE, DEFAULT_TERMS[1:]),
+}
 
 
 @pytest.fixture(scope="module", params=SPECS)

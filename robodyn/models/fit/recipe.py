@@ -134,8 +134,7 @@ def fit_recipe(
         sample = found.sample
         rows, measured = (each.take(~found.spikes) for each in as_rows(sample.table, device))
         scales = kinematics.scales(rows, found.conventions, found.table)
-        terms = tuple(term for term in recipe.terms if term.suits(scales.topology))
-        spec = ModelSpec(scales.topology, terms, recipe.calibration)
+        spec = ModelSpec(scales.topology, recipe.terms, recipe.calibration)
 
         # 3. Everything is fitted on the whole sample, and again without each of its outer regions.
         regions = outer_regions(scales.pose(rows.q), rows.qd / scales.speed, rows.qdd / scales.acceleration)
