@@ -156,15 +156,26 @@ class Monitor:
         except (TypeError, ValueError) as error:
             raise InputError(f"each signal must hold {self._joints} numbers: {error}") from error
         reasons, warnings, delay, novelty, numbers, flags = self._library.step(sample)
-        mean, std, residual, wrench = numbers[0], numbers[1], numbers[2], None
+        mean, std, error, risk, *filtered = numbers
+        anomalous, inconsistent, beyond_limits = flags
         trusted = not (reasons | warnings) & UNTRUSTED
         if self._tracked and trusted:
             with suppress(InputError):  # a row that the tracker refuses changes no verdict
-                self._tracked.observe(*numbers[4:])
-        if self._wrench and trusted:
-            wrench = self._wrench(numbers[4], residual, std)
-        judged = delay, mean, std, residual, novelty, numbers[3]
-        return Verdict(_NAMES[reasons], *judged, flags[0], flags[1], flags[2], _NAMES[warnings], wrench)
+                self._tracked.observe(*filtered)
+        return Verdict(
+            reasons=_NAMES[reasons],
+            delay=delay,
+            mean=mean,
+            std=std,
+            error=error,
+            novelty=novelty,
+            risk=risk,
+            anomalous=anomalous,
+            inconsistent=inconsistent,
+            beyond_limits=beyond_limits,
+            warnings=_NAMES[warnings],
+            wrench=self._wrench(filtered[0], error, std) if self._wrench and trusted else None,
+        )
 
     def export(self, path: PathArg, *, overwrite: bool = False) -> list[Path]:
         """As `robodyn.export` to a .c file, with this monitor and its settings. It has no wear or wrench."""

@@ -66,10 +66,14 @@ class State(NamedTuple):
     covariance: Tensor  # the weights' upper triangle, row by row
     log_scales: Tensor  # (joints, 2): of the error far from the last row, and next to it
     presliding: Tensor  # Dahl's state: the friction over its sliding value
-    surprise: Tensor  # the recent mean of the standardised error
+    recent_error: Tensor  # the recent mean of the standardised error
     seconds: Tensor  # of recent data
     q: Tensor  # of the last row
     qd: Tensor
+
+    def packed(self) -> Tensor:
+        scalars = torch.stack([self.presliding, self.recent_error, self.seconds, self.q, self.qd], 1)
+        return torch.cat([self.weights, self.earlier, self.covariance, self.log_scales, scalars], 1)
 
 
 class Row(NamedTuple):
@@ -88,15 +92,28 @@ class Row(NamedTuple):
         return self.epistemic_std.square() + self.aleatoric_std.square()
 
 
-class _Forecast(NamedTuple):
+class _Prior(NamedTuple):
+    """What the filter expects of a row, before it sees the effort."""
+
     features: Tensor  # (..., joints, WEIGHTS), in the effort's unit
     kept: Tensor  # the share of each weight that lasts from the last row to this one
-    gain: Tensor  # the covariance of each weight with this row's error
+    cross_covariance: Tensor  # of each weight with this row's error
     correction: Tensor  # (..., joints)
     variances: Tensor  # (..., joints, 2): factors on the model's, far from the last row and next to it
     nearness: Tensor
     presliding: Tensor
     remembered: Tensor  # (..., 1): that share of all but the local error
+
+
+class _Innovation(NamedTuple):
+    """What a row's effort adds to that, (joints,)."""
+
+    error: Tensor  # left by the prior, in the effort's unit
+    far: Tensor  # standardised, under the lagging weights
+    near: Tensor  # standardised, under the latest ones
+    recent_error: Tensor
+    untouched: Tensor  # (): 1, or 0 in a contact
+    trust: Tensor  # the share of a row that this one counts as
 
 
 class DriftFilter(nn.Module):
@@ -132,53 +149,83 @@ class DriftFilter(nn.Module):
 
     def forward(self, state: Tensor, row: Row) -> tuple[Tensor, Tensor]:
         """The corrected mean, and the factor on the model's standard deviations: (..., joints)."""
-        return self._predicted(row, self._forecast(self.unpack(state), row))
+        return self._corrected(row, self._predict(self.unpack(state), row))
 
     def advance(self, state: Tensor, row: Row, tau: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The state after one row (joints,), and what `forward` said before it."""
-        spec, old = self.spec, self.unpack(state)
-        ahead, error = self._forecast(old, row), tau - row.mean
-        variance, driven = row.variance, self.driven
+        old = self.unpack(state)
+        prior = self._predict(old, row)
+        innovation = self._innovation(old, prior, row, tau)
+        weights, covariance = self._update(old, prior, innovation, row)
+        lagging = prior.remembered * old.earlier
+        log_scales, seconds = self._rescale(old, prior, innovation, row)
+        new = State(
+            weights=weights,
+            earlier=lagging + (row.elapsed / self.spec.horizon).tanh() * (weights[:, :-1] - lagging),
+            covariance=covariance,
+            log_scales=log_scales,
+            presliding=prior.presliding,
+            recent_error=innovation.recent_error,
+            seconds=seconds,
+            q=row.q,
+            qd=row.qd,
+        )
+        return new.packed(), *self._corrected(row, prior)
+
+    def _innovation(self, old: State, prior: _Prior, row: Row, tau: Tensor) -> _Innovation:
+        spec, error = self.spec, tau - row.mean
         # The latest weights fit the latest rows too well to tell how they will do on the next second.
-        earlier = ahead.remembered * old.earlier
-        corrections = torch.stack([(ahead.features[:, :-1] * earlier).sum(-1), ahead.correction], -1)
-        misses = (error[:, None] - corrections) * driven[:, None]
-        far, near = (misses * (variance[:, None] * ahead.variances).rsqrt()).clamp(-1e3, 1e3).unbind(-1)
+        lagging_correction = (prior.features[:, :-1] * (prior.remembered * old.earlier)).sum(-1)
+        corrections = torch.stack([lagging_correction, prior.correction], -1)
+        misses = (error[:, None] - corrections) * self.driven[:, None]
+        far, near = (misses * (row.variance[:, None] * prior.variances).rsqrt()).clamp(-1e3, 1e3).unbind(-1)
 
         # A contact is judged without the local error, which would follow it. It stops all joints' learning,
         # since it loads them all. What lasts widens the intervals until it passes the gate.
-        recent = far.clamp(-2 * spec.gate, 2 * spec.gate)
-        surprise = old.surprise + (row.elapsed / spec.contact_time).tanh() * (recent - old.surprise)
-        calm = _gate(surprise.abs().amax(0) / spec.gate)
-        trust = driven * calm * _gate(far / (2 * spec.gate)) / (1 + far.square() / spec.tail)
+        latest = far.clamp(-2 * spec.gate, 2 * spec.gate)
+        recent_error = old.recent_error + (row.elapsed / spec.contact_time).tanh() * (
+            latest - old.recent_error
+        )
+        untouched = _gate(recent_error.abs().amax(0) / spec.gate)
+        trust = self.driven * untouched * _gate(far / (2 * spec.gate)) / (1 + far.square() / spec.tail)
+        return _Innovation(error - prior.correction, far, near, recent_error, untouched, trust)
 
-        # Rows in quick succession share their noise, so each counts for less.
-        worth = trust * row.elapsed / (variance * (spec.row_noise * row.elapsed + spec.noise_time))
-        step = worth / (1 + worth * (ahead.gain * ahead.features).sum(-1).relu())
-        weights = ahead.kept * old.weights + ahead.gain * (step * (error - ahead.correction))[:, None]
-        earlier = earlier + (row.elapsed / spec.horizon).tanh() * (weights[:, :-1] - earlier)
-        first, second = self.upper
-        kept, identity = ahead.kept[:, first] * ahead.kept[:, second], self._identity()
-        covariance = old.covariance + (1 - kept) * (identity - old.covariance)
-        covariance = covariance - (ahead.gain * step[:, None])[:, first] * ahead.gain[:, second]
-        unrest = (spec.unrest * trust * row.elapsed / spec.memory * (2 * old.log_scales[:, 0]).exp()).tanh()
-        covariance = covariance + unrest[:, None] * (identity - covariance)
+    def _gain(self, prior: _Prior, innovation: _Innovation, row: Row) -> Tensor:
+        """(joints, WEIGHTS). Rows in quick succession share their noise, so each counts for less."""
+        noise = row.variance * (self.spec.row_noise * row.elapsed + self.spec.noise_time)
+        row_precision = innovation.trust * row.elapsed / noise
+        predicted_variance = (prior.cross_covariance * prior.features).sum(-1).relu()
+        return prior.cross_covariance * (row_precision / (1 + row_precision * predicted_variance))[:, None]
 
+    def _update(self, old: State, prior: _Prior, innovation: _Innovation, row: Row) -> tuple[Tensor, Tensor]:
+        """The weights and their packed covariance."""
+        spec, identity, (first, second) = self.spec, self._identity(), self.upper
+        gain = self._gain(prior, innovation, row)
+        weights = prior.kept * old.weights + gain * innovation.error[:, None]
+
+        forgotten = 1 - prior.kept[:, first] * prior.kept[:, second]
+        covariance = old.covariance + forgotten * (identity - old.covariance)
+        covariance = covariance - gain[:, first] * prior.cross_covariance[:, second]
+        # Process noise: the larger the errors have been, the faster the weights may wander.
+        squared_scale = (2 * old.log_scales[:, 0]).exp()
+        wander = (spec.unrest * innovation.trust * row.elapsed / spec.memory * squared_scale).tanh()
+        return weights, covariance + wander[:, None] * (identity - covariance)
+
+    def _rescale(self, old: State, prior: _Prior, innovation: _Innovation, row: Row) -> tuple[Tensor, Tensor]:
+        """The logarithms of the far and the near scale, and the seconds of data that they rest on."""
+        spec, touched = self.spec, 1 - innovation.untouched
         counted = row.elapsed.clamp_max(0.1)  # a pause is no evidence
-        seconds = (ahead.remembered * old.seconds + counted).clamp_max(spec.scale_time)
-        rate = driven * counted / (spec.first_scale_time + seconds * (1 + spec.patience * (1 - calm)))
+        seconds = (prior.remembered * old.seconds + counted).clamp_max(spec.scale_time)
+        rate = self.driven * counted / (spec.first_scale_time + seconds * (1 + spec.patience * touched))
         # A resting joint's error is easy to learn, and must not narrow the intervals for its next motion.
         moving = 1 - below(row.qd / self.speed, spec.resting_speed)
-        telling = torch.where(old.log_scales[:, 0] > 0, 1.0, moving.maximum(1 - calm))
+        far_weight = torch.where(old.log_scales[:, 0] > 0, 1.0, moving.maximum(touched))
         excess = [
-            telling * (far.square().clamp_max(spec.gate**2) / spec.far_variance - 1),
-            ahead.nearness * (near.square().clamp_max(spec.gate**2) / spec.near_variance - 1),
+            far_weight * (innovation.far.square().clamp_max(spec.gate**2) / spec.far_variance - 1),
+            prior.nearness * (innovation.near.square().clamp_max(spec.gate**2) / spec.near_variance - 1),
         ]
-        log_scales = ahead.remembered * old.log_scales + rate[:, None] * torch.stack(excess, -1) / 2
-        log_scales = log_scales.clamp(math.log(0.1), math.log(1e3))
-
-        others = torch.stack([ahead.presliding, surprise, seconds, row.q, row.qd], 1)
-        return torch.cat([weights, earlier, covariance, log_scales, others], 1), *self._predicted(row, ahead)
+        log_scales = prior.remembered * old.log_scales + rate[:, None] * torch.stack(excess, -1) / 2
+        return log_scales.clamp(math.log(0.1), math.log(1e3)), seconds
 
     def physical(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """The PHYSICAL drift and its standard deviation, (joints, 4), in the effort's unit and SI units.
@@ -196,11 +243,11 @@ class DriftFilter(nn.Module):
         units = units * one.new_tensor([getattr(spec, name) for name in PHYSICAL])
         return mean * units, variance.relu().sqrt() * parts.log_scales[:, :1].exp() * units
 
-    def _predicted(self, row: Row, ahead: _Forecast) -> tuple[Tensor, Tensor]:
-        far, near = ahead.variances.unbind(-1)
-        return row.mean + ahead.correction, (far + ahead.nearness * (near - far)).sqrt()
+    def _corrected(self, row: Row, prior: _Prior) -> tuple[Tensor, Tensor]:
+        far, near = prior.variances.unbind(-1)
+        return row.mean + prior.correction, (far + prior.nearness * (near - far)).sqrt()
 
-    def _forecast(self, state: State, row: Row) -> _Forecast:
+    def _predict(self, state: State, row: Row) -> _Prior:
         spec, moved = self.spec, (row.q - state.q) / self.speed
         # Dahl's friction depends on the distance alone, so one step is exact unless the joint turned back.
         sliding = 1 - (-moved.abs() / spec.presliding_distance).exp()
@@ -216,11 +263,19 @@ class DriftFilter(nn.Module):
         by_joint = faded.movedim(-2, 0)
         product = by_joint.reshape(len(by_joint), -1, WEIGHTS) @ state.covariance[:, self.square]
         known = product.view(by_joint.shape).movedim(0, -2) - faded
-        gain, correction = features + kept * known, (faded * state.weights).sum(-1)
-        unknown = ((gain * features).sum(-1) / features.square().sum(-1)).clamp(0, 1)
+        cross_covariance = features + kept * known
+        unknown = ((cross_covariance * features).sum(-1) / features.square().sum(-1)).clamp(0, 1)
         share = spec.least_share + (1 - spec.least_share) * unknown
-        variances = share[..., None] * (2 * remembered[..., None] * state.log_scales).exp()
-        return _Forecast(features, kept, gain, correction, variances, local.square(), presliding, remembered)
+        return _Prior(
+            features=features,
+            kept=kept,
+            cross_covariance=cross_covariance,
+            correction=(faded * state.weights).sum(-1),
+            variances=share[..., None] * (2 * remembered[..., None] * state.log_scales).exp(),
+            nearness=local.square(),
+            presliding=presliding,
+            remembered=remembered,
+        )
 
     def _features(self, row: Row, presliding: Tensor) -> Tensor:
         spec, joints = self.spec, self.topology.joints

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +16,6 @@ from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.chain import Chain, Mimic
 from robodyn.rigid.description import Description
 from robodyn.rigid.urdf import Frame, read_urdf
-
-if TYPE_CHECKING:
-    from robodyn.models.inverse import InverseDynamics
 
 
 class Geometry:
@@ -44,16 +41,18 @@ class Geometry:
         self.robot = replace(robot, chain=chain)
 
     @classmethod
-    def for_forces(cls, model: "InverseDynamics", needed_for: str) -> "Geometry":
+    def for_forces(
+        cls, description: Description | None, joints: Joints, mimics: tuple[Mimic, ...], needed_for: str
+    ) -> "Geometry":
         """It refuses a model that cannot know the size of a force in N."""
-        if model.description is None:
+        if description is None:
             raise no_description(needed_for)
-        if model.joints.effort != "torque":
+        if joints.effort != "torque":
             raise InputError(
-                f"{needed_for} cannot be known from a {model.joints.effort}, which has no scale in N m. "
+                f"{needed_for} cannot be known from a {joints.effort}, which has no scale in N m. "
                 "Fit on torques: give the drives' gains with --gain, or multiply the efforts by them"
             )
-        return cls(model.description, model.joints, model.core.topology.mimics)
+        return cls(description, joints, mimics)
 
     def tip(self) -> str:
         """The name of the last link that a joint of the log moves."""

@@ -72,7 +72,8 @@ def identify_payload(model: InverseDynamics, log: Log, frame: str | None = None)
     Args:
         frame: a link, body or site that the load is fixed to. By default the last moving link.
     """
-    core, geometry = core_of(model), Geometry.for_forces(model, "a payload's mass")
+    core = core_of(model)
+    geometry = Geometry.for_forces(model.description, model.joints, core.topology.mimics, "a payload's mass")
     frame = geometry.tip() if frame is None else frame
     link, pose, _ = geometry.moving_frame(frame)
     prepared, _ = screened(model, log).sound_part()

@@ -43,7 +43,10 @@ class WrenchEstimator:
 
     def __init__(self, model: InverseDynamics, frame: str, force_only: bool) -> None:
         core = core_of(model)
-        self._geometry, self._frame = Geometry.for_forces(model, "a wrench"), frame
+        self._geometry = Geometry.for_forces(
+            model.description, model.joints, core.topology.mimics, "a wrench"
+        )
+        self._frame = frame
         (link, pose, _), chain = self._geometry.moving_frame(frame), self._geometry.robot.chain
         self._signs, efforts = torque_signs(core.mechanics().gain), core.scales.load.tolist()
         lengths = chain.translation[chain.path(link)[1:]].norm(dim=1).sum().item() + np.linalg.norm(

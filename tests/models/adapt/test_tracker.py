@@ -131,7 +131,7 @@ def test_a_row_updates_the_weights_as_the_dense_kalman_formulas_do(tracker):
     drift_filter, state = tracker.core.filter.double(), tracker.core.state.double()
     old, spec, one = drift_filter.unpack(state), drift_filter.spec, torch.ones(2).double()
     row = Row(old.q + 0.01, old.qd + 0.01, one, one, 0.1 * one, 0.1 * one, 0.04 * one[:1])
-    ahead = drift_filter._forecast(old, row)
+    ahead = drift_filter._predict(old, row)
     error = (ahead.features[:, :-1] * ahead.remembered * old.earlier).sum(1)  # no surprise, so fully trusted
     new = drift_filter.unpack(drift_filter.advance(state, row, row.mean + error)[0])
     noise, eye = 0.02 * (spec.row_noise + spec.noise_time / 0.04), torch.eye(WEIGHTS)
