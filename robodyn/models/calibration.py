@@ -21,7 +21,7 @@ TRUST_PRIOR, DOF_PRIOR, SCALE_SPREADS = (1.0, 2.0, 1.0), (1.0, 0.7, 0.4), (1.5, 
 
 # The parts that every model has. The terms bring the others.
 NOISE = VariancePart("noise", 0.2, least=0.01)
-WEIGHTS = VariancePart("weights", 0.6, least=0.7, epistemic=True, grows_in_new_poses=True)
+WEIGHTS = VariancePart("weights", 1.0, least=0.25, epistemic=True, grows_in_new_poses=True)
 DISAGREEMENT = VariancePart("disagreement", 0.5, epistemic=True)
 
 

@@ -79,6 +79,7 @@ class CalibrationSpec(Struct, frozen=True, kw_only=True):
     new_pose_distance: float = 0.1  # outside the logged positions, as a share of their range
     new_pose_factor: float = 2.25  # on variances there: held-out regions reach too little outside to learn it
     least_range: float = 0.01  # rad or m, added to each joint's logged range
+    hard_acceleration: float | None = None  # times the typical one: harder motion counts as a new pose
 
 
 AnyTerm = TypeVar("AnyTerm", bound=TermSpec)

@@ -72,7 +72,11 @@ class TermSum(nn.Module):
             variances |= linear.variances(rows, self.scales, noise)
         for residual in self.residuals:
             variances |= residual.variances(means.ratios[residual.name], noise)
-        outside = self.scales.distance_outside_range(rows.q, self.spec.calibration.least_range)
+        spec = self.spec.calibration
+        outside = self.scales.distance_outside_range(rows.q, spec.least_range)
+        if spec.hard_acceleration is not None:
+            harder = ((rows.qdd / self.scales.acceleration).abs() - spec.hard_acceleration).relu()
+            outside = outside.abs() + spec.new_pose_distance * harder
         return Parts(means, variances, outside)
 
     def means(self, rows: Rows) -> Means:

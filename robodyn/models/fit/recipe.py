@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -39,13 +39,16 @@ from robodyn.models.terms.residual import ResidualTerm
 from robodyn.rigid.description import read_description
 from robodyn.storage.atomic import PathArg
 
+# A slow log hides more of the inertia than its own hardest accelerations show.
+CALIBRATION = CalibrationSpec(hard_acceleration=2.5)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """The settings of a fit. They are the same for every robot; only ablations and tests change them."""
 
     terms: tuple[TermSpec, ...] = DEFAULT_TERMS
-    calibration: CalibrationSpec = field(default_factory=CalibrationSpec)
+    calibration: CalibrationSpec = CALIBRATION
     schedule: Callable[[Training], Training] = replace  # adjusts each residual's own
     tempered: bool = True
 
