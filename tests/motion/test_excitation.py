@@ -87,7 +87,8 @@ def test_a_range_for_one_joint_leaves_the_others_within_their_stops(model):
 def test_a_motion_that_is_too_risky_as_a_whole_is_drawn_in(model, monkeypatch):
     monkeypatch.setattr(excitation_search.Search, "_allowed", lambda self, pool: list(range(len(pool[0]))))
     design = robodyn.excite(model, EFFORTS, **SETTINGS, max_risk=0.01)
-    assert robodyn.check(model, design.log, EFFORTS).risk <= 0.01 and np.ptp(design.log.q) > 0.6
+    assert robodyn.check(model, design.log, EFFORTS).risk <= 0.01
+    assert np.ptp(design.log.q, axis=0).min() > 0.1
 
 
 def test_the_information_is_the_fall_in_entropy_when_the_rows_are_absorbed(model, arm):
