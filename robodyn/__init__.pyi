@@ -15,8 +15,8 @@ from .errors import InputError as InputError
 from .errors import RobodynError as RobodynError
 from .errors import RobodynWarning as RobodynWarning
 from .forward.fitting import fit_forward as fit_forward
-from .forward.learned import load_forward as load_forward
-from .forward.solved import forward_model as forward_model
+from .forward.loading import load_forward as load_forward
+from .forward.simulator.building import forward_model as forward_model
 from .logs.log import Log as Log
 from .logs.read import read_log as read_log
 from .logs.settings import Preparation as Preparation

@@ -9,7 +9,7 @@ from runs import SEEDS, fitted, kept, print_table
 from tasks import TASKS, cartpole, raw_cartpole
 
 import robodyn
-from robodyn.forward.solved import forward_model
+from robodyn.forward.simulator.building import forward_model
 from robodyn.logs.log import episode_slices
 
 DT, HORIZONS = 0.02, (1, 5, 10, 25, 50)

@@ -13,7 +13,7 @@ import robodyn
 from control.ensemble import Ensemble
 from control.wam import LIMITS, slow_model
 from robodyn.control import CEM, MPPI, AccelerationProblem, ForwardProblem
-from robodyn.forward.solved import forward_model
+from robodyn.forward.simulator.building import forward_model
 
 
 def milliseconds(call: Callable[[], object], device: str, repeats: int = 7) -> str:

@@ -17,7 +17,7 @@ SECONDS = 10
 def with_gravity(
     q: np.ndarray, qd: np.ndarray, q_ref: np.ndarray, qd_ref: np.ndarray, _: np.ndarray
 ) -> np.ndarray:
-    weight = ROBOT.plant.bodies(torch.from_numpy(q), torch.zeros(4, dtype=torch.float64))[1].numpy()
+    weight = ROBOT.plant.robot.bias(torch.from_numpy(q), torch.zeros(4, dtype=torch.float64)).numpy()
     return weight + KP * (q_ref - q) + KD * (qd_ref - qd)
 
 

@@ -19,11 +19,9 @@ def open_model(path: str, dt: float | None, device: str = "cpu") -> "InverseDyna
     import robodyn
     from robodyn.storage.kinds import kind_of
 
-    if kind_of(path) != "dynamics":  # `load` says what is wrong with any other file
+    if kind_of(path) not in ("dynamics", "simulator"):  # `load` says what is wrong with any other file
         model = robodyn.load(path, device=device)
         return model if dt is None else robodyn.forward_model(model, dt)
     if dt is not None:
-        raise InputError(
-            f"{path} holds a forward model, whose step is that of its transitions: leave out --dt"
-        )
+        raise InputError(f"{path} holds a forward model, whose step is fixed: leave out --dt")
     return robodyn.load_forward(path, device=device)

@@ -100,7 +100,7 @@ def learn(
     id of any Gymnasium environment with continuous actions.
     """
     from robodyn.control import loop
-    from robodyn.forward.learned import load_forward
+    from robodyn.forward.loading import load_forward
     from robodyn.report.learning_curve import plot_learning_curve
     from robodyn.sim.environment import make_environment
     from robodyn.storage.kinds import kind_of

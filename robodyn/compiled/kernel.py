@@ -19,6 +19,7 @@ MOST_PLACES = 50_000  # vectors on a thread's stack
 MOST_CUDA_THREADS, MOST_CUDA_WORKSPACE = 2**17, 2**26  # floats
 
 Batch = tuple[int, int, int]  # particles, rows, horizon
+Work = tuple[int, int, int, int]  # and the substeps of each step
 
 
 class Kernel:
@@ -46,7 +47,7 @@ class Kernel:
         self.source = program.source + defines(sizes) + c_file("loops.c")
         self.used, self._places, self._cost = program.used_weights, program.places, program.cost
         self._constants, self._index = map(torch.from_numpy, (program.constants, program.table_index))
-        self._job_format = "=2Q3q" + "Q3qd" * (len(trace.inputs) + len(trace.outputs))
+        self._job_format = "=2Q4q" + "Q3qd" * (len(trace.inputs) + len(trace.outputs))
 
     def table(self, weights: Sequence[Tensor]) -> Tensor:
         """All that the kernel needs to know, from the trace's weights with the numbers in `used`."""
@@ -56,13 +57,18 @@ class Kernel:
         return values.index_select(0, self._index)
 
     def __call__(
-        self, table: Tensor, batch: Batch, inputs: Sequence[Tensor | float], outputs: int | None = None
+        self,
+        table: Tensor,
+        batch: Batch,
+        inputs: Sequence[Tensor | float],
+        outputs: int | None = None,
+        substeps: int = 1,
     ) -> list[Tensor]:
-        """The first so many outputs."""
+        """The first so many outputs. Each step runs the function `substeps` times on the same inputs."""
         results = [table.new_empty(*batch, size) for size in self.output_sizes[:outputs]]
         arrays = [a.contiguous() if isinstance(a, Tensor) and a.stride(3) != 1 else a for a in inputs]
         if batch[0] * batch[1]:
-            self._run(table, batch, self._described(batch, [*arrays, *results]))
+            self._run(table, (*batch, substeps), self._described(batch, [*arrays, *results]))
         return results
 
     def _described(self, batch: Batch, arrays: Sequence[Tensor | float]) -> list[float]:
@@ -81,14 +87,14 @@ class Kernel:
                 fields += [0, 0, 0, 0, array]
         return fields
 
-    def _packed(self, table: Tensor, workspace: int, batch: Batch, arrays: list[float]) -> bytes:
+    def _packed(self, table: Tensor, workspace: int, batch: Work, arrays: list[float]) -> bytes:
         """A `struct job` of loops.c."""
         return struct.pack(self._job_format, table.data_ptr(), workspace, *batch, *arrays)
 
     def _prepare(self, values: Tensor) -> None:
         raise NotImplementedError
 
-    def _run(self, table: Tensor, batch: Batch, arrays: list[float]) -> None:
+    def _run(self, table: Tensor, batch: Work, arrays: list[float]) -> None:
         raise NotImplementedError
 
 
@@ -128,10 +134,10 @@ class CpuKernel(Kernel):
     def _prepare(self, values: Tensor) -> None:
         self._library.prepare(values.data_ptr())
 
-    def _run(self, table: Tensor, batch: Batch, arrays: list[float]) -> None:
+    def _run(self, table: Tensor, batch: Work, arrays: list[float]) -> None:
         job, members = self._packed(table, 0, batch, arrays), batch[0] * batch[1]
         vectors = -(-members // self._lanes)
-        cost = vectors * batch[2] * self._cost
+        cost = vectors * batch[2] * batch[3] * self._cost
         threads = max(min(torch.get_num_threads(), vectors, cost // THREAD_COST), 1)
         is_long = cost > LONG_COST
         if threads == 1 and not is_long:
@@ -170,7 +176,7 @@ class CudaKernel(Kernel):
     def _prepare(self, values: Tensor) -> None:
         self._library.launch("prepare", 1, 1, struct.pack("=Q", values.data_ptr()))
 
-    def _run(self, table: Tensor, batch: Batch, arrays: list[float]) -> None:
+    def _run(self, table: Tensor, batch: Work, arrays: list[float]) -> None:
         threads = min(batch[0] * batch[1], MOST_CUDA_THREADS, MOST_CUDA_WORKSPACE // self._places)
         blocks = -(-threads // WARP)
         # Freed memory goes only to later work on the same stream, so the kernel may outlive this tensor.

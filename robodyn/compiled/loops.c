@@ -1,5 +1,5 @@
 /* The step over a batch of particles and rows, and through time. The first CARRIED outputs of one step are the first
-   inputs of the next. The processor and CUDA differ only in the entry points at the end. */
+   inputs of the next. Substeps repeat the step with its other inputs held. The processor and CUDA differ only in the entry points at the end. */
 
 /* Strides count floats. Without data, an input is `fill` and an output is dropped. */
 struct array { float *data; int64_t particle_stride, row_stride, time_stride; double fill; };
@@ -7,7 +7,7 @@ struct array { float *data; int64_t particle_stride, row_stride, time_stride; do
 struct job {
     const float *table;
     float *workspace; /* for CUDA: PLACES floats for each thread */
-    int64_t particles, rows, horizon;
+    int64_t particles, rows, horizon, substeps;
     struct array arrays[INPUT_ARRAYS + OUTPUT_ARRAYS];
 };
 
@@ -28,7 +28,7 @@ static void run_lanes(const struct job *job, real *v, int64_t first, int64_t end
         for (int a = 0, place = 0; a < INPUT_ARRAYS + OUTPUT_ARRAYS; place += sizes[a++]) {
             const struct array *array = &job->arrays[a];
             const int output = a >= INPUT_ARRAYS;
-            if (a == INPUT_ARRAYS) {
+            for (int64_t substep = 0; a == INPUT_ARRAYS && substep < job->substeps; substep++) {
                 step(job->table, v);
                 for (int k = 0; k < CARRIED; k++) V(k) = V(place + k);
             }

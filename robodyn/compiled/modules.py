@@ -60,7 +60,7 @@ def trace(module: nn.Module, function: Function, *, frozen: bool = False) -> Tra
     replaced = {id(tensor): tensor.detach().cpu() for tensor in contents.tables}
     replaced |= {id(t): t.detach().cpu().double() for t in contents.tables if t.is_floating_point()}
     shadow = deepcopy(module, replaced | dict(zip(map(id, contents.weights), weights, strict=True)))
-    for part in shadow.modules():
+    for part in () if frozen else shadow.modules():  # an export is traced anew, so it may read anything
         vars(part).update(dict.fromkeys(getattr(part, "untraced", ())))
     given = [tracer.symbols("input", *shape) for shape in function.shapes]
     inputs = list(map(tracer.nodes, given))

@@ -57,6 +57,7 @@ class ForwardDynamics(nn.Module):
     """
 
     anchor: Tensor  # empty, with the model's type and device
+    substeps = 1  # how often a step runs `_step`, with the action and the noise held
 
     def __init__(self, state_size: int, action_size: int, draw_size: int) -> None:
         super().__init__()
@@ -90,7 +91,7 @@ class ForwardDynamics(nn.Module):
         require_counts(particles=particles)
         start, plans, _, batch = self._plans(state, actions, particles, noise)
         generator, (rows, horizon) = seeded(seed), plans.shape[1:3]
-        draws, shocks = torch.randn(particles, self.draw_size, generator=generator).to(start), None
+        draws, shocks = self._particle_draws(particles, generator).to(start), None
         if noise:
             shocks = self._shocks((horizon, particles, rows), generator).permute(1, 2, 0, 3)
         (states,) = run_steps(self, start, plans, self._posterior_sample(draws), shocks)
@@ -203,6 +204,10 @@ class ForwardDynamics(nn.Module):
                 sample.
         """
         raise NotImplementedError
+
+    def _particle_draws(self, particles: int, generator: torch.Generator) -> Tensor:
+        """Standard normal, (particles, draw_size)."""
+        return torch.randn(particles, self.draw_size, generator=generator)
 
     def _posterior_sample(self, draws: Tensor) -> Tensor:
         """What `_step` needs of each particle, (particles, size), from draws (particles, draw_size)."""

@@ -8,7 +8,7 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from robodyn.bayes.arrays import as_tensor, module_arrays, seeded, usable_device
+from robodyn.bayes.arrays import as_tensor, module_arrays, seeded
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
 from robodyn.forward.delayed import DelayedDynamics
@@ -256,8 +256,6 @@ class LearnedDynamics(ForwardDynamics):
         return torch.cat([states, actions], 1).to(self.anchor), (next_states - states).to(self.anchor)
 
 
-def load_forward(path: PathArg, *, device: str | torch.device = "cpu") -> LearnedDynamics:
-    """Read a dynamics file."""
+def read_learned(path: PathArg) -> LearnedDynamics:
     with DYNAMICS_FILE.read(path) as (spec, arrays):
-        dynamics = LearnedDynamics.restored(spec, arrays)
-    return dynamics.to(usable_device(device))
+        return LearnedDynamics.restored(spec, arrays)

@@ -61,16 +61,21 @@ def run_steps(
     tensors = [values for values in inputs if isinstance(values, Tensor)]
     particles, rows, horizon = (_broadcast([tensor.shape[axis] for tensor in tensors]) for axis in range(3))
     sizes = dynamics.state_size, dynamics.action_size, None if sample is None else sample.shape[1]
+    if feedback and dynamics.substeps > 1:  # a kernel would apply the law anew in each substep
+        state = state.expand(particles, rows, -1, -1)
+        return _with_held_feedback(dynamics, state, actions, sample, feedback, horizon)
     if found := compiled_if_possible(dynamics, _controlled_function(*sizes), tensors):
         kernel, table = found
-        return tuple(kernel(table, (particles, rows, horizon), inputs, outputs=2 if feedback else 1))
+        batch = particles, rows, horizon
+        return tuple(kernel(table, batch, inputs, outputs=2 if feedback else 1, substeps=dynamics.substeps))
     state, actions = state[:, :, 0].expand(particles, rows, -1), actions.expand(particles, rows, -1, -1)
     laws = [values.expand(-1, -1, horizon, -1).unbind(2) for values in feedback or ()]
     steps = []
     for time, action in enumerate(actions.unbind(2)):
         step = partial(dynamics._step, sample=sample, noise=None if noise is None else noise[:, :, time])
-        steps.append(_controlled_step(step, state, action, *(law[time] for law in laws)))
-        state = steps[-1][0]
+        for _ in range(dynamics.substeps):
+            state, action = _controlled_step(step, state, action, *(law[time] for law in laws))
+        steps.append((state, action))
     return tuple(torch.stack(values, 2) for values in zip(*steps, strict=True))[: 2 if feedback else 1]
 
 
@@ -81,11 +86,23 @@ def linearised_step(dynamics: "ForwardDynamics", state: Tensor, action: Tensor) 
     if found := compiled_if_possible(dynamics, function, [state, action]):
         kernel, table = found
         # Each direction takes the place of a particle, so the vector lanes are full even for one row.
-        inputs = [state[None, :, None], action[None, :, None], identity(n + m, state)[:, None, None]]
-        following, slopes = kernel(table, (n + m, rows, 1), inputs)
+        following, directions = state[None, :, None], identity(n + m, state)[:, None, None]
+        for substep in range(dynamics.substeps, 0, -1):
+            following, slopes = kernel(
+                table, (n + m, rows, 1), [following, action[None, :, None], directions]
+            )
+            if substep > 1:
+                directions = torch.cat([slopes, directions[..., n:].expand(-1, rows, -1, -1)], -1)
         return following[0, :, 0], slopes[:, :, 0].permute(1, 2, 0)
+
+    def whole_step(joined: Tensor) -> Tensor:
+        following, held = joined.split([n, m], -1)
+        for _ in range(dynamics.substeps):
+            following = dynamics._step(following, held)
+        return following
+
     joined = torch.cat([state, action], 1).expand(n, -1, -1)
-    following, pull_back, *_ = torch.func.vjp(lambda x: dynamics._step(*x.split([n, m], -1)), joined)
+    following, pull_back, *_ = torch.func.vjp(whole_step, joined)
     return following[0], pull_back(identity(n, state)[:, None].expand_as(following))[0].transpose(0, 1)
 
 
@@ -93,13 +110,35 @@ def mean_step(dynamics: "ForwardDynamics", state: Tensor, action: Tensor) -> Ten
     return (dynamics._step(state, action),)
 
 
+def _with_held_feedback(
+    dynamics: "ForwardDynamics",
+    state: Tensor,
+    actions: Tensor,
+    sample: Tensor | None,
+    feedback: Feedback,
+    horizon: int,
+) -> Tensors:
+    """`run_steps` a step at a time, with the law outside of the step."""
+    timed = (values.expand(-1, -1, horizon, -1).split(1, 2) for values in (actions, *feedback))
+    steps = []
+    for planned, *law in zip(*timed, strict=True):
+        action = _corrected(state, planned, *law)
+        (state,) = run_steps(dynamics, state, action, sample)
+        steps.append((state, action))
+    return tuple(torch.cat(values, 2) for values in zip(*steps, strict=True))
+
+
+def _corrected(state: Tensor, action: Tensor, *feedback: Tensor) -> Tensor:
+    reference, gains, low, high = feedback
+    correction = gains.unflatten(-1, (-1, state.shape[-1])) * (state - reference)[..., None, :]
+    return (action + correction.sum(-1)).clamp(low, high)
+
+
 def _controlled_step(
     step: Callable[..., Tensor], state: Tensor, action: Tensor, *feedback: Tensor
 ) -> Tensors:
     if feedback:
-        reference, gains, low, high = feedback
-        correction = gains.unflatten(-1, (-1, state.shape[-1])) * (state - reference)[..., None, :]
-        action = (action + correction.sum(-1)).clamp(low, high)
+        action = _corrected(state, action, *feedback)
     following = step(state, action)
     sound = (torch.cat([state, following], -1).abs() < LARGEST).all(-1, keepdim=True)
     return torch.where(sound, following, torch.nan), action

@@ -1,6 +1,7 @@
 """All that other folders may ask of a model. States are `Rows` of tensors like the model's `anchor`."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,14 @@ class ErrorSources(NamedTuple):
     noise: Tensor  # (rows, joints)
 
 
+class LearnedParts(NamedTuple):
+    """Each (rows, joints), in the log's effort."""
+
+    mean: Tensor
+    epistemic_std: Tensor  # of all but the linear terms' weights
+    aleatoric_std: Tensor
+
+
 class Model(nn.Module):
     """Terms, their posterior and a calibration. `term_sum` and `calibration` are for this folder alone."""
 
@@ -73,14 +82,29 @@ class Model(nn.Module):
     def mean(self, rows: Rows) -> Tensor:
         return self.calibration.mean(self.term_sum.means(rows))
 
-    def mean_near(self, rows: Rows) -> Callable[[Rows], Tensor]:
-        """A cheaper `mean` for states near these, row by row, and exact at them.
+    def learned_parts(self, rows: Rows) -> LearnedParts:
+        """The prediction without the spread of the linear terms' weights, which is most of its cost."""
+        means = self.term_sum.means(rows)
+        _, others, noise = self._error_scales(rows, means)
+        return LearnedParts(self.calibration.mean(means), others.square().sum(-1).sqrt(), noise)
 
-        It keeps what is costly and changes slowly as it is here: the residuals that see the whole robot, and
-        how far each residual is trusted.
-        """
-        terms, here = self.term_sum, self.term_sum.means(rows)
-        return lambda near: self.calibration.mean(here if near is rows else terms.means_near(here, near))
+    def refitted(self, rows: Rows, share: float) -> "Model":
+        """A copy whose last layers have seen only these rows, which stand for this share of the fitted log."""
+        copy = deepcopy(self)
+        terms, count = copy.term_sum, share * self.term_sum.posterior.rows
+        terms.condition(count / rows.size * terms.moments_of(rows) + share * terms.anchor_moments(), count)
+        return copy
+
+    @property
+    def correlated_rows(self) -> Tensor:
+        """(joints,): so many fitted rows count as one, because the linear terms' errors last."""
+        posterior = self.term_sum.posterior
+        return min(1.0, self.spec.most_counted_rows / max(posterior.rows, 1)) / posterior.row_weight / 2
+
+    @property
+    def weights_widening(self) -> Tensor:
+        """(joints,): the calibration's factor on the variance that is due to the linear terms' weights."""
+        return self.calibration.scale[WEIGHTS.name]
 
     def variance_ratio(self, rows: Rows) -> Tensor:
         """(rows,): the epistemic variance over its mean on the fitted log."""
@@ -133,17 +157,10 @@ class Model(nn.Module):
         speed, rest_speed, friction, variance = (np.array(values.tolist()) for values in tensors)
         return Standardiser(speed, rest_speed, friction, variance, self.dof, self.topology.actuated)
 
-    @property
-    def error_draws(self) -> tuple[int, int]:
-        """How many draws `error_sources` has for all joints together, and for each alone."""
-        posterior = self.term_sum.posterior
-        epistemic = sum(part.epistemic for part in self.calibration.variance_parts)
-        return posterior.shared, posterior.size - posterior.shared + epistemic - 1
-
     def error_sources(self, rows: Rows) -> ErrorSources:
         """The calibrated variance, split by the independent draws that it is due to."""
         posterior = self.term_sum.posterior
-        factor, others, noise = self._error_scales(rows)
+        factor, others, noise = self._error_scales(rows, self.term_sum.means(rows))
         # Each joint's Cholesky factor starts with the shared weights, and given those the joints' own are
         # independent. So the joints' factors together are one of the whole posterior.
         white = (posterior.spread.triu() @ self.term_sum.linear_columns(rows)).permute(2, 0, 1)
@@ -152,36 +169,10 @@ class Model(nn.Module):
         )
         return ErrorSources(shared, torch.cat([own, others], -1), noise)
 
-    def sampled_weights(self, shared: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """For `sampled_error`: the draws, with those of the linear terms turned into errors of their weights.
-
-        They are (particles, draws) and (particles, joints, draws), as `error_draws` counts them.
-        """
-        posterior = self.term_sum.posterior
-        count, joints = posterior.size - posterior.shared, posterior.joints
-        draws = torch.cat([shared[:, None].expand(-1, joints, -1), own[..., :count]], -1)
-        weights = (draws.transpose(0, 1) @ posterior.spread).transpose(0, 1)
-        return weights[:, 0, : posterior.shared], torch.cat(
-            [weights[..., posterior.shared :], own[..., count:]], -1
-        )
-
-    def sampled_error(self, rows: Rows, shared: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """Each particle's epistemic error, and the aleatoric standard deviation: (particles, rows, joints).
-
-        It is `error_sources` times the particle's draws, at far less cost. The rows are those of the first
-        particle, then those of the second, and so on.
-        """
-        factor, others, noise = (each.unflatten(0, (len(own), -1)) for each in self._error_scales(rows))
-        count = own.shape[2] - others.shape[3]
-        weights = torch.cat([shared[:, None].expand(-1, own.shape[1], -1), own[..., :count]], -1)
-        columns = self.term_sum.linear_columns(rows).unflatten(2, (len(own), -1)).permute(2, 0, 1, 3)
-        linear = (weights[:, :, None] @ columns)[:, :, 0].mT
-        return factor * linear + (others * own[:, None, :, count:]).sum(-1), noise
-
-    def _error_scales(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+    def _error_scales(self, rows: Rows, means: Means) -> tuple[Tensor, Tensor, Tensor]:
         """The calibration's factor on the error of the linear terms' weights, and the standard deviations
         of the other epistemic parts (rows, joints, parts) and of the noise."""
-        parts, means = self.calibration.variance_parts, self.term_sum.means(rows)
+        parts = self.calibration.variance_parts
         variances = self.calibration.variances(self.term_sum.parts(rows, means, torch.ones_like(rows.q)))[1]
         others = torch.stack([variances[p.name] for p in parts if p.epistemic and p != WEIGHTS], -1)
         noise = torch.stack([variances[part.name] for part in parts if not part.epistemic]).sum(0)

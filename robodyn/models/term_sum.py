@@ -84,14 +84,6 @@ class TermSum(nn.Module):
         rows = rows.vectorised()
         return self._means(self.linear_effort(rows), rows, self.residuals)
 
-    def means_near(self, known: Means, rows: Rows) -> Means:
-        """`means`, with all variance ratios and the whole robot's residuals taken from nearby rows."""
-        rows = rows.vectorised()
-        fresh = self._means(
-            self.linear_effort(rows), rows, [term for term in self.residuals if term.per_joint]
-        )
-        return Means(fresh.linear, known.residuals | fresh.residuals, known.ratios)
-
     def linear_effort(self, rows: Rows) -> Tensor:
         first, *others = (term.effort(self.weights_of(term), rows, self.scales) for term in self.linear)
         return sum(others, first)

@@ -68,28 +68,33 @@ class Bodies(nn.Module):
 
     def mass_matrix(self, q: Tensor) -> Tensor:
         """M, (..., joints, joints)."""
-        return self._mass(*self._in_base_frame(q))
+        return self.mass(*self.in_base_frame(q, self.pseudo_inertia))
 
     def forward(self, q: Tensor, qd: Tensor) -> tuple[Tensor, Tensor]:
         """M, and b (..., joints) such that the effort is M q̈ + b."""
-        twists, inertias = self._in_base_frame(q)
+        placed = self.in_base_frame(q, self.pseudo_inertia)
+        return self.mass(*placed), self.bias(*placed, qd)
+
+    def bias(self, twists: Tensor, inertias: Tensor, qd: Tensor) -> Tensor:
+        """b, from what `in_base_frame` gives."""
         rates = twists * self.chain.link_rates(qd)[..., None, None]
         velocities = _sum_over(self.moves, rates)
         accelerations = _sum_over(self.moves, velocities @ rates - rates @ velocities) + self.lift
         bias = self._efforts(twists, (accelerations + velocities @ velocities) @ inertias)
         if self.chain.weightless:
             bias = bias - self.chain.relieved * self._efforts(twists, self.lift @ inertias)
-        return self._mass(twists, inertias), bias
+        return bias
 
     def _efforts(self, twists: Tensor, wrenches: Tensor) -> Tensor:
         return self.chain.joint_efforts((twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1)))
 
-    def _in_base_frame(self, q: Tensor) -> tuple[Tensor, Tensor]:
-        """Each joint's twist and each link's pseudo-inertia."""
+    def in_base_frame(self, q: Tensor, pseudo_inertia: Tensor) -> tuple[Tensor, Tensor]:
+        """Each joint's twist and each link's pseudo-inertia, from those (..., links, 4, 4) in its own frame."""
         poses = self.poses(q)
-        return poses @ self.twist @ _inverse(poses), poses @ self.pseudo_inertia @ poses.mT
+        return poses @ self.twist @ _inverse(poses), poses @ pseudo_inertia @ poses.mT
 
-    def _mass(self, twists: Tensor, inertias: Tensor) -> Tensor:
+    def mass(self, twists: Tensor, inertias: Tensor) -> Tensor:
+        """M, from what `in_base_frame` gives."""
         momenta = twists @ _sum_over(self.moves.T, inertias)
         half = self.moves * (momenta.flatten(-2) @ twists.flatten(-2).mT)
         mass = half + half.mT - torch.diag_embed(half.diagonal(dim1=-2, dim2=-1))

@@ -86,7 +86,7 @@ class RobotEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         """At rest, with the drives holding the robot's weight as far as they can."""
         plant = self.robot.plant
         self._q, self._qd, self._goal = map(torch.from_numpy, (q, np.zeros_like(q), goal))
-        weight = plant.driven @ plant.bodies(self._q, self._qd)[1]
+        weight = plant.driven @ plant.robot.bias(self._q, self._qd)
         self._previous = weight.clamp(-plant.command_limit, plant.command_limit)
 
     def _sense(self) -> tuple[np.ndarray, dict]:

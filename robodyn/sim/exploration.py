@@ -65,7 +65,7 @@ def _computed_torque(robot: SimulatedRobot, motion: Motion) -> Policy:
     def policy(t: float, info: dict) -> np.ndarray:
         q, qd, qdd = motion(np.array([t, t + plant.delay + plant.period / 2]))
         correction = BANDWIDTH**2 * (q[0] - info["q"]) + 1.4 * BANDWIDTH * (qd[0] - info["qd"])
-        mass = plant.bodies.mass_matrix(torch.from_numpy(q[1])) + plant.drives.rotor_inertia.diag()
+        mass = plant.robot.mass_matrix(torch.from_numpy(q[1]))
         return robot.effort(q[1:], qd[1:], qdd[1:])[0] + mass.numpy() @ correction
 
     return policy

@@ -12,10 +12,9 @@ from robodyn.errors import InputError
 from robodyn.logs.joints import Joints
 from robodyn.logs.log import Log
 from robodyn.rigid.bodies import point_mass
-from robodyn.rigid.dynamics import torques
 from robodyn.rigid.urdf import DescribedRobot, read_urdf
 from robodyn.sim.motion import Motion
-from robodyn.sim.plant import Drives, Motor, Plant
+from robodyn.sim.plant import Plant
 
 ROBOTS = Path(__file__).parents[1] / "envs"
 
@@ -47,8 +46,8 @@ class SimulatedRobot:
         self.mechanism.inertial[-1] += point_mass(payload, self.tool)
         self.drive = {key: np.asarray(value) for key, value in settings["drive"].items()}
         self.sensors = {key: np.asarray(value) for key, value in settings["sensors"].items()}
-        motor = Motor(settings["motor"]) if "motor" in settings else None
-        self.plant = Plant(self.mechanism, Drives(self.drive), motor, **settings["control"])
+        motor = settings.get("motor")
+        self.plant = Plant(self.mechanism, self.drive, motor, **settings["control"])
         self.joints = Joints.with_defaults(
             len(self.mechanism.names),
             self.mechanism.names,
@@ -59,12 +58,8 @@ class SimulatedRobot:
 
     def effort(self, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
         """The true effort at the joints (rows, joints), in N m or N."""
-        drives, (position, velocity, acceleration) = self.plant.drives, map(torch.from_numpy, (q, qd, qdd))
-        rigid = torques(self.mechanism.chain, self.mechanism.inertial, position, velocity, acceleration)
-        friction = drives.damping(velocity) * velocity
-        return (
-            rigid + drives.rotor_inertia * acceleration + friction + drives.cogging_effort(position)
-        ).numpy()
+        robot = self.plant.robot
+        return robot.effort(robot.values, *map(torch.from_numpy, (q, qd, qdd))).numpy()
 
     def sense(self, q: np.ndarray, qd: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Positions in encoder steps, and noisy velocities."""

@@ -98,7 +98,7 @@ class Reach(Task):
         return distance + 0.01 * (action / self.plant.command_limit.to(action)).square().sum(-1)
 
     def start(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        lowest, highest = self.plant.lowest.numpy(), self.plant.highest.numpy()
+        lowest, highest = self.plant.robot.lowest.numpy(), self.plant.robot.highest.numpy()
         shares = 0.5 + self.REACH * rng.uniform(-0.5, 0.5, (2, len(lowest)))
         q, goal = lowest + shares * (highest - lowest)
         return q, goal
@@ -107,7 +107,7 @@ class Reach(Task):
         return torch.cat([q, qd, previous, goal], -1)
 
     def unpack(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        joints = len(self.plant.lowest)
+        joints = len(self.plant.robot.lowest)
         q, qd, previous, goal = observation.split([joints] * 3 + [observation.shape[-1] - 3 * joints], -1)
         return q, qd, previous, goal
 
@@ -129,7 +129,7 @@ class Track(Reach):
         return q, np.r_[q, np.zeros_like(q)]
 
     def advance_goal(self, goal: Tensor) -> Tensor:
-        (q, qd), middle = goal.chunk(2, -1), (self.plant.lowest + self.plant.highest) / 2
+        (q, qd), middle = goal.chunk(2, -1), (self.plant.robot.lowest + self.plant.robot.highest) / 2
         cos, sin = (self.frequency * self.plant.period).cos(), (self.frequency * self.plant.period).sin()
         offset = q - middle
         return torch.cat(

@@ -11,7 +11,7 @@ from PIL import Image
 import robodyn
 from robodyn.cli.main import main
 from robodyn.forward import regression
-from robodyn.forward.learned import load_forward
+from robodyn.forward.loading import load_forward
 
 SMALL = ["--max-steps", "12", "--random-steps", "10", "--horizon", "3", "--planner", "mppi"]
 

@@ -8,7 +8,7 @@ import torch
 
 import robodyn
 from robodyn.control import CEM, MPPI, AccelerationProblem, CVaR, ForwardProblem
-from robodyn.forward.solved import forward_model
+from robodyn.forward.simulator.building import forward_model
 
 STATE = torch.tensor([-1.0, 0.3, 0.2, 0.0])
 KINDS = ["learned", "solved", "accelerations"]

@@ -20,13 +20,17 @@ from robodyn.models.physical.base_set import base_parameters, term_name
 from robodyn.models.physical.estimation import DRIVE_PARAMETERS, estimate
 from robodyn.models.physical.geometry import Geometry, joint_values, no_description, torque_signs
 from robodyn.models.physical.links import described_links, guessed_links
-from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.description import Description
 from robodyn.rigid.inertia import PARAMETER_NAMES, MassProperties, change_of_frame, pseudo_inertia
+from robodyn.robot.links import RigidLinks
+from robodyn.robot.parts.friction import CoulombFriction, ViscousFriction
+from robodyn.robot.parts.rotor import Rotor
+from robodyn.robot.robot import Robot
 
 IDENTIFIED = 0.25  # the largest share of a parameter's variance that may be due to the prior
 LINK_UNITS = ("kg", *3 * ["kg m"], *6 * ["kg m²"])
-DRIVE_UNITS = {"revolute": ("N m s/rad", "N m", "kg m²"), "prismatic": ("N s/m", "N", "kg")}
+PARTS = ViscousFriction(), CoulombFriction(), Rotor()
+SHARP = 1e-12  # rad/s or m/s: a presliding speed that leaves the sign of the speed
 HOW_TO_READ = (
     "Each value has its standard deviation. One with a * rests on the prior: the log does not identify it."
 )
@@ -90,9 +94,13 @@ class Mechanism:
             inertial.reshape(len(chain), -1),
             drives.reshape(len(joints), -1),
         )  # likewise
-        self._bodies = Bodies(chain, torch.tensor(self.inertial))
         self.coupling = np.array(model.topology.coupling or np.eye(len(joints)))
-        self.rotors = torch.tensor(self.coupling.T * self.drives[:, 2] @ self.coupling)  # no public API
+        named = dict(zip(DRIVE_PARAMETERS, self.drives.T, strict=True))
+        named |= {"inertial": self.inertial, "presliding_speed": SHARP}
+        # No public API either. The estimate has the chain's frames, and the scale of passive joints' equations.
+        self.robot = Robot(RigidLinks(chain), PARTS, named, len(joints), model.topology.coupling or None)
+        self.rotors = self.robot.matrix_at_joints(self.robot.rotor_inertia(self.robot.values))
+        self.estimate = found
 
         to_links = block_diag(*(change_of_frame(np.linalg.inv(pose)) for pose in poses), np.eye(len(drives)))
         self._from_links = np.linalg.inv(to_links)
@@ -102,7 +110,9 @@ class Mechanism:
         )
         labels = [(owner, name) for owner in owners for name in PARAMETER_NAMES]
         labels += [(joint, name) for joint in joints.names for name in DRIVE_PARAMETERS]
-        units = [*LINK_UNITS * len(chain), *(unit for kind in joints.types for unit in DRIVE_UNITS[kind])]
+        declared = {parameter.name: parameter.units for parameter in self.robot.declared}
+        units = [*LINK_UNITS * len(chain)]
+        units += [declared[name][kind == "prismatic"] for kind in joints.types for name in DRIVE_PARAMETERS]
         self.parameters = pd.DataFrame(
             {
                 "value": values,
@@ -129,12 +139,12 @@ class Mechanism:
 
     def mass_matrix(self, q: Array) -> Array:
         """(..., joints, joints), with the rotors' inertia."""
-        return _like(self._bodies.mass_matrix(self._state("q", q)) + self.rotors, q)
+        return _like(self.robot.mass_matrix(self._state("q", q)), q)
 
     def gravity(self, q: Array) -> Array:
         """The efforts that hold the robot's weight. They are zero where the log's efforts left it out."""
         state = self._state("q", q)
-        return _like(self._bodies(state, torch.zeros_like(state))[1], q)
+        return _like(self.robot.bias(state, torch.zeros_like(state)), q)
 
     def coriolis(self, q: Array, qd: Array) -> Array:
         """The Coriolis and centrifugal efforts C(q, q̇) q̇, (..., joints)."""
@@ -143,13 +153,12 @@ class Mechanism:
             raise InputError(
                 f"q and qd must have one shape, and have {(*position.shape,)} and {(*speed.shape,)}"
             )
-        return _like(self._bodies(position, speed)[1] - self.gravity(position), q, qd)
+        return _like(self.robot.bias(position, speed) - self.gravity(position), q, qd)
 
     def friction(self, qd: Array) -> Array:
         """The efforts that overcome viscous and Coulomb friction."""
-        coupling, (viscous, coulomb, _) = torch.tensor(self.coupling), torch.tensor(self.drives).T
-        speed = self._state("qd", qd) @ coupling.T
-        return _like((viscous * speed + coulomb * speed.sign()) @ coupling, qd)
+        speed = self.robot.at_motors(self._state("qd", qd))
+        return _like(self.robot.at_joints(self.robot.friction(self.robot.values, speed)), qd)
 
     @property
     def frames(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from scipy import stats
 from robodyn import InputError, RobodynWarning
 from robodyn.bayes import shared_regression
 from robodyn.forward.effort_error import EffortError
-from robodyn.forward.solved import forward_model
+from robodyn.forward.simulator.building import forward_model
 from robodyn.models.rows import Rows
 
 DT = 0.04

@@ -1,0 +1,87 @@
+"""Scaling the sources of error until the bands hold the held-out replays, early and late."""
+
+import torch
+from torch import Tensor
+
+from robodyn.forward.simulator.replays import HeldOutReplays
+
+LEVEL, NORMAL_QUANTILE = 0.95, 1.96
+PARTICLES = 16
+EVIDENCE = 1000  # the weight of the replays against the priors
+PRIORS = (0.3, 1.0, 1.0, 2.0)  # of the logarithms of the factors: physics, lasting, passing and wander
+WIDEST_PHYSICS = 1.3  # beyond it, samples would often reach the largest strain
+CORRELATION_FACTORS = (0.25, 1.0)  # tried on the model's correlation time
+CORRECTIONS = 2
+LEAST_ERROR = 1e-8  # rad or m
+
+
+def calibrate(replays: HeldOutReplays) -> None:
+    """The sources' spreads grow differently with time, so the replays tell how much each joint needs of each.
+
+    That takes their variances to add up, and each joint's to be its own. Whole rollouts then correct for it.
+    """
+    simulator, noise = replays.simulator, replays.simulator.noise
+    factors = simulator.posterior.width, noise.lasting, noise.passing, noise.wander
+
+    def variance_due_to(source: Tensor) -> Tensor:
+        for factor in factors:
+            factor.fill_(factor is source)
+        return replays.sampled_errors(PARTICLES, noise=source is noise.passing).var(0)
+
+    physical, lasting = variance_due_to(factors[0]), variance_due_to(noise.lasting)
+    misses = replays.errors(simulator.packed(simulator.mean_particles(1)), replays.regions)[0].abs()
+    seconds = torch.tensor(replays.steps * simulator.dt).float()[:, None]
+    wander = misses[:, 0].median(0).values / seconds[0].sqrt() / 2
+    wandering = (wander * simulator.pace(replays.typical_speeds())).square() * seconds
+    times, fits = torch.tensor(CORRELATION_FACTORS)[:, None] * noise.correlation_time, []
+    for time in times:
+        noise.correlation_time.copy_(time)
+        passing = variance_due_to(noise.passing)
+        fits.append(_best_factors(torch.stack([physical, lasting, passing, wandering]), misses))
+    candidates, losses = map(torch.stack, zip(*fits, strict=True))
+    best, joints = losses.argmin(0), torch.arange(len(wander))
+    noise.correlation_time.copy_(times[best, joints])
+    physics, *others = candidates[best, :, joints].T
+    simulator.posterior.width.copy_(physics.mean().clamp_max(WIDEST_PHYSICS))
+    for factor, found, unit in zip(factors[1:], others, (1, 1, wander), strict=True):
+        factor.copy_(found * unit)
+
+    for _ in range(CORRECTIONS):
+        errors = replays.sampled_errors(2 * PARTICLES, noise=True)
+        scores = errors.median(0).values.abs() / (errors.std(0) + LEAST_ERROR)
+        shortfall = (scores.flatten(0, 1).quantile(LEVEL, 0) / NORMAL_QUANTILE).clamp(0.5, 2)
+        for factor in factors[1:]:
+            factor.mul_(shortfall)
+
+
+@torch.enable_grad()
+def _best_factors(variances: Tensor, misses: Tensor) -> tuple[Tensor, Tensor]:
+    """Factors (sources, joints), by quantile regression of the misses' logarithms, and each joint's loss.
+
+    The first source has one factor for all joints.
+
+    Args:
+        variances: (sources, starts, horizons, joints), each for a factor of 1.
+        misses: (starts, horizons, joints).
+    """
+    deviations = torch.zeros(len(PRIORS), misses.shape[-1], requires_grad=True)
+    optimiser = torch.optim.LBFGS([deviations], max_iter=60, line_search_fn="strong_wolfe")
+
+    def factors() -> Tensor:
+        tied = torch.cat([deviations[:1].mean(1, keepdim=True).expand_as(deviations[:1]), deviations[1:]])
+        return (torch.tensor(PRIORS)[:, None] * tied.clamp(-6, 6)).exp()
+
+    def losses() -> Tensor:
+        variance = (factors()[:, None, None].square() * variances).sum(0) + LEAST_ERROR**2
+        excess = ((misses + LEAST_ERROR) / (NORMAL_QUANTILE * variance.sqrt())).log()
+        pinball = torch.maximum(LEVEL * excess, (LEVEL - 1) * excess).mean((0, 1))
+        return EVIDENCE * pinball + deviations.square().sum(0) / 2
+
+    def total() -> Tensor:
+        optimiser.zero_grad()
+        value = losses().sum()
+        value.backward()
+        return value
+
+    optimiser.step(total)
+    return factors().detach(), losses().detach()

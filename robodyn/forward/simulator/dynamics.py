@@ -1,0 +1,243 @@
+"""A forward model that steps a physical robot, with what its inverse model has learned beyond that."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from robodyn.bayes.arrays import as_tensor, load_module_arrays, module_arrays
+from robodyn.bayes.linalg import identity
+from robodyn.bayes.prediction import Array, Prediction
+from robodyn.errors import InputError
+from robodyn.forward.dynamics import ForwardDynamics, as_given
+from robodyn.forward.simulator.noise import EffortNoise
+from robodyn.forward.simulator.posterior import RobotPosterior
+from robodyn.forward.simulator.residual import Efforts, Residual
+from robodyn.forward.transitions import logged_transitions
+from robodyn.logs.log import Log
+from robodyn.models.inverse import InverseDynamics, load, prepared_for
+from robodyn.rigid.spatial import LINK_PARAMETERS
+from robodyn.robot.integrator import State, Step
+from robodyn.robot.links import ConstantInertia, RigidLinks
+from robodyn.robot.parameters import Values
+from robodyn.robot.parts.friction import CoulombFriction, ViscousFriction
+from robodyn.robot.parts.loads import Offset
+from robodyn.robot.parts.rotor import Rotor
+from robodyn.robot.robot import Robot
+from robodyn.storage.atomic import PathArg
+from robodyn.storage.versioned import FileFormat
+
+PARTS = ViscousFriction(), CoulombFriction(), Rotor(), Offset()
+LONGEST_SUBSTEP = 0.02  # s
+RESTING_PACE = 0.2
+CORRECTIONS_WITHOUT_CHAIN = 4  # there the residual is the dynamics, and no small correction
+
+
+@dataclass(frozen=True)
+class SimulatorSpec:
+    """The header of a simulator's file. See docs/reference/model-format.md."""
+
+    dt: float
+    substeps: int
+
+
+SIMULATOR_FILE = FileFormat("simulator", SimulatorSpec)
+
+
+class Particle(NamedTuple):
+    """All in which particles differ. All but the first are (..., joints)."""
+
+    values: Values  # the robot's
+    lasting: Tensor  # on the epistemic spread, with the sign of the error
+    passing: Tensor  # on the aleatoric spread
+    wander: Tensor  # the standard deviation of a substep's random shift of the positions
+
+
+class Simulator(ForwardDynamics):
+    """The state is q and q̇ side by side, and the action the efforts of the actuated joints, held for `dt`.
+
+    Made by `robodyn.forward_model` or `robodyn.load_forward`. The constructor only lays out the arrays.
+    """
+
+    driven: Tensor  # (actuated, joints), the joint of each action
+    substep: Tensor  # s
+    constant_tables = ("driven",)
+    untraced = ("dt", "substeps", "_described")
+
+    def __init__(self, model: InverseDynamics, dt: float) -> None:
+        """It takes the model's `core` for its own."""
+        core, joints = model.core, len(model.joints)
+        chain = core.mechanics().chain
+        links = 0 if chain is None else len(chain)
+        values = {parameter.name: 0.0 for part in PARTS for parameter in part.declared}
+        inertial = np.zeros((joints, joints) if chain is None else (links, LINK_PARAMETERS))
+        robot = Robot(
+            ConstantInertia() if chain is None else RigidLinks(chain),
+            PARTS,
+            {**values, "inertial": inertial},
+            joints,
+            core.topology.coupling or None,
+        )
+        posterior, noise = RobotPosterior(robot, links), EffortNoise(core.dof)
+        super().__init__(2 * joints, sum(model.joints.actuated), posterior.draw_size + noise.draw_size)
+        self.robot = robot
+        self.residual = Residual(core, robot)
+        self.posterior = posterior
+        self.noise = noise
+        self.corrections = CORRECTIONS_WITHOUT_CHAIN if chain is None else 1
+        self._described = model.joints, model.preparation, model.summary
+        self.register_buffer("driven", identity(joints, core.anchor)[core.topology.driven], persistent=False)
+        self.register_buffer("substep", torch.ones((), dtype=torch.float64), persistent=False)
+        self.set_step(dt)
+
+    def set_step(self, dt: float, substeps: int | None = None) -> None:
+        self.dt = dt
+        self.substeps = substeps or math.ceil(dt / LONGEST_SUBSTEP - 1e-9)
+        self.substep.fill_(dt / self.substeps)
+
+    def mass_matrix(self, q: Array) -> Array:
+        """(..., joints, joints) at q (..., joints): symmetric and positive definite.
+
+        Row j times the model's gain for that joint, which is ±1 for torques, is in the log's unit.
+        """
+        positions = as_tensor("q", q, self.anchor)
+        if positions.shape[-1:] != (self.robot.joints,):
+            raise InputError(f"q must be (..., {self.robot.joints}), and is {tuple(positions.shape)}")
+        return as_given(self.robot.mass_matrix(positions), q)
+
+    @property
+    def state_names(self) -> list[str]:
+        return [f"{signal} {name}" for signal in ("q", "qd") for name in self._described[0].names]
+
+    @property
+    def model(self) -> InverseDynamics:
+        """The inverse model inside, without its description."""
+        return InverseDynamics(*self._described, self.residual.model)
+
+    def save(self, path: PathArg, *, overwrite: bool = False) -> None:
+        """Write a file for `load_forward`. Only `overwrite` replaces a file that is no earlier one."""
+        with TemporaryDirectory() as folder:  # a whole model file inside, so that its migrations serve here
+            self.model.save(inner := Path(folder, "model.h5"))
+            model = np.fromfile(inner, np.uint8)
+        arrays = module_arrays(self._own_arrays(), "simulator.") | {"model": model}
+        SIMULATOR_FILE.write(path, SimulatorSpec(self.dt, self.substeps), arrays, overwrite)
+
+    @classmethod
+    @torch.inference_mode(False)
+    def read(cls, path: PathArg) -> "Simulator":
+        with SIMULATOR_FILE.read(path) as (spec, arrays), TemporaryDirectory() as folder:
+            arrays["model"].tofile(inner := Path(folder, "model.h5"))
+            model = load(inner)
+            simulator = cls(model, spec.dt).to(model.core.anchor)
+            simulator.set_step(spec.dt, spec.substeps)
+            load_module_arrays(stored := simulator._own_arrays(), arrays, "simulator.")
+        for name, values in stored.named_buffers():
+            simulator.get_buffer(name.replace("-", ".")).copy_(values)
+        return simulator
+
+    def mean_particles(self, count: int) -> Particle:
+        """So many, without any error."""
+        values = {name: value.expand(count, *value.shape) for name, value in self.robot.values.items()}
+        return Particle(values, *[self.anchor.new_zeros(count, self.robot.joints)] * 3)
+
+    def packed(self, particles: Particle) -> Tensor:
+        """(particles, size), as `_step` takes them."""
+        return torch.cat([self.robot.flattened(particles.values), *particles[1:]], 1)
+
+    def pace(self, qd: Tensor) -> Tensor:
+        """The factor on the positions' wander. A clock's errors, like a gear's, show in motion."""
+        return ((qd / self.residual.model.scales.speed).square() + RESTING_PACE**2).sqrt()
+
+    def _own_arrays(self) -> nn.Module:
+        """Those that do not follow from the model."""
+        own = nn.Module()
+        for name, values in self.state_dict().items():
+            if not name.startswith(("residual.model.", "robot.links.")):
+                own.register_buffer(name.replace(".", "-"), values)
+        return own
+
+    def _step(
+        self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
+    ) -> Tensor:
+        return torch.cat(self._substep(state, action, sample, noise)[0].following[:2], -1)
+
+    def _substep(
+        self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
+    ) -> tuple[Step, Efforts]:
+        """And the residual on the way."""
+        robot, joints, found = self.robot, self.robot.joints, []
+        values = robot.values
+        q, qd = state.chunk(2, -1)
+        if sample is not None:
+            sizes = [len(self.residual.explained), *[joints] * 3]
+            flat, lasting, passing, wander = sample[:, None].split(sizes, -1)
+            values = robot.named(flat)
+            if noise is not None:
+                shift = wander * self.pace(qd) * noise[..., joints:]
+                q = robot.within_stops(q + robot.links.followed(shift), q)
+
+        def disturbance(q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
+            found.append(residual := self.residual(robot, q, qd, qdd))
+            if sample is None:
+                return residual.mean
+            effort = residual.mean + lasting * residual.epistemic_std
+            return (
+                effort if noise is None else effort + passing * residual.aleatoric_std * noise[..., :joints]
+            )
+
+        command = action @ self.driven / self.residual.gain
+        step = Step(robot, values, State(q, qd), command, self.substep, disturbance, self.corrections)
+        return step, found[-1]
+
+    def _particle_draws(self, particles: int, generator: torch.Generator) -> Tensor:
+        return _mirrored(torch.randn((particles + 1) // 2, self.draw_size, generator=generator), 0, particles)
+
+    def _posterior_sample(self, draws: Tensor) -> Tensor:
+        physical, errors = draws.split([self.posterior.draw_size, self.noise.draw_size], 1)
+        lasting, passing, wander = self.noise.sample(errors, self.substep * self.substeps)
+        values = self.posterior.sample(self.robot, physical)
+        return self.packed(Particle(values, lasting, passing, wander / self.substeps))
+
+    def _shocks(self, shape: tuple[int, int, int], generator: torch.Generator) -> Tensor:
+        horizon, particles, rows = shape
+        half = torch.randn(horizon, (particles + 1) // 2, rows, self.state_size, generator=generator)
+        half = half.to(self.anchor)
+        self.noise.correlate(half[..., : self.robot.joints], self.substep * self.substeps)
+        return _mirrored(half, 1, particles)
+
+    def _transitions(self, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
+        if len(given) == 1 and isinstance(given[0], Log):
+            given = tuple(logged_transitions(prepared_for(self.model, given[0]).log, self.dt))
+        return super()._transitions(*given)
+
+    def _predict(self, state: Tensor, action: Tensor) -> Prediction:
+        """The spread is that of the middle substep's effort, held for the whole step."""
+        substeps = []
+        for _ in range(self.substeps):
+            substeps.append(self._substep(state, action))
+            state = torch.cat(substeps[-1][0].following[:2], -1)
+        step, residual = substeps[self.substeps // 2]
+        dt = self.substep * self.substeps
+        response = step.response(dt)
+
+        def variance(stds: Tensor) -> Tensor:
+            return (response * stds[:, None]).square().sum(-1)
+
+        def of_state(of_velocity: Tensor, of_position: Tensor | float = 0.0) -> Tensor:
+            return torch.cat([(dt / 2) ** 2 * of_velocity + of_position, of_velocity], -1).sqrt()
+
+        physical = (response @ self.posterior.effort_spread(self.robot, *step.halfway)).square().sum(-1)
+        wander = self.noise.wander * self.pace(step.qd)
+        epistemic = of_state(physical + variance(self.noise.lasting * residual.epistemic_std))
+        aleatoric = of_state(variance(self.noise.held_for(dt) * residual.aleatoric_std), dt * wander**2)
+        return Prediction(state, epistemic, aleatoric, 2 * self.residual.model.dof)
+
+
+def _mirrored(half: Tensor, axis: int, count: int) -> Tensor:
+    """Antithetic pairs, so that the median of a few particles is not off by their luck."""
+    return torch.stack([half, -half], axis + 1).flatten(axis, axis + 1).narrow(axis, 0, count)
