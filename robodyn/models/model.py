@@ -19,6 +19,8 @@ from robodyn.models.spec import ModelSpec
 from robodyn.models.term_sum import TermSum
 from robodyn.rigid.chain import Chain
 
+STATIC_FRICTION = ("rest", "motor_rest")  # variance parts
+
 
 class Mechanics(NamedTuple):
     """The linear terms' mean weights as physical quantities, each (joints,). They need not be consistent."""
@@ -43,8 +45,8 @@ class LearnedParts(NamedTuple):
     """Each (rows, joints), in the log's effort."""
 
     mean: Tensor
-    epistemic_std: Tensor  # of all but the linear terms' weights
-    aleatoric_std: Tensor
+    lasting_std: Tensor  # the epistemic parts but the linear terms' weights, and what static friction holds
+    passing_std: Tensor  # the other noise
 
 
 class Model(nn.Module):
@@ -85,8 +87,14 @@ class Model(nn.Module):
     def learned_parts(self, rows: Rows) -> LearnedParts:
         """The prediction without the spread of the linear terms' weights, which is most of its cost."""
         means = self.term_sum.means(rows)
-        _, others, noise = self._error_scales(rows, means)
-        return LearnedParts(self.calibration.mean(means), others.square().sum(-1).sqrt(), noise)
+        variances = self._variances(rows, means)
+        lasting = passing = torch.zeros_like(rows.q)
+        for part in self.calibration.variance_parts:
+            if not part.epistemic and part.name not in STATIC_FRICTION:
+                passing = passing + variances[part.name]
+            elif part != WEIGHTS:
+                lasting = lasting + variances[part.name]
+        return LearnedParts(self.calibration.mean(means), (lasting + 1e-20).sqrt(), passing.sqrt())
 
     def refitted(self, rows: Rows, share: float) -> "Model":
         """A copy whose last layers have seen only these rows, which stand for this share of the fitted log."""
@@ -160,7 +168,7 @@ class Model(nn.Module):
     def error_sources(self, rows: Rows) -> ErrorSources:
         """The calibrated variance, split by the independent draws that it is due to."""
         posterior = self.term_sum.posterior
-        factor, others, noise = self._error_scales(rows, self.term_sum.means(rows))
+        factor, others, noise = self._error_scales(rows)
         # Each joint's Cholesky factor starts with the shared weights, and given those the joints' own are
         # independent. So the joints' factors together are one of the whole posterior.
         white = (posterior.spread.triu() @ self.term_sum.linear_columns(rows)).permute(2, 0, 1)
@@ -169,14 +177,17 @@ class Model(nn.Module):
         )
         return ErrorSources(shared, torch.cat([own, others], -1), noise)
 
-    def _error_scales(self, rows: Rows, means: Means) -> tuple[Tensor, Tensor, Tensor]:
+    def _error_scales(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
         """The calibration's factor on the error of the linear terms' weights, and the standard deviations
         of the other epistemic parts (rows, joints, parts) and of the noise."""
-        parts = self.calibration.variance_parts
-        variances = self.calibration.variances(self.term_sum.parts(rows, means, torch.ones_like(rows.q)))[1]
+        parts, variances = self.calibration.variance_parts, self._variances(rows, self.term_sum.means(rows))
         others = torch.stack([variances[p.name] for p in parts if p.epistemic and p != WEIGHTS], -1)
         noise = torch.stack([variances[part.name] for part in parts if not part.epistemic]).sum(0)
         return variances[WEIGHTS.name].sqrt(), (others + 1e-20).sqrt(), noise.sqrt()
+
+    def _variances(self, rows: Rows, means: Means) -> dict[str, Tensor]:
+        """Calibrated, by part. That of the linear terms' weights is only the factor on it."""
+        return self.calibration.variances(self.term_sum.parts(rows, means, torch.ones_like(rows.q)))[1]
 
     def whitened_features(self) -> Callable[[Rows], Tensor]:
         """Features (observations, rows, weights), for weights N(0, I) and a logged row's noise N(0, 1).

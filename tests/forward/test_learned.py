@@ -8,7 +8,8 @@ import torch
 
 import robodyn
 from robodyn import InputError
-from robodyn.forward.learned import LearnedDynamics, load_forward
+from robodyn.forward.learned import LearnedDynamics
+from robodyn.forward.loading import load_forward
 from robodyn.forward.regression import RegressionSpec
 
 NOISE = 0.02

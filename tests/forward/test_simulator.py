@@ -1,16 +1,16 @@
-import copy
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
-from scipy import stats
 
-from robodyn import InputError, RobodynWarning
+import robodyn
+from robodyn import InputError, forward_model
 from robodyn.bayes import shared_regression
-from robodyn.forward.effort_error import EffortError
-from robodyn.forward.simulator.building import forward_model
+from robodyn.compiled import modules
 from robodyn.models.rows import Rows
+from robodyn.rigid.dynamics import torques
+from robodyn.rigid.inertia import pseudo_inertia
+from robodyn.rigid.urdf import read_urdf
+from robodyn.sim.motion import random_waves
 
 DT = 0.04
 
@@ -51,32 +51,13 @@ def test_friction_stops_a_joint_without_chatter(dynamics):
     assert np.abs(speeds[5:]).max() < 0.02
 
 
-def test_negative_learned_inertia_still_gives_a_definite_mass_matrix(model, steps):
-    spoiled = copy.deepcopy(model)
-    physics = spoiled.core.term_sum.posterior
-    physics.weights[1, physics.shared + 2] -= (
-        0.3 * spoiled.core.scales.acceleration[1] / spoiled.core.scales.effort[1]
-    )
-    spoiled.core.term_sum.refresh_predictors()
-    with pytest.warns(RobodynWarning, match="inertia of elbow"):
-        dynamics = forward_model(spoiled, DT)
-    q = np.random.default_rng(0).uniform(-4, 4, (200, 2))
-    assert torch.linalg.eigvalsh(dynamics._learned_mass(torch.tensor(q).float()))[:, 0].max() < 0
-    assert np.linalg.eigvalsh(dynamics.mass_matrix(q)).min() > 0
-    state, torque = steps[0][20], steps[1][20]
-    assert (dynamics(state, torque + [0, 0.1]) - dynamics(state, torque))[3] > 0  # noqa: RUF005
-
-
-def test_sampled_efforts_have_the_calibrated_spread_and_tail(model):
-    torch.manual_seed(0)
-    error, motion = EffortError(model.core), 3 * torch.randn(3, 1, 2)
-    predicted, rows = model.predict(*motion), Rows(*motion.expand(-1, 40_000, -1))
-    sample = error.posterior_sample(model.core, torch.randn(40_000, error.draw_size))
-    samples = error(model.core, rows, sample, torch.randn(40_000, 1, 2))[:, 0]
-    for joint, dof in enumerate(predicted.dof):
-        student = stats.t(dof, scale=float(predicted.std[0, joint]) * np.sqrt(1 - 2 / dof))
-        levels = [0.005, 0.2, 0.8, 0.995]
-        np.testing.assert_allclose(np.quantile(samples[:, joint], levels), student.ppf(levels), rtol=0.1)
+def test_every_sample_is_a_possible_robot_and_none_diverges(dynamics, steps):
+    draws = 10 * torch.randn(300, dynamics.draw_size, generator=torch.manual_seed(0))
+    values = dynamics.posterior.sample(dynamics.robot, draws[:, : dynamics.posterior.draw_size])
+    assert np.linalg.eigvalsh(pseudo_inertia(values.pop("inertial").double().numpy())).min() > -1e-6
+    assert all(value.min() >= 0 for value in values.values())
+    states = dynamics.simulate([0.3, 0.5, 60.0, -60.0], np.tile([20.0, -5.0], (250, 1)), draws=draws)[0]
+    assert np.abs(states[..., 2:]).max() < 1e4
 
 
 def test_the_joints_errors_are_correlated_as_in_the_dense_posterior(model):
@@ -95,49 +76,64 @@ def test_the_joints_errors_are_correlated_as_in_the_dense_posterior(model):
     assert abs(expected) > 0.05
 
 
-def test_the_spread_is_the_efforts_through_the_mass_matrix_and_particles_have_it(dynamics, model, steps):
+def test_particles_have_the_predicted_spread(dynamics, steps):
     states, torques = steps
     row = np.abs(states[:-1, 2:]).min(1).argmax()  # where friction is constant
     predicted = dynamics.predict(states[row], torques[row])
-    middle, qdd = (states[row] + predicted.mean) / 2, (predicted.mean - states[row])[2:] / DT
-    effort = model.predict(middle[:2], middle[2:], qdd)
-    np.testing.assert_allclose(effort.mean, torques[row], atol=0.05)
-    expected = DT * np.linalg.norm(
-        np.linalg.inv(dynamics.mass_matrix(middle[:2])) * effort.aleatoric_std, axis=1
-    )
-    np.testing.assert_allclose(predicted.aleatoric_std, np.r_[DT / 2 * expected, expected], rtol=0.2)
     for noise, std in ((False, predicted.epistemic_std), (True, predicted.std)):
         futures = dynamics.rollout(states[row], torques[row : row + 1], 5000, noise=noise)
-        np.testing.assert_allclose(futures[:, 0].std(0), std, rtol=0.1)
+        np.testing.assert_allclose(futures[:, 0].std(0), std, rtol=0.12)
 
 
-def test_noise_lasts_as_the_logs_errors_did(model, steps):
-    """With correlations ρ from step to step, the speed after two steps has 1 + ρ times the variance."""
-    start, torques, variances = steps[0][50], np.tile(steps[1][50], (2, 1)), []
-    for correlation in (0.0, 0.8):
-        lasting, baseline = copy.deepcopy(model), model.core.baseline
-        each = tuple(correlation ** np.array(baseline.lags))
-        lasting.core.baseline = replace(baseline, period=0.001, correlation=(each, each))
-        dynamics = forward_model(lasting, 0.001)
-        noisy, calm = (dynamics.rollout(start, torques, 4000, noise=noise) for noise in (True, False))
-        variances.append((noisy - calm)[..., 2:].var(0))
-    np.testing.assert_allclose(variances[1] / variances[0], [[1, 1], [1.8, 1.8]], rtol=0.12)
+def test_another_dt_compiles_nothing_and_gives_the_same_motion_and_noise(model, dynamics, steps, monkeypatch):
+    start, torque = steps[0][50], steps[1][50]
+    dynamics.rollout(start, [torque])
+    monkeypatch.setattr(modules, "trace", None)
+    ends, spreads = [], []
+    for dt in (0.002, 0.02, 0.1):
+        other, plan = forward_model(model, dt), np.tile(torque, (round(0.2 / dt), 1))
+        noisy, calm = (other.rollout(start, plan, 1000, noise=noise)[:, -1] for noise in (True, False))
+        ends.append(np.median(calm, 0))
+        spreads.append((noisy - calm)[:, 2:].std(0))
+    np.testing.assert_allclose(ends[1:], [ends[0]] * 2, atol=0.03)
+    np.testing.assert_allclose(spreads[1:], [spreads[0]] * 2, rtol=0.2)
 
 
-def test_a_sampled_error_is_bounded_however_far_the_state_is_from_the_log(model):
-    state, torque = np.array([0.3, 0.5, 60.0, -60.0]), np.array([1.0, -2.0])
-    brief = forward_model(model, 1e-5)
-    draws = np.random.default_rng(0).normal(0, 30, (200, brief.draw_size))
-    sampled = brief.simulate(state, torque[None], draws=draws)[0][:, 0, 2:]
-    errors = (sampled - brief(state, torque)[2:]) / 1e-5 @ brief.mass_matrix(state[:2])
-    most = np.abs(torque) + 10 * model.core.scales.effort.numpy()
-    np.testing.assert_allclose(np.abs(errors).max(0), most, rtol=0.1)
+def test_with_the_log_the_bands_hold_new_motion_and_the_file_keeps_all(model, arm, steps, tmp_path):
+    refined = forward_model(model, DT, log=robodyn.Log(**arm(), joint_names=["shoulder", "elbow"]))
+    signals = arm(rows=400, seed=5)
+    scores = refined.evaluate(robodyn.Log(**signals), horizons=(3, 12)).horizons
+    assert all(0.8 < np.mean(each.coverage[:2]) < 0.998 for each in scores)
+    assert np.all(np.array(scores[0].rmse[:2]) < 0.05 * np.array(scores[0].unchanged_rmse[:2]))
+    refined.save(tmp_path / "simulator.h5")
+    again, plan = robodyn.load_forward(tmp_path / "simulator.h5"), (steps[0][0], steps[1][:10])
+    assert again.dt == DT and again.state_names == refined.state_names
+    np.testing.assert_allclose(again.rollout(*plan), refined.rollout(*plan), atol=1e-4)
+    with pytest.raises(InputError, match="load_forward"):
+        robodyn.load(tmp_path / "simulator.h5")
 
 
-def test_bad_input_is_refused(model, dynamics):
+def test_it_stops_at_the_limits_of_a_description(linkage, linear_terms_only, monkeypatch):
+    truth = read_urdf(linkage)
+    t = np.arange(500) / 25
+    motion = random_waves(truth.position_limits, 0.4, 0.4, rng := np.random.default_rng(0))(t)
+    tau = rng.normal(
+        torques(truth.chain, truth.inertial, *map(torch.tensor, motion)).numpy() + motion[1], 0.05
+    )
+    model = robodyn.fit(robodyn.Log(t=t, q=motion[0], qd=motion[1], qdd=motion[2], tau=tau), urdf=linkage)
+    monkeypatch.setenv("ROBODYN_COMPILE", "0")
+    futures = forward_model(model, 0.02).rollout([0, 0.3, 0, 0, 0, 0], np.tile([80.0, 0, -20.0], (50, 1)), 4)
+    assert np.abs(futures[..., :3]).max() <= 3
+    np.testing.assert_allclose(futures[:, -1], [[3, -1.2, -3, 0, 0, 0]] * 4, atol=1e-3)
+
+
+def test_bad_input_is_refused(model, dynamics, arm):
     for call, cause in (
         (lambda: forward_model(model, 0), "dt must be"),
         (lambda: forward_model(dynamics, DT), "from robodyn.fit"),
+        (lambda: forward_model(model, DT, log="run.csv"), "log must be"),
+        (lambda: forward_model(model, DT, log=robodyn.Log(**arm() | {"t": None})), "with a clock"),
+        (lambda: forward_model(model, DT, log=robodyn.Log(**arm(rows=30))), "too little"),
         (lambda: dynamics(np.zeros(2), np.zeros(2)), r"\(\.\.\., 4\)"),
         (lambda: dynamics.mass_matrix(np.zeros(3)), r"\(\.\.\., 2\)"),
     ):

@@ -12,7 +12,6 @@ import torch
 import robodyn
 from robodyn import InputError, RobodynWarning
 from robodyn.compiled import kernel, modules
-from robodyn.forward import solved
 from robodyn.forward.dynamics import ForwardDynamics
 from tests.released.questions import stored
 
@@ -71,19 +70,30 @@ def test_the_mean_step_and_its_derivatives_agree_with_autograd(case):
             np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance)
 
 
-def test_a_particle_without_error_stays_by_the_mean_step(monkeypatch):
-    monkeypatch.setenv("ROBODYN_COMPILE", "0")
-    model, given = robodyn.load(path := RELEASED / "model-v2-arm.h5"), stored(path, "inputs")
-    dynamics, step = robodyn.forward_model(model, 0.02), (np.c_[given["q"], given["qd"]], given["tau"])
-    predicted, draws = dynamics.predict(*step), np.zeros((1, dynamics.draw_size))
+def test_a_particle_without_error_takes_the_mean_step(case):
+    dynamics, states, actions = case
+    found = dynamics.simulate(states, actions[:, None], draws=np.zeros((1, dynamics.draw_size)))[0][0, :, 0]
+    np.testing.assert_allclose(found, dynamics.predict(states, actions).mean, atol=1e-4)
 
-    def offset():
-        found = dynamics.simulate(step[0], step[1][:, None], draws=draws)[0][0, :, 0]
-        return np.quantile(np.abs(found - predicted.mean) / predicted.epistemic_std, 0.99)
 
-    assert 0.01 < offset() < 0.2
-    monkeypatch.setattr(solved, "PARTICLE_REUSE", 1)
-    assert offset() < 0.01
+@pytest.mark.parametrize("compiling", ["1", "0"])
+def test_substeps_hold_the_action_in_rollouts_feedback_and_derivatives(compiling, monkeypatch):
+    monkeypatch.setenv("ROBODYN_COMPILE", compiling)
+    monkeypatch.setattr(Spring, "untraced", ("substeps",), raising=False)
+    whole, part = Spring(), Spring()
+    whole.substeps, state, action = 3, np.array([0.5, 0.2]), np.array([0.7])
+
+    def thrice(x, u):
+        return part(part(part(x, u), u), u)
+
+    gains, expected = np.array([[-1.0, -0.5]]), [state]
+    for _ in range(4):
+        expected.append(thrice(expected[-1], action + gains @ expected[-1]))
+    law = {"reference": np.zeros((4, 2)), "gains": np.tile(gains, (4, 1, 1))}
+    np.testing.assert_allclose(whole.simulate(state, [action] * 4, **law)[0], expected[1:], atol=1e-6)
+    slopes = torch.autograd.functional.jacobian(thrice, (torch.tensor(state), torch.tensor(action)))
+    for found, wanted in zip(whole.linearise(state, action), (thrice(state, action), *slopes), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize("compiling", ["1", "0"])

@@ -69,20 +69,11 @@ def test_the_c_matches_torch(core, rows):
     np.testing.assert_allclose(found, moments(core, *rows[:3]), rtol=1e-3, atol=1e-4)
 
 
-def test_a_sampled_error_is_the_sources_times_the_draws_and_they_add_up_to_the_variance(core, rows):
-    rows, generator, (shared, own) = rows.take(slice(12)), torch.manual_seed(2), core.error_draws
-    draws = (
-        torch.randn(3, shared, generator=generator),
-        torch.randn(3, core.topology.joints, own, generator=generator),
-    )
+def test_the_sources_of_error_add_up_to_the_variance(core, rows):
     sources, prediction = core.error_sources(rows), core(rows)
     variance = sources.shared.square().sum(-1) + sources.own.square().sum(-1)
     torch.testing.assert_close(variance.sqrt(), prediction.epistemic_std, rtol=1e-3, atol=0)
     torch.testing.assert_close(sources.noise, prediction.aleatoric_std)
-    expected = torch.einsum("prjd,pd->prj", sources.shared.unflatten(0, (3, 4)), draws[0])
-    expected += torch.einsum("prjd,pjd->prj", sources.own.unflatten(0, (3, 4)), draws[1])
-    found = core.sampled_error(rows, *core.sampled_weights(*draws))[0]
-    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
 
 
 def test_an_update_is_followed_without_a_new_trace(model, arm, monkeypatch):

@@ -11,7 +11,7 @@ import robodyn
 from tests.released.questions import forward_steps, predictions, questions_for, stored
 
 RELEASES = [listing.parent for listing in sorted(Path(__file__).parent.glob("*/interface.json"))]
-ASKED = [pair for folder in RELEASES for pair in questions_for(folder)]
+ASKED = [pair for folder in RELEASES for pair in questions_for(folder) if pair[1] is not forward_steps]
 MODELS = [path for path, ask in ASKED if ask is predictions]
 pytestmark = pytest.mark.filterwarnings("ignore::robodyn.RobodynWarning")
 
@@ -44,10 +44,30 @@ def assert_same(found, expected, name, tolerance=1e-4):
 def test_a_released_file_gives_its_released_answers(path, ask):
     found, expected = ask(path, stored(path, "inputs")), stored(path, ask.__name__)
     assert found.keys() == expected.keys()
-    # Without a mass matrix the step is ill-conditioned: rounding alone moves it by 5e-4.
-    tolerance = 2e-3 if ask is forward_steps and "no-physics" in path.name else 1e-4
     for name in expected:
-        assert_same(found[name], expected[name], name, tolerance)
+        assert_same(found[name], expected[name], name)
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_model_gives_a_simulator_that_is_as_close_to_the_truth(path):
+    """The releases solved the inverse model, with other answers. The simulated logs tell which is better."""
+    given, released = stored(path, "inputs"), stored(path, "forward_steps")
+    found = forward_steps(path, given)
+    q, qd, qdd = (given[name][::2] for name in ("q", "qd", "qdd"))
+    true_speeds = qd + 0.02 * qdd
+    (new, new_std), (old, old_std) = (
+        (
+            step["mean"][:, q.shape[1] :],
+            np.hypot(step["epistemic_std"], step["aleatoric_std"])[:, q.shape[1] :],
+        )
+        for step in (found, released)
+    )
+    new_error, old_error = (np.median(np.abs(speeds - true_speeds), 0) for speeds in (new, old))
+    # Without a chain, the releases' spread was up to fifty times their error, and is no reference.
+    chainless = "no-physics" in path.name
+    assert np.all(new_error < (2 if chainless else 1.1) * old_error)
+    assert np.mean(np.abs(new - old) < 2 * old_std) > 0.9
+    assert chainless or 0.5 < np.median(new_std / old_std) < 2
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)

@@ -5,7 +5,7 @@ import torch
 
 from robodyn.rigid.bodies import Bodies, point_mass
 from robodyn.rigid.chain import Chain
-from robodyn.rigid.definite import missing_diagonal, solve_definite
+from robodyn.rigid.definite import solve_definite
 from robodyn.rigid.dynamics import torques
 from robodyn.sim.robot import SimulatedRobot
 
@@ -37,13 +37,7 @@ def test_a_tree_with_sliding_joints_matches_newton_euler():
     torch.testing.assert_close((mass @ qdd[..., None])[..., 0] + bias, torques(chain, inertial, q, qd, qdd))
 
 
-def test_any_symmetric_matrix_becomes_definite_and_a_definite_one_stays():
-    torch.manual_seed(0)
-    random, least = torch.randn(500, 6, 6).double(), torch.full((6,), 0.01).double()
-    symmetric = random + random.mT
-    added = missing_diagonal(symmetric, least)
-    pivots = torch.linalg.cholesky(symmetric + added.diag_embed()).diagonal(dim1=1, dim2=2).square()
-    assert pivots.min() >= 0.0099
+def test_a_definite_matrix_is_solved():
+    random = torch.randn(50, 6, 6, generator=torch.manual_seed(0)).double()
     definite = random @ random.mT + 0.02 * torch.eye(6)
-    assert not missing_diagonal(definite, least).any()
     torch.testing.assert_close(solve_definite(definite, random), torch.linalg.solve(definite, random))

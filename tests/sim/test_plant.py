@@ -58,10 +58,11 @@ def test_the_cartpole_follows_the_textbook_equations_with_quansers_figures():
 
 def test_full_torque_ends_at_rest_against_the_end_stops():
     plant = SimulatedRobot("sarcos-stand-in").plant
-    q, qd = plant.highest - 0.2, torch.zeros_like(plant.highest)
+    highest = plant.robot.highest
+    q, qd = highest - 0.2, torch.zeros_like(highest)
     for _ in range(30):
         q, qd = plant(q, qd, plant.command_limit, plant.command_limit)
-    torch.testing.assert_close(q, plant.highest + 0.005, atol=0.003, rtol=0)
+    torch.testing.assert_close(q, highest, atol=1e-4, rtol=0)
     assert qd.abs().max() < 0.01
 
 

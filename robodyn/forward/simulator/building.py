@@ -1,5 +1,6 @@
 """`robodyn.forward_model`: from an inverse model to a simulator."""
 
+import warnings
 from copy import deepcopy
 from numbers import Real
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robodyn.errors import InputError
+from robodyn.errors import InputError, RobodynWarning
 from robodyn.forward.simulator.calibration import calibrate
 from robodyn.forward.simulator.dynamics import Simulator
 from robodyn.forward.simulator.refinement import refine
@@ -18,10 +19,13 @@ from robodyn.models.inverse import InverseDynamics
 from robodyn.models.model import Model
 from robodyn.models.physical.estimation import DRIVE_PARAMETERS
 from robodyn.models.rows import Rows
+from robodyn.rigid.bodies import Bodies
 from robodyn.rigid.urdf import read_urdf
 from robodyn.robot.robot import NO_STOP, Robot
 
 PRESLIDING_SPEED = 0.02  # relative to the typical speed
+LARGEST_MISMATCH = 3.0
+SLOW_ERRORS = 0.5  # s, a correlation time at which errors look like motion
 PROBES = 256  # states like the logged ones, at which the model is asked for its slopes and its spread
 CORRELATION_LAG = 0.04  # s, at which the errors' correlation is matched
 LONGEST_CORRELATION = 1.0  # s
@@ -46,10 +50,15 @@ def forward_model(model: InverseDynamics | Tracker, dt: float, log: Log | None =
     present = drifted_model(model) if isinstance(model, Tracker) else fitted
     like, core = fitted.core.anchor, deepcopy(present.core).to("cpu", torch.float64)
     with torch.no_grad():
-        simulator = Simulator(
-            InverseDynamics(fitted.joints, fitted.preparation, fitted.summary, core), float(dt)
-        )
-        _estimate(simulator.double(), fitted)
+        inner = InverseDynamics(fitted.joints, fitted.preparation, fitted.summary, core)
+        simulator = Simulator(inner, float(dt), rigid=_has_usable_mechanism(fitted, core)).double()
+        guessed = _estimate(simulator, fitted)
+        if guessed and log is None:
+            message = (
+                f"the log hardly shows the inertia of {', '.join(guessed)}, so it was raised: "
+                "give the fitted log as `log`, or record faster motion"
+            )
+            warnings.warn(message, RobodynWarning, stacklevel=3)
         if log is not None:
             replays = HeldOutReplays(simulator, fitted, log)
             refine(replays)
@@ -58,12 +67,30 @@ def forward_model(model: InverseDynamics | Tracker, dt: float, log: Log | None =
     return simulator.to(like)
 
 
-def _estimate(simulator: Simulator, model: InverseDynamics) -> None:
-    """Fill in all that follows from the model alone."""
+def _has_usable_mechanism(model: InverseDynamics, core: Model) -> bool:
+    """One whose inertia is far below the model's own is no guide for the residual's correction."""
+    mechanics, centre = core.mechanics(), core.scales.centre
+    if mechanics.chain is None or mechanics.inertial is None:
+        return False
+    links = Bodies(mechanics.chain, mechanics.inertial).mass_matrix(centre).diagonal()
+    learned = (mechanics.gain * links + mechanics.rotor_inertia.diagonal()).abs()
+    physical = (
+        model.mechanism.mass_matrix(centre).diagonal() * torch.tensor(model.mechanism.estimate.gain).abs()
+    )
+    unseen = core.learned_parts(_probes(core)).passing_std.median(0).values / core.scales.acceleration
+    if (learned < LARGEST_MISMATCH * (physical + unseen)).all():
+        return True
+    message = "no physical robot was found that has this model's inertia, so the simulator is a rough one"
+    warnings.warn(message, RobodynWarning, stacklevel=4)
+    return False
+
+
+def _estimate(simulator: Simulator, model: InverseDynamics) -> list[str]:
+    """Fill in all that follows from the model alone. Returns the joints whose inertia is mostly a guess."""
     robot, residual, core = simulator.robot, simulator.residual, simulator.residual.model
     probes, values = _probes(core), robot.values
     values["presliding_speed"].copy_(PRESLIDING_SPEED * core.scales.speed)
-    if core.mechanics().chain is None:
+    if not simulator.rigid:
         residual.gain.copy_(core.scales.sign)
         values["inertial"].copy_(_mean_inertia(core, probes))
         values["coulomb_friction"].copy_(core.mechanics().static_friction.abs())
@@ -75,14 +102,19 @@ def _estimate(simulator: Simulator, model: InverseDynamics) -> None:
         widening = core.weights_widening.log().mean().exp().item()
         simulator.posterior.set(robot, widening * mechanism.estimate.covariance)
     residual.explained.copy_(robot.flattened(values))
-    spread = core.learned_parts(probes).aleatoric_std.median(0).values / residual.gain.abs()
-    _add_unseen_inertia(robot, core, spread / core.scales.acceleration)
+    spread = core.learned_parts(probes).passing_std.median(0).values / residual.gain.abs()
+    times = simulator.noise.correlation_time.copy_(_correlation_time(core))
+    slow_spread = spread * (times / SLOW_ERRORS).clamp_max(1).sqrt()
+    raised = _add_unseen_inertia(robot, core, slow_spread / core.scales.acceleration)
     simulator.posterior.doubt_drives(robot, residual.explained)
-    simulator.noise.correlation_time.copy_(_correlation_time(core))
     if model.description is not None:
         stops = torch.tensor(_stops(model)).clamp(-NO_STOP, NO_STOP)
         robot.lowest.copy_(stops[:, 0])
         robot.highest.copy_(stops[:, 1])
+    followers = [mimic.link for mimic in core.topology.mimics]
+    return [
+        name for joint, name in enumerate(model.joints.names) if raised[joint] > 2 and joint not in followers
+    ]
 
 
 def _probes(core: Model) -> Rows:
@@ -105,14 +137,16 @@ def _mean_inertia(core: Model, probes: Rows) -> Tensor:
     return axes * sizes.clamp_min(1e-3) @ axes.T * torch.outer(unit, unit)
 
 
-def _add_unseen_inertia(robot: Robot, core: Model, unseen: Tensor) -> None:
-    """An inertia under the effort's noise over the typical acceleration does not show in the log.
+def _add_unseen_inertia(robot: Robot, core: Model, unseen: Tensor) -> Tensor:
+    """An inertia under the effort's slow errors over the typical acceleration does not show in the log.
 
-    Least squares takes it for less still, and forwards that turns the noise into wild motion.
+    Least squares takes it for less still, and forwards that turns those errors into wild motion. Returns
+    the factor on each joint's inertia.
     """
     mass = robot.mass_matrix(core.scales.centre) + 1e-3 * unseen.diag()
     inertia = 1 / torch.linalg.inv(mass).diagonal()
     robot.values["rotor_inertia"].add_(torch.hypot(inertia, unseen) - inertia)
+    return torch.hypot(inertia, unseen) / inertia
 
 
 def _correlation_time(core: Model) -> Tensor:

@@ -10,7 +10,8 @@ PARTICLES = 16
 EVIDENCE = 1000  # the weight of the replays against the priors
 PRIORS = (0.3, 1.0, 1.0, 2.0)  # of the logarithms of the factors: physics, lasting, passing and wander
 WIDEST_PHYSICS = 1.3  # beyond it, samples would often reach the largest strain
-CORRELATION_FACTORS = (0.25, 1.0)  # tried on the model's correlation time
+CORRELATION_FACTORS = (0.15, 1.0)  # tried on the model's correlation time
+COMMON_SHARE = 0.75  # of the log's motion. Errors are taken to grow with the speed beyond it.
 CORRECTIONS = 2
 LEAST_ERROR = 1e-8  # rad or m
 
@@ -22,6 +23,8 @@ def calibrate(replays: HeldOutReplays) -> None:
     """
     simulator, noise = replays.simulator, replays.simulator.noise
     factors = simulator.posterior.width, noise.lasting, noise.passing, noise.wander
+    paces = simulator.residual.squared_pace(replays.whole.starts.chunk(2, -1)[1]).sqrt()
+    simulator.residual.calibrated_pace.copy_(paces.quantile(COMMON_SHARE).clamp_min(1))
 
     def variance_due_to(source: Tensor) -> Tensor:
         for factor in factors:
@@ -32,7 +35,7 @@ def calibrate(replays: HeldOutReplays) -> None:
     misses = replays.errors(simulator.packed(simulator.mean_particles(1)), replays.regions)[0].abs()
     seconds = torch.tensor(replays.steps * simulator.dt).float()[:, None]
     wander = misses[:, 0].median(0).values / seconds[0].sqrt() / 2
-    wandering = (wander * simulator.pace(replays.typical_speeds())).square() * seconds
+    wandering = (wander * simulator.wander_factor(replays.typical_speeds())).square() * seconds
     times, fits = torch.tensor(CORRELATION_FACTORS)[:, None] * noise.correlation_time, []
     for time in times:
         noise.correlation_time.copy_(time)

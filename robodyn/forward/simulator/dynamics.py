@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from robodyn.bayes.arrays import as_tensor, load_module_arrays, module_arrays
+from robodyn.bayes.arrays import as_tensor, checked_array
 from robodyn.bayes.linalg import identity
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
@@ -34,8 +34,9 @@ from robodyn.storage.versioned import FileFormat
 
 PARTS = ViscousFriction(), CoulombFriction(), Rotor(), Offset()
 LONGEST_SUBSTEP = 0.02  # s
-RESTING_PACE = 0.2
-CORRECTIONS_WITHOUT_CHAIN = 4  # there the residual is the dynamics, and no small correction
+RESTING_PACE = 0.2  # positions wander at rest as they do at this share of the typical speed
+# With rigid links and without them, where the residual is the dynamics and no small correction.
+CORRECTIONS, REACH = {True: 1, False: 4}, {True: 6.0, False: 30.0}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class SimulatorSpec:
 
     dt: float
     substeps: int
+    rigid: bool  # whether the robot has rigid links, or a constant mass matrix
 
 
 SIMULATOR_FILE = FileFormat("simulator", SimulatorSpec)
@@ -69,10 +71,10 @@ class Simulator(ForwardDynamics):
     constant_tables = ("driven",)
     untraced = ("dt", "substeps", "_described")
 
-    def __init__(self, model: InverseDynamics, dt: float) -> None:
+    def __init__(self, model: InverseDynamics, dt: float, rigid: bool) -> None:
         """It takes the model's `core` for its own."""
         core, joints = model.core, len(model.joints)
-        chain = core.mechanics().chain
+        chain = core.mechanics().chain if rigid else None
         links = 0 if chain is None else len(chain)
         values = {parameter.name: 0.0 for part in PARTS for parameter in part.declared}
         inertial = np.zeros((joints, joints) if chain is None else (links, LINK_PARAMETERS))
@@ -86,10 +88,10 @@ class Simulator(ForwardDynamics):
         posterior, noise = RobotPosterior(robot, links), EffortNoise(core.dof)
         super().__init__(2 * joints, sum(model.joints.actuated), posterior.draw_size + noise.draw_size)
         self.robot = robot
-        self.residual = Residual(core, robot)
+        self.residual = Residual(core, robot, REACH[rigid])
         self.posterior = posterior
         self.noise = noise
-        self.corrections = CORRECTIONS_WITHOUT_CHAIN if chain is None else 1
+        self.rigid = rigid
         self._described = model.joints, model.preparation, model.summary
         self.register_buffer("driven", identity(joints, core.anchor)[core.topology.driven], persistent=False)
         self.register_buffer("substep", torch.ones((), dtype=torch.float64), persistent=False)
@@ -124,8 +126,10 @@ class Simulator(ForwardDynamics):
         with TemporaryDirectory() as folder:  # a whole model file inside, so that its migrations serve here
             self.model.save(inner := Path(folder, "model.h5"))
             model = np.fromfile(inner, np.uint8)
-        arrays = module_arrays(self._own_arrays(), "simulator.") | {"model": model}
-        SIMULATOR_FILE.write(path, SimulatorSpec(self.dt, self.substeps), arrays, overwrite)
+        arrays = {name: values.numpy(force=True) for name, values in self.own_arrays().items()} | {
+            "model": model
+        }
+        SIMULATOR_FILE.write(path, SimulatorSpec(self.dt, self.substeps, self.rigid), arrays, overwrite)
 
     @classmethod
     @torch.inference_mode(False)
@@ -133,11 +137,10 @@ class Simulator(ForwardDynamics):
         with SIMULATOR_FILE.read(path) as (spec, arrays), TemporaryDirectory() as folder:
             arrays["model"].tofile(inner := Path(folder, "model.h5"))
             model = load(inner)
-            simulator = cls(model, spec.dt).to(model.core.anchor)
+            simulator = cls(model, spec.dt, spec.rigid).to(model.core.anchor)
             simulator.set_step(spec.dt, spec.substeps)
-            load_module_arrays(stored := simulator._own_arrays(), arrays, "simulator.")
-        for name, values in stored.named_buffers():
-            simulator.get_buffer(name.replace("-", ".")).copy_(values)
+            for name, values in simulator.own_arrays().items():
+                values.copy_(torch.from_numpy(checked_array(arrays, name, values.shape)))
         return simulator
 
     def mean_particles(self, count: int) -> Particle:
@@ -149,17 +152,14 @@ class Simulator(ForwardDynamics):
         """(particles, size), as `_step` takes them."""
         return torch.cat([self.robot.flattened(particles.values), *particles[1:]], 1)
 
-    def pace(self, qd: Tensor) -> Tensor:
-        """The factor on the positions' wander. A clock's errors, like a gear's, show in motion."""
+    def wander_factor(self, qd: Tensor) -> Tensor:
+        """A clock's errors, like a gear's, show in motion."""
         return ((qd / self.residual.model.scales.speed).square() + RESTING_PACE**2).sqrt()
 
-    def _own_arrays(self) -> nn.Module:
-        """Those that do not follow from the model."""
-        own = nn.Module()
-        for name, values in self.state_dict().items():
-            if not name.startswith(("residual.model.", "robot.links.")):
-                own.register_buffer(name.replace(".", "-"), values)
-        return own
+    def own_arrays(self) -> dict[str, Tensor]:
+        """Those that do not follow from the inverse model."""
+        given = "residual.model.", "robot.links."
+        return {name: values for name, values in self.state_dict().items() if not name.startswith(given)}
 
     def _step(
         self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
@@ -178,7 +178,7 @@ class Simulator(ForwardDynamics):
             flat, lasting, passing, wander = sample[:, None].split(sizes, -1)
             values = robot.named(flat)
             if noise is not None:
-                shift = wander * self.pace(qd) * noise[..., joints:]
+                shift = wander * self.wander_factor(qd) * noise[..., joints:]
                 q = robot.within_stops(q + robot.links.followed(shift), q)
 
         def disturbance(q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
@@ -191,7 +191,7 @@ class Simulator(ForwardDynamics):
             )
 
         command = action @ self.driven / self.residual.gain
-        step = Step(robot, values, State(q, qd), command, self.substep, disturbance, self.corrections)
+        step = Step(robot, values, State(q, qd), command, self.substep, disturbance, CORRECTIONS[self.rigid])
         return step, found[-1]
 
     def _particle_draws(self, particles: int, generator: torch.Generator) -> Tensor:
@@ -232,7 +232,7 @@ class Simulator(ForwardDynamics):
             return torch.cat([(dt / 2) ** 2 * of_velocity + of_position, of_velocity], -1).sqrt()
 
         physical = (response @ self.posterior.effort_spread(self.robot, *step.halfway)).square().sum(-1)
-        wander = self.noise.wander * self.pace(step.qd)
+        wander = self.noise.wander * self.wander_factor(step.qd)
         epistemic = of_state(physical + variance(self.noise.lasting * residual.epistemic_std))
         aleatoric = of_state(variance(self.noise.held_for(dt) * residual.aleatoric_std), dt * wander**2)
         return Prediction(state, epistemic, aleatoric, 2 * self.residual.model.dof)

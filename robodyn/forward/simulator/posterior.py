@@ -14,7 +14,7 @@ from robodyn.robot.robot import Robot
 LARGEST_STRAIN = 0.9
 STRAIN_WIDTH = 0.15  # the most that one of its ten entries may vary, so that samples seldom reach that
 DRIVE_WIDTH = 0.5  # likewise for a drive's parameter, relative to its value
-FRICTION_DRIFT = 0.05  # the share by which friction differs from one recording to the next, as with warmth
+FRICTION_DRIFT = 0.1  # the share by which friction differs from one recording to the next, as with warmth
 DISAGREEMENT = 0.4  # the share of a change from the estimate that is in doubt
 
 
@@ -42,7 +42,8 @@ class RobotPosterior(nn.Module):
         roots = upper_root(pseudo_inertia(values["inertial"]) + 1e-12 * np.eye(4))[:, None]
         strained = parameters_of(roots @ _unit_strains() @ roots.swapaxes(2, 3)).swapaxes(1, 2)
         sizes = np.array([values[name][motor] for name, motor in self.drives])
-        widest = block_diag(*STRAIN_WIDTH * strained, *DRIVE_WIDTH * sizes + 1e-12)
+        sizes += 0.01 * np.sqrt(covariance.diagonal()[-len(sizes) :]) + 1e-30  # for those that are zero
+        widest = block_diag(*STRAIN_WIDTH * strained, *DRIVE_WIDTH * sizes)
         # The product of two Gaussians: the estimate's, and that of the widths.
         narrowing = np.linalg.inv(widest)
         variances, axes = np.linalg.eigh(narrowing @ covariance @ narrowing.T)

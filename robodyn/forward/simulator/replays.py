@@ -102,8 +102,9 @@ class HeldOutReplays:
 
     def hand_back(self, simulator: Simulator) -> None:
         """Give the original all that was tuned."""
-        for name in ("robot.stored", "posterior", "noise"):
-            simulator.get_submodule(name).load_state_dict(self.simulator.get_submodule(name).state_dict())
+        tuned = self.simulator.own_arrays()
+        for name, values in simulator.own_arrays().items():
+            values.copy_(tuned[name])
 
     def _errors(self, states: Tensor, region: Region) -> Tensor:
         return states[:, :, self.steps - 1, : self.simulator.robot.joints] - region.positions

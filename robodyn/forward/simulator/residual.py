@@ -9,8 +9,7 @@ from robodyn.models.model import Model
 from robodyn.models.rows import Rows
 from robodyn.robot.robot import Robot
 
-# In typical speeds and accelerations. Beyond it the residual stays as it is there, so it cannot run away.
-REACH = 6.0
+LARGEST_HASTE = 9.0
 LARGEST_SPREAD = 3.0  # in standard deviations of the logged effort
 
 
@@ -23,28 +22,40 @@ class Efforts(NamedTuple):
 
 
 class Residual(nn.Module):
-    """The model's effort less that of the robot which was estimated from it."""
+    """The model's effort less that of the robot which was estimated from it.
+
+    Beyond `reach` times the typical speeds and accelerations, it stays as it is there, so it cannot run away.
+    """
 
     explained: (
         Tensor  # that robot's values, flattened. A refinement or a sample changes only the one that moves.
     )
     gain: Tensor  # (joints,), the log's effort per N m or N
+    calibrated_pace: Tensor  # (), the fastest at which replays have scaled the spreads
 
-    def __init__(self, model: Model, robot: Robot) -> None:
+    def __init__(self, model: Model, robot: Robot, reach: float) -> None:
         super().__init__()
         self.model = model
+        self.reach = reach
         self.register_buffer("explained", robot.flattened(robot.values))
         self.register_buffer("gain", torch.ones(robot.joints, dtype=torch.float64))
+        self.register_buffer("calibrated_pace", torch.tensor(reach, dtype=torch.float64))
+
+    def squared_pace(self, qd: Tensor) -> Tensor:
+        """(..., 1): the mean square of the joints' speeds, relative to the typical ones."""
+        return (qd / self.model.scales.speed).square().mean(-1, keepdim=True)
 
     def forward(self, robot: Robot, q: Tensor, qd: Tensor, qdd: Tensor) -> Efforts:
         """For motion (..., joints)."""
         scales = self.model.scales
-        qd = qd.clamp(-REACH * scales.speed, REACH * scales.speed)
-        qdd = qdd.clamp(-REACH * scales.acceleration, REACH * scales.acceleration)
+        qd = qd.clamp(-self.reach * scales.speed, self.reach * scales.speed)
+        qdd = qdd.clamp(-self.reach * scales.acceleration, self.reach * scales.acceleration)
         rows = Rows(*(signal.reshape(-1, robot.joints) for signal in (q, qd, qdd)))
         mean, *spreads = (part.reshape(q.shape) for part in self.model.learned_parts(rows))
         physical = robot.effort(robot.named(self.explained), *rows[:3]).reshape(q.shape)
         epistemic, aleatoric = (
             std.minimum(LARGEST_SPREAD * scales.effort) / self.gain.abs() for std in spreads
         )
-        return Efforts(mean / self.gain - physical, epistemic, aleatoric)
+        # On the same path at twice the speed, inertial efforts and their errors are four times as large.
+        haste = (self.squared_pace(qd) / self.calibrated_pace**2).clamp(1, LARGEST_HASTE)
+        return Efforts(mean / self.gain - physical, haste.sqrt() * epistemic, haste * aleatoric)
