@@ -14,6 +14,7 @@ from robodyn.logs.log import episode_slices
 
 DT, HORIZONS = 0.02, (1, 5, 10, 25, 50)
 ARMS = "wam-time", "ur10e-ptp", "kuka-fast"
+RMSE, COVERAGE = "RMSE, mrad (if nothing moved)", "Coverage (worst joint)"
 TRAINING_RUNS = 30  # of the 40, in the order of their recording
 PARTICLES = 39  # a 40th draw from the same distribution lies between the outermost with a chance of 95%
 STRIDE = 25  # rows between the starts of predictions
@@ -43,9 +44,10 @@ def positions(
         return (start[:, None, :2] + start[:, None, 2:] * DT * np.arange(1, HORIZONS[-1] + 1)[:, None])[None]
     if method == "`forward_model`":
         log = cartpole()
-        model = fitted("real-cartpole", log.select(log.episode < TRAINING_RUNS), seed)
+        train = log.select(log.episode < TRAINING_RUNS)
+        model = fitted("real-cartpole", train, seed)
         start = np.c_[start[:, 0], np.angle(np.exp(1j * start[:, 1])), start[:, 2:]]
-        return forward_model(model, DT).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
+        return forward_model(model, DT, log=train).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
     runs = [(observed(states[1:], u[:-1]), u[1:]) for states, u in recordings()[:TRAINING_RUNS]]
     transitions = map(np.concatenate, zip(*((s[:-1], u[:-1], s[1:]) for s, u in runs), strict=True))
     rows, mechanism = FROM_TRANSITIONS[method]
@@ -75,14 +77,10 @@ def score(method: str, seed: int) -> dict:
     }
 
 
-def arm_forecasts(task: str) -> dict:
+def arm_forecasts(task: str, with_log: bool) -> dict:
     train, test = TASKS[task]()
-    dynamics = forward_model(fitted(task, train), DT)
-    states, mean_draws = np.c_[test.q, test.qd], np.zeros((1, dynamics.draw_size))
-    particle = dynamics.simulate(states, test.tau[:, None], draws=mean_draws)[0][0, :, 0]
-    step = dynamics.predict(states, test.tau)
-    offsets = np.quantile(np.abs(particle - step.mean) / step.epistemic_std, [0.5, 0.9])
-    return asdict(dynamics.evaluate(test, horizons=HORIZONS)) | {"offsets": offsets.tolist()}
+    dynamics = forward_model(fitted(task, train), DT, log=train if with_log else None)
+    return asdict(dynamics.evaluate(test, horizons=HORIZONS))
 
 
 def arm_cells(scores: dict) -> dict[str, str]:
@@ -92,8 +90,8 @@ def arm_cells(scores: dict) -> dict[str, str]:
     )
     own, still = (1000 * np.sqrt(np.square(errors).mean()) for errors in (rmse, unchanged))
     return {
-        "RMSE, mrad (if nothing moved)": f"{'lost' if np.isnan(own) else f'{own:.1f}'} ({still:.0f})",
-        "Coverage (worst joint)": f"{coverage.mean():.0%} ({coverage.min():.0%})",
+        RMSE: f"{'lost' if np.isnan(own) else f'{own:.1f}'} ({still:.0f})",
+        COVERAGE: f"{coverage.mean():.0%} ({coverage.min():.0%})",
         "Diverged": f"{scores['diverged']:.0%}",
     }
 
@@ -101,13 +99,17 @@ def arm_cells(scores: dict) -> dict[str, str]:
 def arm_table() -> None:
     rows = []
     for task in ARMS:
-        results = kept(f"horizon-{task}", partial(arm_forecasts, task))
-        print(
-            "{}: an errorless particle is {:.2f} std off the mean (90%: {:.2f})".format(
-                task, *results["offsets"]
+        bare, cells = (
+            list(
+                map(
+                    arm_cells,
+                    kept(f"horizon-{task}-{with_log}", partial(arm_forecasts, task, with_log))["horizons"],
+                )
             )
+            for with_log in (False, True)
         )
-        cells = [arm_cells(scores) for scores in results["horizons"]]
+        for own, alone in zip(cells, bare, strict=True):
+            own["Without the log"] = f"{alone[RMSE].split()[0]}, {alone[COVERAGE].split()[0]}"
         rows += [[f"`{task}`", name, *(each[name] for each in cells)] for name in cells[0]]
     print_table(["Task", "", *(f"{steps * DT:g} s" for steps in HORIZONS)], rows)
 

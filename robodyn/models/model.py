@@ -97,7 +97,7 @@ class Model(nn.Module):
         return LearnedParts(self.calibration.mean(means), (lasting + 1e-20).sqrt(), passing.sqrt())
 
     def refitted(self, rows: Rows, share: float) -> "Model":
-        """A copy whose last layers have seen only these rows, which stand for this share of the fitted log."""
+        """A copy whose last layers have seen only these rows, which stand for this share of the log."""
         copy = deepcopy(self)
         terms, count = copy.term_sum, share * self.term_sum.posterior.rows
         terms.condition(count / rows.size * terms.moments_of(rows) + share * terms.anchor_moments(), count)

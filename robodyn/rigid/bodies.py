@@ -89,7 +89,7 @@ class Bodies(nn.Module):
         return self.chain.joint_efforts((twists * _sum_over(self.moves.T, wrenches)).sum((-2, -1)))
 
     def in_base_frame(self, q: Tensor, pseudo_inertia: Tensor) -> tuple[Tensor, Tensor]:
-        """Each joint's twist and each link's pseudo-inertia, from those (..., links, 4, 4) in its own frame."""
+        """Each joint's twist and each link's pseudo-inertia, from that (..., 4, 4) in its own frame."""
         poses = self.poses(q)
         return poses @ self.twist @ _inverse(poses), poses @ pseudo_inertia @ poses.mT
 

@@ -83,7 +83,7 @@ class Step:
         return self.q, (self.qd + self.velocity) / 2, (self.velocity - self.qd) / self.dt
 
     def response(self, seconds: Tensor | float) -> Tensor:
-        """(..., joints, joints): the change in velocity from a unit effort that lasts so long, to first order."""
+        """(..., joints, joints): the velocity that a unit effort adds in so long, to first order."""
         holding = torch.where(self._stuck, self._dry_damping, 0.0)
         damping = self._implicit_share(seconds) * self._viscosity + holding
         matrix = self.mass + seconds * self.robot.matrix_at_joints(damping) + torch.diag_embed(self._stops())
@@ -114,7 +114,7 @@ class Step:
         robot, stops = self.robot, self._stops()
         friction = robot.at_joints((self._viscosity + self._dry_damping) * robot.at_motors(self.qd))
         damping = self._implicit_share(self.dt) * self._viscosity + self._dry_damping
-        # The unknown is the velocity beyond the stops', whose small size then tells if a stop pushes or pulls.
+        # Solving for the velocity beyond a stop's keeps its sign, which tells if the stop pushes or pulls.
         change = torch.where(self._stopped, self._stop_velocity - self.qd, 0.0)
         matrix = self.mass + self.dt * robot.matrix_at_joints(damping)
         impulse = self.dt * (effort - friction) - (matrix * change[..., None, :]).sum(-1)

@@ -47,6 +47,10 @@ class RigidLinks(nn.Module):
         """The same (..., joints), with each mimic joint's taken from its leader."""
         return self.bodies.chain.link_rates(rates)[..., : rates.shape[-1]]
 
+    def tied(self, q: Tensor) -> Tensor:
+        """Likewise for positions."""
+        return self.bodies.chain.link_positions(q)[..., : q.shape[-1]]
+
 
 class ConstantInertia(nn.Module):
     """Its parameters `inertial` are the mass matrix (..., joints, joints). It has no weight."""
@@ -62,6 +66,9 @@ class ConstantInertia(nn.Module):
 
     def followed(self, rates: Tensor) -> Tensor:
         return rates
+
+    def tied(self, q: Tensor) -> Tensor:
+        return q
 
 
 Links = RigidLinks | ConstantInertia

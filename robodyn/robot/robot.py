@@ -82,7 +82,7 @@ class Robot(nn.Module):
 
     def within_stops(self, q: Tensor, before: Tensor) -> Tensor:
         """A joint that was beyond a stop `before` goes no further, and is not thrown back."""
-        return q.clamp(self.lowest.minimum(before), self.highest.maximum(before))
+        return self.links.tied(q.clamp(self.lowest.minimum(before), self.highest.maximum(before)))
 
     def at_motors(self, of_joints: Tensor) -> Tensor:
         """Positions, speeds or accelerations."""

@@ -20,7 +20,7 @@ SUBSTEP = 0.005  # s; control periods and delays are multiples of it
 
 
 class Plant(nn.Module):
-    """A `Robot` behind a digital controller. Commands are efforts of the actuated joints, or volts of a motor.
+    """A `Robot` behind a controller. Commands are efforts of the actuated joints, or volts of a motor.
 
     Args:
         drive, motor: the tables of a `robot.toml`, which gives their units. The motor drives a rack.

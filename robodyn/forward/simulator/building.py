@@ -163,7 +163,7 @@ def _correlation_time(core: Model) -> Tensor:
 
 
 def _stops(model: InverseDynamics) -> np.ndarray:
-    """(joints, 2): the description's limits, widened to wherever the log has been. A mimic's stop its leader."""
+    """(joints, 2): the description's limits, widened to the logged range. A mimic's stop its leader."""
     assert model.description is not None
     limits = read_urdf(model.description, model.joints.names).position_limits.copy()
     limits[limits[:, 0] >= limits[:, 1]] = -np.inf, np.inf  # as exporters write a limit that was not entered

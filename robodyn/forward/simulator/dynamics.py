@@ -179,7 +179,7 @@ class Simulator(ForwardDynamics):
             values = robot.named(flat)
             if noise is not None:
                 shift = wander * self.wander_factor(qd) * noise[..., joints:]
-                q = robot.within_stops(q + robot.links.followed(shift), q)
+                q = robot.within_stops(q + shift, q)
 
         def disturbance(q: Tensor, qd: Tensor, qdd: Tensor) -> Tensor:
             found.append(residual := self.residual(robot, q, qd, qdd))

@@ -18,7 +18,7 @@ class EffortNoise(nn.Module):
         lasting: the factor on the residual's epistemic spread. A particle keeps that error throughout.
         passing: the factor on the aleatoric spread, whose error is an Ornstein-Uhlenbeck process.
         correlation_time: of that process, in seconds.
-        wander: of the positions, in rad or m per √s. A random walk stands for the errors of sensors and clock.
+        wander: of the positions, in rad or m per √s: a random walk for the errors of sensors and clock.
     """
 
     lasting: Tensor

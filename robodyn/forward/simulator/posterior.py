@@ -53,7 +53,7 @@ class RobotPosterior(nn.Module):
         self.strains[:, : self.estimated] = torch.tensor(STRAIN_WIDTH * root[: len(self.strains)])
 
     def doubt_drives(self, robot: Robot, estimated: Tensor) -> None:
-        """Add what no one log shows: friction drifts, and forwards the drives differ from those `estimated`."""
+        """Add the drift of friction, and some of the drives' difference from those `estimated`."""
         rows, values = self._drive_rows(robot), robot.flattened(robot.values)
         drift = values.new_tensor([FRICTION_DRIFT * name.endswith("friction") for name, _ in self.drives])
         std = torch.hypot(drift * values[rows], DISAGREEMENT * (values - estimated)[rows])

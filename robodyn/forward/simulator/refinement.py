@@ -1,4 +1,4 @@
-"""Refining the drives for prediction forwards. The best such model is not the inverse of the best inverse one."""
+"""Refining the drives for prediction forwards. The best inverse model's are not the best for that."""
 
 import numpy as np
 import torch
@@ -7,9 +7,7 @@ from scipy.optimize import least_squares
 from robodyn.forward.simulator.dynamics import Particle, Simulator
 from robodyn.forward.simulator.replays import HeldOutReplays
 
-MOST_EVIDENCE = (
-    100  # against the priors, each replayed second counts as one error of each joint, up to so many
-)
+MOST_EVIDENCE = 100  # against the priors, a second of the log counts as one error, up to so many
 ROUNDS, EVALUATIONS = 2, 5  # each round weighs the errors anew
 DIFFERENCE = 0.02  # in standard deviations of the prior
 LARGEST_DEVIATION = 6.0

@@ -97,7 +97,7 @@ class Mechanism:
         self.coupling = np.array(model.topology.coupling or np.eye(len(joints)))
         named = dict(zip(DRIVE_PARAMETERS, self.drives.T, strict=True))
         named |= {"inertial": self.inertial, "presliding_speed": SHARP}
-        # No public API either. The estimate has the chain's frames, and the scale of passive joints' equations.
+        # No public API either. The estimate is in the chain's frames, and has passive joints' gains too.
         self.robot = Robot(RigidLinks(chain), PARTS, named, len(joints), model.topology.coupling or None)
         self.rotors = self.robot.matrix_at_joints(self.robot.rotor_inertia(self.robot.values))
         self.estimate = found

@@ -1,7 +1,7 @@
 """What every part of an actuator offers.
 
-A new part is a subclass that declares its `declared` parameters and overrides what it adds. Its code is traced
-to C, so it must not branch on values. It reads its parameters from `values`, which may be a batch of robots.
+A new part is a subclass that lists its parameters in `declared` and overrides what it adds. Its code is
+traced to C, so it must not branch on values. It reads its parameters from `values`, perhaps of many robots.
 """
 
 from typing import ClassVar, NamedTuple
