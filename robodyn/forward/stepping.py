@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from robodyn.bayes.linalg import identity
+from robodyn.compiled.compiler import LANES
 from robodyn.compiled.modules import Function, compiled_if_possible
 from robodyn.errors import InputError
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from robodyn.forward.dynamics import ForwardDynamics
 
 LARGEST = 1e12  # squares of anything smaller fit float32
+LONG_ROLLOUT = 100  # steps: in fewer, Python takes more time than a second kernel would save
 # In bytes. Windows does not tell it this way.
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
 
@@ -64,7 +66,9 @@ def run_steps(
     if feedback and dynamics.substeps > 1:  # a kernel would apply the law anew in each substep
         state = state.expand(particles, rows, -1, -1)
         return _with_held_feedback(dynamics, state, actions, sample, feedback, horizon)
-    if found := compiled_if_possible(dynamics, _controlled_function(*sizes), tensors):
+    # A long rollout of one member would leave the other lanes idle, so the layers' outputs fill them.
+    lanes = 1 if particles * rows == 1 and horizon * dynamics.substeps >= LONG_ROLLOUT else LANES
+    if found := compiled_if_possible(dynamics, _controlled_function(*sizes), tensors, lanes=lanes):
         kernel, table = found
         batch = particles, rows, horizon
         return tuple(kernel(table, batch, inputs, outputs=2 if feedback else 1, substeps=dynamics.substeps))

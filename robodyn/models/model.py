@@ -45,8 +45,9 @@ class LearnedParts(NamedTuple):
     """Each (rows, joints), in the log's effort."""
 
     mean: Tensor
-    lasting_std: Tensor  # the epistemic parts but the linear terms' weights, and what static friction holds
-    passing_std: Tensor  # the other noise
+    epistemic_std: Tensor  # of all but the linear terms' weights
+    holding_std: Tensor  # of what static friction holds
+    noise_std: Tensor  # the other aleatoric parts
 
 
 class Model(nn.Module):
@@ -88,13 +89,15 @@ class Model(nn.Module):
         """The prediction without the spread of the linear terms' weights, which is most of its cost."""
         means = self.term_sum.means(rows)
         variances = self._variances(rows, means)
-        lasting = passing = torch.zeros_like(rows.q)
+        epistemic = holding = noise = torch.full_like(rows.q, 1e-20)
         for part in self.calibration.variance_parts:
-            if not part.epistemic and part.name not in STATIC_FRICTION:
-                passing = passing + variances[part.name]
+            if part.name in STATIC_FRICTION:
+                holding = holding + variances[part.name]
+            elif not part.epistemic:
+                noise = noise + variances[part.name]
             elif part != WEIGHTS:
-                lasting = lasting + variances[part.name]
-        return LearnedParts(self.calibration.mean(means), (lasting + 1e-20).sqrt(), passing.sqrt())
+                epistemic = epistemic + variances[part.name]
+        return LearnedParts(self.calibration.mean(means), epistemic.sqrt(), holding.sqrt(), noise.sqrt())
 
     def refitted(self, rows: Rows, share: float) -> "Model":
         """A copy whose last layers have seen only these rows, which stand for this share of the log."""

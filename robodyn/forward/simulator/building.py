@@ -77,7 +77,7 @@ def _has_usable_mechanism(model: InverseDynamics, core: Model) -> bool:
     physical = (
         model.mechanism.mass_matrix(centre).diagonal() * torch.tensor(model.mechanism.estimate.gain).abs()
     )
-    unseen = core.learned_parts(_probes(core)).passing_std.median(0).values / core.scales.acceleration
+    unseen = core.learned_parts(_probes(core)).noise_std.median(0).values / core.scales.acceleration
     if (learned < LARGEST_MISMATCH * (physical + unseen)).all():
         return True
     message = "no physical robot was found that has this model's inertia, so the simulator is a rough one"
@@ -102,7 +102,7 @@ def _estimate(simulator: Simulator, model: InverseDynamics) -> list[str]:
         widening = core.weights_widening.log().mean().exp().item()
         simulator.posterior.set(robot, widening * mechanism.estimate.covariance)
     residual.explained.copy_(robot.flattened(values))
-    spread = core.learned_parts(probes).passing_std.median(0).values / residual.gain.abs()
+    spread = core.learned_parts(probes).noise_std.median(0).values / residual.gain.abs()
     times = simulator.noise.correlation_time.copy_(_correlation_time(core))
     slow_spread = spread * (times / SLOW_ERRORS).clamp_max(1).sqrt()
     raised = _add_unseen_inertia(robot, core, slow_spread / core.scales.acceleration)

@@ -15,7 +15,7 @@ from robodyn.bayes.linalg import identity
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
 from robodyn.forward.dynamics import ForwardDynamics, as_given
-from robodyn.forward.simulator.noise import EffortNoise
+from robodyn.forward.simulator.noise import LASTING, EffortNoise
 from robodyn.forward.simulator.posterior import RobotPosterior
 from robodyn.forward.simulator.residual import Efforts, Residual
 from robodyn.forward.transitions import logged_transitions
@@ -52,11 +52,11 @@ SIMULATOR_FILE = FileFormat("simulator", SimulatorSpec)
 
 
 class Particle(NamedTuple):
-    """All in which particles differ. All but the first are (..., joints)."""
+    """All in which particles differ."""
 
     values: Values  # the robot's
-    lasting: Tensor  # on the epistemic spread, with the sign of the error
-    passing: Tensor  # on the aleatoric spread
+    lasting: Tensor  # (..., sources × joints), the factors on the errors that it keeps
+    passing: Tensor  # (..., joints), on the noise
     wander: Tensor  # the standard deviation of a substep's random shift of the positions
 
 
@@ -146,7 +146,8 @@ class Simulator(ForwardDynamics):
     def mean_particles(self, count: int) -> Particle:
         """So many, without any error."""
         values = {name: value.expand(count, *value.shape) for name, value in self.robot.values.items()}
-        return Particle(values, *[self.anchor.new_zeros(count, self.robot.joints)] * 3)
+        zeros = self.anchor.new_zeros(count, self.robot.joints)
+        return Particle(values, zeros.repeat(1, len(LASTING)), zeros, zeros)
 
     def packed(self, particles: Particle) -> Tensor:
         """(particles, size), as `_step` takes them."""
@@ -174,7 +175,7 @@ class Simulator(ForwardDynamics):
         values = robot.values
         q, qd = state.chunk(2, -1)
         if sample is not None:
-            sizes = [len(self.residual.explained), *[joints] * 3]
+            sizes = [len(self.residual.explained), len(LASTING) * joints, joints, joints]
             flat, lasting, passing, wander = sample[:, None].split(sizes, -1)
             values = robot.named(flat)
             if noise is not None:
@@ -185,10 +186,8 @@ class Simulator(ForwardDynamics):
             found.append(residual := self.residual(robot, q, qd, qdd))
             if sample is None:
                 return residual.mean
-            effort = residual.mean + lasting * residual.epistemic_std
-            return (
-                effort if noise is None else effort + passing * residual.aleatoric_std * noise[..., :joints]
-            )
+            effort = residual.mean + (lasting.unflatten(-1, (-1, joints)) * residual.lasting).sum(-2)
+            return effort if noise is None else effort + passing * residual.passing * noise[..., :joints]
 
         command = action @ self.driven / self.residual.gain
         step = Step(robot, values, State(q, qd), command, self.substep, disturbance, CORRECTIONS[self.rigid])
@@ -225,16 +224,16 @@ class Simulator(ForwardDynamics):
         dt = self.substep * self.substeps
         response = step.response(dt)
 
-        def variance(stds: Tensor) -> Tensor:
-            return (response * stds[:, None]).square().sum(-1)
+        def variance(of_efforts: Tensor) -> Tensor:
+            return (response.square() * of_efforts[:, None]).sum(-1)
 
         def of_state(of_velocity: Tensor, of_position: Tensor | float = 0.0) -> Tensor:
             return torch.cat([(dt / 2) ** 2 * of_velocity + of_position, of_velocity], -1).sqrt()
 
         physical = (response @ self.posterior.effort_spread(self.robot, *step.halfway)).square().sum(-1)
         wander = self.noise.wander * self.wander_factor(step.qd)
-        epistemic = of_state(physical + variance(self.noise.lasting * residual.epistemic_std))
-        aleatoric = of_state(variance(self.noise.held_for(dt) * residual.aleatoric_std), dt * wander**2)
+        epistemic = of_state(physical + variance((self.noise.lasting * residual.lasting).square().sum(-2)))
+        aleatoric = of_state(variance((self.noise.held_for(dt) * residual.passing).square()), dt * wander**2)
         return Prediction(state, epistemic, aleatoric, 2 * self.residual.model.dof)
 
 

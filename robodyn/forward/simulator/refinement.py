@@ -15,9 +15,9 @@ LEAST_ERROR = 1e-6  # rad or m
 
 
 def refine(replays: HeldOutReplays) -> None:
-    """Minimise the replays' robust errors, at all horizons alike, over the drives.
+    """Minimise the replays' robust errors over the drives.
 
-    The derivatives are finite differences, for which each changed robot is a particle of one compiled rollout.
+    The derivatives are finite differences, with each changed robot as a particle of one compiled rollout.
     """
     simulator = replays.simulator
     size = simulator.robot.joints * sum(bool(parameter.prior) for parameter in simulator.robot.declared)

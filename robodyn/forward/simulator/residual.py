@@ -17,8 +17,8 @@ class Efforts(NamedTuple):
     """Each (..., joints), in N m or N."""
 
     mean: Tensor
-    epistemic_std: Tensor
-    aleatoric_std: Tensor
+    lasting: Tensor  # (..., sources, joints): the error for a factor of 1 on each of noise.LASTING
+    passing: Tensor
 
 
 class Residual(nn.Module):
@@ -53,9 +53,9 @@ class Residual(nn.Module):
         rows = Rows(*(signal.reshape(-1, robot.joints) for signal in (q, qd, qdd)))
         mean, *spreads = (part.reshape(q.shape) for part in self.model.learned_parts(rows))
         physical = robot.effort(robot.named(self.explained), *rows[:3]).reshape(q.shape)
-        epistemic, aleatoric = (
-            std.minimum(LARGEST_SPREAD * scales.effort) / self.gain.abs() for std in spreads
-        )
+        largest = LARGEST_SPREAD * scales.effort
+        epistemic, holding, noise = (std.minimum(largest) / self.gain.abs() for std in spreads)
         # On the same path at twice the speed, inertial efforts and their errors are four times as large.
         haste = (self.squared_pace(qd) / self.calibrated_pace**2).clamp(1, LARGEST_HASTE)
-        return Efforts(mean / self.gain - physical, haste.sqrt() * epistemic, haste * aleatoric)
+        lasting = torch.stack([haste * epistemic, holding, qdd], -2)
+        return Efforts(mean / self.gain - physical, lasting, haste * noise)
