@@ -11,6 +11,7 @@ from robodyn.robot.robot import Robot
 
 LARGEST_HASTE = 9.0
 LARGEST_SPREAD = 3.0  # in standard deviations of the logged effort
+HASTY_SPREAD = 3.0  # times that, in motion that is faster than the calibration's
 
 
 class Efforts(NamedTuple):
@@ -53,9 +54,11 @@ class Residual(nn.Module):
         rows = Rows(*(signal.reshape(-1, robot.joints) for signal in (q, qd, qdd)))
         mean, *spreads = (part.reshape(q.shape) for part in self.model.learned_parts(rows))
         physical = robot.effort(robot.named(self.explained), *rows[:3]).reshape(q.shape)
-        largest = LARGEST_SPREAD * scales.effort
-        epistemic, holding, noise = (std.minimum(largest) / self.gain.abs() for std in spreads)
+        epistemic, holding, noise = (std / self.gain.abs() for std in spreads)
         # On the same path at twice the speed, inertial efforts and their errors are four times as large.
         haste = (self.squared_pace(qd) / self.calibrated_pace**2).clamp(1, LARGEST_HASTE)
-        lasting = torch.stack([haste * epistemic, holding, qdd], -2)
-        return Efforts(mean / self.gain - physical, lasting, haste * noise)
+        largest = LARGEST_SPREAD * scales.effort / self.gain.abs()
+        epistemic, noise = (
+            (haste * std.minimum(largest)).minimum(HASTY_SPREAD * largest) for std in (epistemic, noise)
+        )
+        return Efforts(mean / self.gain - physical, torch.stack([epistemic, holding, qdd], -2), noise)
