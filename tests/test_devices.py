@@ -166,6 +166,8 @@ def test_a_distributed_fit_sends_every_tensor_from_its_own_device(device, hasty,
 )
 def test_a_loaded_model_gives_the_answers_that_it_gives_on_the_cpu(path, ask, device, monkeypatch):
     load, expected = robodyn.load, questions.stored(path, ask)
+    if ask == "forward_steps":  # the released ones are those of another integrator
+        expected = questions.forward_steps(path, questions.stored(path, "inputs"))
     assert_on(device, load(path, device=device))
     monkeypatch.setattr(robodyn, "load", lambda path: load(path, device=device))
     found = getattr(questions, ask)(path, questions.stored(path, "inputs"))

@@ -6,7 +6,7 @@ a step is a few linear solves with the mass matrix plus those dampers.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -102,7 +102,8 @@ class Step:
         return effort, torch.cat(states, -2) if states else None
 
     def _bias(self, qd: Tensor) -> Tensor:
-        return self._links.bias(qd.clamp(-LARGEST_TURN / self.dt, LARGEST_TURN / self.dt))
+        fastest: Any = LARGEST_TURN / self.dt
+        return self._links.bias(qd.clamp(-fastest, fastest))
 
     def _solve(self, effort: Tensor) -> None:
         """Twice, because the first solve shows which motors stick and which joints meet a stop."""

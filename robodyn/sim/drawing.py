@@ -53,7 +53,7 @@ def draw(robot: SimulatedRobot, q: Tensor, goal: Tensor) -> np.ndarray:
 
 def _skeleton(robot: SimulatedRobot, q: Tensor) -> np.ndarray:
     """The joints' origins and then the tool, (joints + 1, 3) in m."""
-    poses = robot.plant.robot.links.bodies.poses(q)[:, :3]
+    poses = robot.plant.bodies.poses(q)[:, :3]
     return torch.cat([poses[..., 3], (poses[-1, :, :3] @ robot.tool + poses[-1, :, 3])[None]]).numpy()
 
 

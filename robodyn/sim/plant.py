@@ -55,6 +55,7 @@ class Plant(nn.Module):
             parts.append(DcMotor())
             values |= motor | {"motor_constant": constant * actuated.double()}
         links = RigidLinks(mechanism.chain)
+        self.bodies = links.bodies  # for their poses
         self.robot = Robot(links, parts, values, len(efforts), stops=mechanism.position_limits)
 
     def forward(self, q: Tensor, qd: Tensor, previous: Tensor, command: Tensor) -> tuple[Tensor, Tensor]:

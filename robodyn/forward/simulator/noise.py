@@ -17,7 +17,7 @@ class EffortNoise(nn.Module):
 
     Attributes:
         epistemic, holding: the factors on the residual's epistemic spread, and on what static friction holds.
-        inertia: in kg m² or kg, an error that follows the acceleration, as that of an elastic or late drive does.
+        inertia: in kg m² or kg, an error that follows the acceleration, as an elastic drive's does.
         passing: the factor on the other noise, which is an Ornstein-Uhlenbeck process.
         correlation_time: of that process, in seconds.
         wander: of the positions, in rad or m per √s: a random walk for the errors of sensors and clock.
