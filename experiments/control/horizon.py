@@ -10,7 +10,7 @@ from tasks import TASKS, cartpole, raw_cartpole
 
 import robodyn
 from robodyn.forward.simulator.building import forward_model
-from robodyn.logs.log import episode_slices
+from robodyn.logs.log import build_log, episode_slices, signals_of
 
 DT, HORIZONS = 0.02, (1, 5, 10, 25, 50)
 ARMS = "wam-time", "ur10e-ptp", "kuka-fast"
@@ -47,7 +47,8 @@ def positions(
         train = log.select(log.episode < TRAINING_RUNS)
         model = fitted("real-cartpole", train, seed)
         start = np.c_[start[:, 0], np.angle(np.exp(1j * start[:, 1])), start[:, 2:]]
-        return forward_model(model, DT, log=train).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
+        timed = build_log(signals_of(train) | {"t": DT * np.arange(len(train))}, train.episode, train.joints)
+        return forward_model(model, DT, log=timed).rollout(start, commands, PARTICLES, seed=seed)[..., :2]
     runs = [(observed(states[1:], u[:-1]), u[1:]) for states, u in recordings()[:TRAINING_RUNS]]
     transitions = map(np.concatenate, zip(*((s[:-1], u[:-1], s[1:]) for s, u in runs), strict=True))
     rows, mechanism = FROM_TRANSITIONS[method]

@@ -15,7 +15,7 @@ from robodyn.bayes.arrays import as_tensor
 from robodyn.bayes.prediction import Array
 from robodyn.control.problem import Cost, ForwardProblem, total_cost
 from robodyn.errors import InputError
-from robodyn.forward.dynamics import ForwardDynamics, require_counts
+from robodyn.forward.dynamics import ForwardDynamics, Step, require_counts
 from robodyn.forward.stepping import LARGEST, require_memory
 
 __all__ = ["ModelEnv", "ModelVectorEnv"]
@@ -77,6 +77,10 @@ class ModelVectorEnv(VectorEnv):
         )
         self._steps, self._ended = np.zeros(num_envs, int), np.ones(num_envs, bool)
         self._was_reset = False
+        self._sampled: Step | None = None  # the step for the present draws
+
+    def __getstate__(self) -> dict:
+        return vars(self) | {"_sampled": None}  # a closure, which a copy makes anew
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         """`options` may give the "state" to start from: one for all, or one each."""
@@ -100,7 +104,9 @@ class ModelVectorEnv(VectorEnv):
             raise InputError(f"actions must be finite and of shape {wanted}, and have {tuple(actions.shape)}")
         actions = actions.clamp(self._low, self._high)[:, None]
         noise = self._normal(self.num_envs, 1, self.dynamics.state_size) if self._noise else None
-        reached = self.dynamics.sample(self._draws)(self._states[:, None], actions, noise)[:, 0]
+        if self._sampled is None or self.dynamics.learns:
+            self._sampled = self.dynamics.sample(self._draws)
+        reached = self._sampled(self._states[:, None], actions, noise)[:, 0]
         lost = reached[:, :1].isnan()
         self._states = torch.where(lost, self._states, reached)
         self._steps += 1
@@ -127,6 +133,7 @@ class ModelVectorEnv(VectorEnv):
         else:
             self._states[rows] = self._start[self.np_random.integers(len(self._start), size=count).tolist()]
         self._draws[rows], self._steps[rows] = self._normal(count, self.dynamics.draw_size), 0
+        self._sampled = None
 
     def _normal(self, *shape: int) -> Tensor:
         return torch.from_numpy(self.np_random.standard_normal(shape, np.float32)).to(self._states)

@@ -57,6 +57,7 @@ class ForwardDynamics(nn.Module):
     """
 
     anchor: Tensor  # empty, with the model's type and device
+    learns = True  # whether its posterior may change, so that a sample cannot be kept
     substeps = 1  # how often a step runs `_step`, with the action and the noise held
 
     def __init__(self, state_size: int, action_size: int, draw_size: int) -> None:

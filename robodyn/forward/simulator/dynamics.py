@@ -68,6 +68,7 @@ class Simulator(ForwardDynamics):
 
     driven: Tensor  # (actuated, joints), the joint of each action
     substep: Tensor  # s
+    learns = False
     constant_tables = ("driven",)
     untraced = ("dt", "substeps", "_described")
 
