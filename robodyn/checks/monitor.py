@@ -153,8 +153,8 @@ class Monitor:
                 raise ValueError(f"they have the shape {sample.shape[1:]}")
             if q is None or tau is None or (qd is None and qdd is not None):
                 raise ValueError("q and tau are needed, and qd with qdd")
-        except (TypeError, ValueError) as error:
-            raise InputError(f"each signal must hold {self._joints} numbers: {error}") from error
+        except (TypeError, ValueError) as cause:
+            raise InputError(f"each signal must hold {self._joints} numbers: {cause}") from cause
         reasons, warnings, delay, novelty, numbers, flags = self._library.step(sample)
         mean, std, error, risk, *filtered = numbers
         anomalous, inconsistent, beyond_limits = flags

@@ -13,12 +13,15 @@ from robodyn.sim.robot import SimulatedRobot
 from tests import mujoco_arm
 
 JOINTS = Joints.with_defaults(2, ["elbow", "base_yaw"])
-MODEL = SimpleNamespace(joints=JOINTS, description=None)
+NO_CHAIN = SimpleNamespace(mechanics=lambda: SimpleNamespace(chain=None))
+MODEL = SimpleNamespace(joints=JOINTS, description=None, core=NO_CHAIN)
 URDF = SimulatedRobot("wam").urdf
 
 
 def effort_limits(limits, joints):
-    ranges = JointLimits(SimpleNamespace(joints=joints, description=None), limits, None, None).efforts
+    ranges = JointLimits(
+        SimpleNamespace(joints=joints, description=None, core=NO_CHAIN), limits, None, None
+    ).efforts
     np.testing.assert_array_equal(ranges[:, 0], -ranges[:, 1])
     return ranges[:, 1]
 
@@ -138,7 +141,7 @@ def test_uneven_effort_limits_hold_each_in_its_direction(described, plan, ends, 
 
 
 def test_uneven_effort_limits_take_the_sign_of_the_logs_efforts(tmp_path):
-    core = SimpleNamespace(mechanics=lambda: SimpleNamespace(gain=torch.tensor([1, 1, -1, 1])))
+    core = SimpleNamespace(mechanics=lambda: SimpleNamespace(gain=torch.tensor([1, 1, -1, 1]), chain=None))
     model = SimpleNamespace(joints=Joints.with_defaults(4), description=None, core=core)
     path = driven_by(tmp_path, '<motor joint="elbow" ctrlrange="-1 5"/><motor joint="pan" ctrlrange="0 2"/>')
     assert JointLimits(model, path, None, None).efforts[[0, 2]].tolist() == [[0, 2], [-5, 1]]

@@ -20,7 +20,7 @@ from robodyn.forward.simulator.posterior import RobotPosterior
 from robodyn.forward.simulator.residual import Efforts, Residual
 from robodyn.forward.transitions import logged_transitions
 from robodyn.logs.log import Log
-from robodyn.models.inverse import InverseDynamics, load, prepared_for
+from robodyn.models.inverse import InverseDynamics, load, screened
 from robodyn.rigid.spatial import LINK_PARAMETERS
 from robodyn.robot.integrator import State, Step
 from robodyn.robot.links import ConstantInertia, RigidLinks
@@ -212,7 +212,8 @@ class Simulator(ForwardDynamics):
 
     def _transitions(self, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
         if len(given) == 1 and isinstance(given[0], Log):
-            given = tuple(logged_transitions(prepared_for(self.model, given[0]).log, self.dt))
+            log = screened(self.model, given[0]).sound_part()[0].log
+            given = tuple(logged_transitions(log, self.dt))
         return super()._transitions(*given)
 
     def _predict(self, state: Tensor, action: Tensor) -> Prediction:

@@ -229,7 +229,7 @@ def test_a_region_that_the_rest_of_the_log_cannot_predict_is_warned_of(arm):
     ("change", "message"),
     [
         (lambda s: {name: np.degrees(s[name]) for name in ("q", "qd", "qdd")}, "looks like degrees"),
-        (lambda s: {"t": 1000 * s["t"]}, "if the clock is in ms"),
+        (lambda s: {"t": 1000 * s["t"]}, "the clock counts ms"),
         (
             lambda s: {name: np.random.default_rng(0).permutation(s[name]) for name in s} | {"t": None},
             "shuffled",
