@@ -43,5 +43,6 @@ def test_limits_and_a_urdf_match_a_model_that_holds_the_old_spelling(tmp_path):
         for k in (1, 2)
     )
     (tmp_path / "arm.urdf").write_text(f"<robot>{body}</robot>")
-    model = SimpleNamespace(joints=joints.take([1, 0]), description=None)
+    core = SimpleNamespace(mechanics=lambda: SimpleNamespace(chain=None))
+    model = SimpleNamespace(joints=joints.take([1, 0]), description=None, core=core)
     assert JointLimits(model, tmp_path / "arm.urdf", None, None).efforts[:, 1].tolist() == [10, 20]
