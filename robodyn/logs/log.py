@@ -212,6 +212,11 @@ def build_log(
     return log
 
 
+def with_signals(log: Log, signals: dict[str, np.ndarray]) -> Log:
+    """The same rows, joints, settings and flaws, with these signals in place of all its own."""
+    return build_log(signals, log.episode, log.joints, log.preparation, log.source_rows, log.flaws)
+
+
 def take_joints(log: Log, columns: list[int], joints: Joints) -> Log:
     """The log with only these columns, in this order, described by `joints`."""
     signals = signals_of(log)

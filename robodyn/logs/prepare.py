@@ -22,6 +22,7 @@ from robodyn.logs.log import (
     require_log,
     signals_of,
     take_joints,
+    with_signals,
 )
 from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws
 from robodyn.logs.settings import Preparation
@@ -78,7 +79,7 @@ def prepare(
 def without_accelerations(log: Log) -> Log:
     """Unless it has no clock to compute them from."""
     signals = {name: values for name, values in signals_of(log).items() if name != "qdd" or log.t is None}
-    return build_log(signals, log.episode, log.joints, log.preparation, log.source_rows, log.flaws)
+    return with_signals(log, signals)
 
 
 def _with_efforts_in_time(log: Log, settings: Preparation) -> Prepared:

@@ -6,7 +6,7 @@ import numpy as np
 
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
-from robodyn.logs.log import Log, build_log, episode_slices, require_log, signals_of
+from robodyn.logs.log import Log, episode_slices, require_log, signals_of, with_signals
 from robodyn.logs.motion_flaws import SHORTEST_MISREAD, implied_period, moving_joints
 from robodyn.logs.wrapping import unwrapped
 
@@ -35,17 +35,14 @@ def repaired(log: Log, usual_period: float = np.nan) -> Log:
     if "qd" not in signals and changes:  # accelerations that came from empty velocities are empty too
         signals.pop("qdd", None)
 
-    def rebuilt() -> Log:
-        return build_log(signals, log.episode, log.joints, log.preparation, log.source_rows, log.flaws)
-
     if log.t is not None and (period := sample_period(log.t, log.episode)) > SHORTEST_MISREAD:
-        unit = clock_unit((implied_period(rebuilt()) or usual_period) / period)
+        unit = clock_unit((implied_period(with_signals(log, signals)) or usual_period) / period)
         if unit is not None:
             changes.append(f"the clock counts {CLOCK_UNITS[unit]}, so its times are converted to seconds")
             signals["t"] = log.t * unit
     for message in changes:
         warnings.warn(message, RobodynWarning, stacklevel=4)
-    return rebuilt() if changes else log
+    return with_signals(log, signals) if changes else log
 
 
 def clock_unit(factor: float) -> float | None:

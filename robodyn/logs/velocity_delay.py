@@ -7,7 +7,7 @@ from scipy.signal import fftconvolve
 from robodyn.logs.alignment import interpolated
 from robodyn.logs.clock import Stretch, sample_period, stretches
 from robodyn.logs.cutoff import FILTERED_ROWS, liveliest_rows
-from robodyn.logs.log import Log, build_log, signals_of
+from robodyn.logs.log import Log, signals_of, with_signals
 from robodyn.logs.wrapping import unwrapped
 
 LONGEST = 0.5  # s
@@ -31,7 +31,7 @@ def with_velocities_in_time(log: Log) -> tuple[Log, float | None]:
     signals = signals_of(log) | {"qd": _shifted(pieces, q, log.qd, delay)}
     if log.qdd is not None and (own := _delay(pieces, signals["qd"], log.qdd)) is not None:
         signals["qdd"] = _shifted(pieces, signals["qd"], log.qdd, own)
-    return build_log(signals, log.episode, log.joints, log.preparation, log.source_rows, log.flaws), delay
+    return with_signals(log, signals), delay
 
 
 def delay_in_words(delay: float) -> str:
