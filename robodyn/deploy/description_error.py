@@ -13,11 +13,12 @@ from xml.dom import minidom
 import numpy as np
 import torch
 
+from robodyn.deploy.description_file import is_mjcf
 from robodyn.models.inverse import InverseDynamics
 from robodyn.rigid.compiled_mjcf import CompiledMjcf
 from robodyn.rigid.description import read_description
 from robodyn.rigid.dynamics import torques
-from robodyn.rigid.editing import children, first_child, numbers, root_of
+from robodyn.rigid.elements import children, first_child, numbers, root_of
 from robodyn.rigid.mjcf_linkage import tendon_jacobian
 from robodyn.rigid.urdf import DescribedRobot, read_urdf
 
@@ -62,7 +63,7 @@ def file_error(model: InverseDynamics, path: Path, described: DescribedRobot) ->
     chain.weightless = ()
     weight = torques(chain, torch.tensor(arm.inertial), *torch.tensor(np.array([q, 0 * q, 0 * q]))).numpy()
     expected = (arm.mass_matrix(q) @ qdd[..., None])[..., 0] + arm.coriolis(q, qd) + arm.friction(qd) + weight
-    efforts_of = _mujocos_efforts if path.suffix.lower() == ".xml" else _urdfs_efforts
+    efforts_of = _mujocos_efforts if is_mjcf(path) else _urdfs_efforts
     difference = _rms(efforts_of(model, path, described, states) - expected)
     from_mechanism = np.abs(arm.gain) * difference
     return FileError(
@@ -80,9 +81,8 @@ def _mujocos_efforts(
     robot, mujoco, flags = mjcf.model, mjcf.mujoco, mjcf.mujoco.mjtDisableBit
     # MuJoCo's dry friction is a soft constraint, whose force at any real speed is simply its bound.
     rubs = not robot.opt.disableflags & (int(flags.mjDSBL_FRICTIONLOSS) | int(flags.mjDSBL_CONSTRAINT))
-    robot.opt.disableflags |= (
-        int(flags.mjDSBL_FRICTIONLOSS) | int(flags.mjDSBL_CONTACT) | int(flags.mjDSBL_LIMIT)
-    )
+    for flag in (flags.mjDSBL_FRICTIONLOSS, flags.mjDSBL_CONTACT, flags.mjDSBL_LIMIT):
+        robot.opt.disableflags |= int(flag)
     dofs, coupling = robot.jnt_dofadr[mjcf.numbers_of(described.link_joints)], chain.coupling.numpy()
     poses = mjcf.poses(described.link_joints, chain.link_positions(torch.tensor(states.q)).numpy())
     data, efforts = mujoco.MjData(robot), []
@@ -91,9 +91,8 @@ def _mujocos_efforts(
         mujoco.mj_inverse(robot, data)
         friction = robot.dof_frictionloss * np.sign(data.qvel)
         if robot.tendon_frictionloss.any():
-            friction += (
-                robot.tendon_frictionloss * np.sign(data.ten_velocity) @ tendon_jacobian(robot, data.qpos)
-            )
+            along_tendons = robot.tendon_frictionloss * np.sign(data.ten_velocity)
+            friction += along_tendons @ tendon_jacobian(robot, data.qpos)
         efforts.append((data.qfrc_inverse + rubs * friction)[dofs] @ coupling)
     return np.array(efforts)
 
@@ -106,9 +105,8 @@ def _urdfs_efforts(
     description = replace(read_description(path), gravity=(0, 0, -float(described.chain.gravity.norm())))
     robot, coupling = read_urdf(description, described.link_joints), chain.coupling.numpy()
     q, qd, qdd = (each @ coupling.T for each in states)
-    efforts = torques(
-        robot.chain, robot.inertial, *torch.tensor(np.array([q + chain.offsets.numpy(), qd, qdd]))
-    ).numpy()
+    state = torch.tensor(np.array([q + chain.offsets.numpy(), qd, qdd]))
+    efforts = torques(robot.chain, robot.inertial, *state).numpy()
     joints = children(root_of(minidom.parseString(description.urdf)), "joint")
     dynamics = {joint.getAttribute("name"): first_child(joint, "dynamics") for joint in joints}
     viscous, coulomb = (

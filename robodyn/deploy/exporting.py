@@ -22,8 +22,9 @@ WRITERS: dict[str, Callable[[Any, Path, bool], list[Path]]] = {
     ".c": write_c,
     ".onnx": write_onnx,
     ".casadi": write_casadi,
+    ".urdf": write_description,
+    ".xml": write_description,
 }
-WRITERS |= {".urdf": write_description, ".xml": write_description}
 
 
 def export(

@@ -2,11 +2,12 @@
 
 import math
 from pathlib import Path
-from xml.dom.minidom import Document, Element
+from xml.dom.minidom import Document
 
 import numpy as np
 
-from robodyn.deploy.description_export import Export, FittedRobot, description_of, is_mjcf
+from robodyn.deploy.description_export import FittedRobot, description_of
+from robodyn.deploy.description_file import DescriptionFile, is_mjcf
 from robodyn.errors import InputError
 from robodyn.forward.learned import LearnedDynamics
 from robodyn.forward.mechanism.model import MechanismModel
@@ -15,16 +16,9 @@ from robodyn.logs.joints import default_names
 from robodyn.models.physical.geometry import Geometry
 from robodyn.rigid.compiled_mjcf import CompiledMjcf
 from robodyn.rigid.description import Description
-from robodyn.rigid.editing import (
-    UNLIMITED,
-    children,
-    last_child,
-    put,
-    remove,
-    root_of,
-    set_values,
-    unused_name,
-)
+from robodyn.rigid.editing import UNLIMITED
+from robodyn.rigid.elements import children, last_child, put, remove, root_of, set_values
+from robodyn.rigid.mjcf_writer import add_tendon
 
 POSES = 20
 FAR = 1e6  # rad or m: MuJoCo has no constant load, but a soft spring from so far away is one
@@ -38,15 +32,16 @@ def write_mechanism(dynamics: LearnedDynamics, path: Path, overwrite: bool) -> l
     physical = physical_of(model.physics)
     stated = [joint.name for joint in model.entries.joints or () if joint.name]
     names = stated or list(default_names(len(physical.inertial)))
-    export = Export(_fitted_robot(physical, names, dynamics.description), path)
-    with export.scratch(overwrite) as scratch:
-        document = export.document()
+    fitted = _fitted_robot(physical, names, dynamics.description)
+    file = DescriptionFile(fitted.source, path)
+    with file.scratch(overwrite) as scratch:
+        document = fitted.document(file)
         if is_mjcf(path):
             _complete_mjcf(CompiledMjcf(document, path), physical, names)
         else:
             _set_urdf_stops(document, physical, names)
-        export.notes += _omissions(model, physical, path)
-        export.finish(document, _headline(model, physical, names, dynamics.description), scratch)
+        file.notes += _omissions(model, physical, path)
+        file.write(document, scratch, _headline(model, physical, names, dynamics.description))
     return [path]
 
 
@@ -62,23 +57,23 @@ def _fitted_robot(physical: Physical, names: list[str], description: Description
         coupling=np.eye(len(names)),
         joint_drives=drives,
         poses=np.random.default_rng(0).uniform(low, high, (POSES, len(names))),
-        notes=[],
     )
 
 
 def _complete_mjcf(mjcf: CompiledMjcf, physical: Physical, names: list[str]) -> None:
     """With the springs, the stops, and a motor for each action in place of the description's actuators."""
-    for number, name in enumerate(names):
-        joint = mjcf.joints[mjcf.joint_names.index(name)]
-        in_degrees = mjcf.spec.compiler.degree and not physical.chain.prismatic[number]
-        unit = math.degrees(1) if in_degrees else 1.0
-        set_values(joint, name=name, actuatorfrclimited="false")
-        offset = physical.offset[number]
-        if stiffness := max(physical.spring_stiffness[number], abs(offset) / FAR, key=abs):
+    for column, number in enumerate(mjcf.numbers_of(names)):
+        joint, unit = mjcf.joints[number], mjcf.unit(number)
+        set_values(joint, name=names[column], actuatorfrclimited="false")
+        offset = physical.offset[column]
+        if stiffness := max(physical.spring_stiffness[column], abs(offset) / FAR, key=abs):
             set_values(joint, stiffness=stiffness, springref=-unit * offset / stiffness)
-        if np.isfinite(stops := physical.stops[number]).any():
+        if np.isfinite(stops := physical.stops[column]).any():
             set_values(joint, limited="true", range=unit * stops.clip(-UNLIMITED, UNLIMITED))
-    _remove_actuators(mjcf.root)
+    sensors = [each for each in mjcf.root.getElementsByTagName("*") if each.hasAttribute("actuator")]
+    for element in (*children(mjcf.root, "actuator"), *sensors):
+        remove(element)
+    mjcf.clear_keyframe_inputs()
     motors = last_child(mjcf.root, "actuator")
     for action, gains in enumerate(physical.gains.T):
         motor = last_child(motors, "motor")
@@ -86,29 +81,10 @@ def _complete_mjcf(mjcf: CompiledMjcf, physical: Physical, names: list[str]) -> 
         driven = gains.nonzero()[0]
         if len(driven) > 1:
             shares = {names[joint]: gains[joint] for joint in driven}
-            set_values(motor, tendon=_add_tendon(mjcf, f"action{action}", shares), gear=1)
+            set_values(motor, tendon=add_tendon(mjcf, f"action{action}", shares), gear=1)
         else:
             joint_number = int(np.abs(gains).argmax())
             set_values(motor, joint=names[joint_number], gear=gains[joint_number])
-
-
-def _remove_actuators(root: Element) -> None:
-    """And all that refers to them."""
-    sensors = [each for each in root.getElementsByTagName("*") if each.hasAttribute("actuator")]
-    for element in (*children(root, "actuator"), *sensors):
-        remove(element)
-    for key in root.getElementsByTagName("key"):
-        for attribute in filter(key.hasAttribute, ("ctrl", "act")):
-            key.removeAttribute(attribute)
-
-
-def _add_tendon(mjcf: CompiledMjcf, name: str, shares: dict[str, float]) -> str:
-    name = unused_name(name, [tendon.getAttribute("name") for tendon in mjcf.section("tendon")])
-    tendon = last_child(last_child(mjcf.root, "tendon"), "fixed")
-    set_values(tendon, name=name, limited="false", stiffness=0, damping=0, frictionloss=0)
-    for joint, share in shares.items():
-        set_values(last_child(tendon, "joint"), joint=joint, coef=share)
-    return name
 
 
 def _set_urdf_stops(document: Document, physical: Physical, names: list[str]) -> None:

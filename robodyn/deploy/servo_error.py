@@ -1,6 +1,7 @@
 """How well an exported twin replays in MuJoCo, without contacts and with its base held."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,11 @@ def replay_error(twin: Twin, model: Any, names: Sequence[str], log: Log | None) 
     """In a sentence. `names` are the compiled model's for the twin's joints."""
     mujoco = ServoReplay(model, names, twin.dt)
     if log is None:
-        start, errors = (
-            "On motion like the fitted log's, its mean replay error in MuJoCo is about",
-            _estimated(twin, mujoco),
-        )
+        start = "On motion like the fitted log's, its mean replay error in MuJoCo is about"
+        errors = _estimated(twin, mujoco)
     else:
-        start, errors = "On the given log, its mean replay error in MuJoCo is", _measured(twin, mujoco, log)
+        start = "On the given log, its mean replay error in MuJoCo is"
+        errors = _measured(twin, mujoco, log)
     own, whole = 1e3 * np.array(errors)
     ratio = np.exp(np.log((own + 1e-9) / (whole + 1e-9)).mean())
     each = map("{} {:.3g} against {:.3g} m{}".format, names, own, whole, twin.joints.position_units)
@@ -39,13 +39,11 @@ def _measured(twin: Twin, mujoco: ServoReplay, log: Log) -> list[np.ndarray]:
         raise InputError("testing an export needs a log with a clock, targets and measured positions")
     measured, runs = measured_runs(twin, log)
     found = []
-    for step in (mujoco, lambda *given: _twins_path(twin, *given)):
-        paths = [
-            interpolated(
-                log.t[run.rows], run.ticks, np.r_[measured[run.rows[:1]], step(run.start, run.targets)]
-            )
-            for run in runs
-        ]
+    for step in (mujoco, partial(_twins_path, twin)):
+        paths = []
+        for run in runs:
+            path = np.r_[measured[run.rows[:1]], step(run.start, run.targets)]
+            paths.append(interpolated(log.t[run.rows], run.ticks, path))
         found.append(np.abs(np.concatenate(paths) - measured).mean(0))
     return found
 

@@ -17,14 +17,13 @@ def mujocos_servos(twin: Twin, described_limits: np.ndarray) -> Servos:
     kp, viscous = plain["position_gain"], plain["viscous_friction"]
     is_found = plain["effort_limit"] < NO_LIMIT / 2
     is_plausible = described_limits > kp * twin.spec.shown.following_error
+    unreached = np.where(is_plausible, described_limits, np.inf)
     kv = plain["derivative_share"].clip(max=1) * viscous
     servos = Servos(
         kp=kp,
         kv=kv,
         offset=-plain["offset"],
-        effort_limit=np.where(
-            is_found, plain["effort_limit"], np.where(is_plausible, described_limits, np.inf)
-        ),
+        effort_limit=np.where(is_found, plain["effort_limit"], unreached),
         delay=plain["delay"],
         damping=viscous - kv,
         armature=plain["rotor_inertia"],
@@ -50,15 +49,12 @@ def sampled_servos(twin: Twin, servos: Servos, count: int) -> Servos:
     gain = ratio["position_gain"]
     is_found = own["effort_limit"] < NO_LIMIT / 2
     possible = np.where(samples["effort_limit"] < NO_LIMIT / 2e3, samples["effort_limit"], np.inf)
+    unreached = np.minimum(servos.effort_limit * gain, possible)
     return Servos(
         kp=servos.kp * gain,
         kv=servos.kv * ratio["viscous_friction"],
         offset=servos.offset * gain - (samples["offset"] - own["offset"] * gain),
-        effort_limit=np.where(
-            is_found,
-            servos.effort_limit * ratio["effort_limit"],
-            np.minimum(servos.effort_limit * gain, possible),
-        ),
+        effort_limit=np.where(is_found, servos.effort_limit * ratio["effort_limit"], unreached),
         delay=(servos.delay + samples["delay"] - own["delay"]).clip(0, 2 * servos.delay),
         damping=servos.damping * ratio["viscous_friction"],
         armature=servos.armature * ratio["rotor_inertia"],

@@ -7,9 +7,10 @@ from xml.dom.minidom import Document, Element
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.rigid.editing import children, mjcf_bodies, mjcf_joints, root_of
+from robodyn.rigid.editing import mjcf_bodies, mjcf_joints
+from robodyn.rigid.elements import children, first_child, root_of, unset
 from robodyn.rigid.mjcf import body_name, joint_name, read_spec
-from robodyn.rigid.mjcf_linkage import import_mujoco
+from robodyn.rigid.mjcf_linkage import import_mujoco, is_hinge, scalar_joints
 
 
 class CompiledMjcf:
@@ -35,6 +36,19 @@ class CompiledMjcf:
         listed = (each for section in children(self.root, tag) for each in section.childNodes)
         return [each for each in listed if isinstance(each, Element)]
 
+    def option(self) -> Element:
+        """The last <option>, which overrules the others, or a new one."""
+        return (children(self.root, "option") or [first_child(self.root, "option")])[-1]
+
+    def clear_keyframe_inputs(self) -> None:
+        """For when the actuators change, and with them the sizes of `ctrl` and `act`."""
+        for key in self.section("keyframe"):
+            unset(key, "ctrl", "act")
+
+    def unit(self, joint: int) -> float:
+        """The factor from a joint's position in rad or m to the document's number for it."""
+        return np.degrees(1) if self.spec.compiler.degree and is_hinge(self.model, joint) else 1.0
+
     def named_body(self, number: int) -> str:
         """A body's name. It gets one if it has none."""
         name = body_name(self.model.body(number).name, number)
@@ -49,6 +63,6 @@ class CompiledMjcf:
         """From (rows, joints) to (rows, nq). As in a chain, other hinges and slides are at zero."""
         model = self.model
         qpos = np.tile(model.qpos0, (len(q), 1))
-        qpos[:, model.jnt_qposadr[model.jnt_type >= int(self.mujoco.mjtJoint.mjJNT_SLIDE)]] = 0
+        qpos[:, model.jnt_qposadr[scalar_joints(model)]] = 0
         qpos[:, model.jnt_qposadr[self.numbers_of(joints)]] = q
         return qpos

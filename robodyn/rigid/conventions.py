@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robodyn.joint_names import spelled_like
-from robodyn.rigid.editing import children, numbers, put, root_of
+from robodyn.rigid.elements import attribute_text, children, numbers, put, root_of, set_values, unset
 from robodyn.rigid.urdf_limits import (
     EFFORT_RANGE,
     FREE,
@@ -20,7 +20,7 @@ from robodyn.rigid.urdf_limits import (
     scaled,
     stated_range,
 )
-from robodyn.rigid.urdf_writer import attribute_text, roll_pitch_yaw
+from robodyn.rigid.urdf_writer import roll_pitch_yaw
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,9 @@ def urdf_as_logged(urdf: Document, conventions: Sequence[JointConvention]) -> No
             if leader is not None and (own.differs or leader.differs):
                 (multiplier,) = numbers(mimic, "multiplier", [1])
                 (offset,) = numbers(mimic, "offset", [0])
-                put(
-                    joint,
-                    "mimic",
-                    multiplier=own.direction * multiplier * leader.direction,
-                    offset=own.logged(multiplier * leader.zero + offset),
-                )
+                new_multiplier = own.direction * multiplier * leader.direction
+                new_offset = own.logged(multiplier * leader.zero + offset)
+                set_values(mimic, multiplier=new_multiplier, offset=new_offset)
     for hardware in children(root_of(urdf), "ros2_control"):
         for joint in children(hardware, "joint"):
             if (found := conventions_of.get(joint.getAttribute("name"))) and found.differs:
@@ -102,15 +99,13 @@ def _move_urdf_joint(joint: Element, convention: JointConvention) -> None:
 def _map_ends(element: Element, names: tuple[str, str], convention: JointConvention) -> None:
     ends = stated_range(dict(element.attributes.items()), names)
     if ends not in (FREE, (0, 0)):  # exporters write zeros for a range that was not entered
-        for name, end in zip(names, convention.logged_range(ends), strict=True):
-            element.setAttribute(name, attribute_text(end))
+        set_values(element, **dict(zip(names, convention.logged_range(ends), strict=True)))
 
 
 def _map_edges(calibration: Element, convention: JointConvention) -> None:
     edges = ("rising", "falling")
     given = {edge: calibration.getAttribute(edge) for edge in edges if calibration.hasAttribute(edge)}
-    for edge in given:
-        calibration.removeAttribute(edge)
+    unset(calibration, *edges)
     for old, new in zip(edges, edges[:: convention.direction], strict=True):
         if old in given:
             calibration.setAttribute(new, attribute_text(convention.logged(float(given[old]))))
@@ -121,9 +116,8 @@ def _map_interface(interface: Element, convention: JointConvention) -> None:
     if kind not in ("position", "velocity", "acceleration", "effort"):
         return
     own = convention if kind == "position" else convention.of_rates
-    new_names = dict(
-        zip(("min", "initial_value", "max"), ("min", "initial_value", "max")[:: own.direction], strict=True)
-    )
+    names = "min", "initial_value", "max"
+    new_names = dict(zip(names, names[:: own.direction], strict=True))
     parameter: Any
     for parameter in children(interface, "param"):
         value = number_or(getattr(parameter.firstChild, "data", None), math.nan)

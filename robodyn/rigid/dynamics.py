@@ -94,9 +94,8 @@ def _blocks(
         angular, linear = carried[..., :3, None, :], carried[..., 3:, None, :]
         power = _dot(angular, wrench[..., :3, :, :])
         power[..., :massive, :].add_(_dot(linear, wrench[..., 3:, :massive, :]))
-        blocks |= {
-            (joint, link): each for joint, each in zip(chain.path(parent), power.unbind(), strict=True)
-        }
+        for joint, columns in zip(chain.path(parent), power.unbind(), strict=True):
+            blocks[joint, link] = columns
         if link in chain.parents:
             unit_motions[link] = torch.cat([carried, own])
         if chain.parents.count(parent) == 1:
@@ -117,11 +116,8 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _joints(chain: Chain, q: Tensor) -> list[_Joint]:
-    q, straight, turning = (
-        chain.link_positions(q).T.contiguous(),
-        chain.placements(),
-        chain.turning[..., None],
-    )
+    q = chain.link_positions(q).T.contiguous()
+    straight, turning = chain.placements(), chain.turning[..., None]
     kept = torch.addcmul(1 - turning, turning, q.cos()[:, None])
     swept = torch.addcmul(q * chain.axes[:, SLIDE, None], q.sin(), chain.axes[:, TURN, None])
     each = straight.unbind(-3), (chain.generators @ straight).unbind(-3), kept.unbind(), swept.unbind()

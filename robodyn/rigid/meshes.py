@@ -10,31 +10,14 @@ from typing import Any
 from xml.dom.minidom import Document, Element
 
 from robodyn.errors import InputError
-from robodyn.rigid.editing import children, remove, root_of
+from robodyn.rigid.elements import children, remove, root_of, set_values, unset
 from robodyn.rigid.mjcf import ASSET_FOLDERS, SPECK
 from robodyn.rigid.veiled_paths import VEILED, is_readable, unveil
 from robodyn.storage.atomic import atomic_path
 
 # A model may come from anyone, and must not have other files of its user copied.
-ASSET_SUFFIXES = [
-    ".stl",
-    ".obj",
-    ".msh",
-    ".dae",
-    ".ply",
-    ".glb",
-    ".gltf",
-    ".fbx",
-    ".3ds",
-    ".vtk",
-    ".mesh",
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".ktx",
-    ".skn",
-    ".bin",
-]
+MESH_SUFFIXES = ".stl", ".obj", ".msh", ".dae", ".ply", ".glb", ".gltf", ".fbx", ".3ds", ".vtk", ".mesh"
+ASSET_SUFFIXES = *MESH_SUFFIXES, ".png", ".jpg", ".jpeg", ".ktx", ".skn", ".bin"
 STAND_INS = {  # they keep all that refers to an asset valid
     "mesh": {"vertex": SPECK, "scale": "1 1 1"},
     "hfield": {"nrow": "2", "ncol": "2"},
@@ -98,16 +81,12 @@ class Assets:
             (asset, attribute): _full_name(asset.getAttribute(attribute), settings, folder)
             for kind, folder in ASSET_FOLDERS.items()
             for asset in root.getElementsByTagName(kind)
-            for attribute in asset.attributes.keys()  # noqa: SIM118 (it is no dictionary)
-            if attribute.startswith("file")
+            for attribute in _file_attributes(asset)
         }
         if all(map(self._holds_here, names.values())):
             return
-        for compiler, setting in itertools.product(
-            compilers, ("assetdir", "meshdir", "texturedir", "strippath")
-        ):
-            if compiler.hasAttribute(setting):
-                compiler.removeAttribute(setting)
+        for compiler in compilers:
+            unset(compiler, "assetdir", "meshdir", "texturedir", "strippath")
         files = {place: self._usable(name) for place, name in names.items()}
         lost = dict.fromkeys(asset for (asset, _), file in files.items() if file is None)
         for (asset, attribute), file in files.items():
@@ -174,16 +153,18 @@ def _full_name(name: str, settings: dict[str, str], folder: str) -> str:
     return name if VEILED.match(name) else Path(before, name).as_posix()
 
 
+def _file_attributes(asset: Element) -> list[str]:
+    """A cube's texture has one for each side."""
+    return [name for name, _ in asset.attributes.items() if name.startswith("file")]
+
+
 def _stand_in(asset: Element) -> None:
-    if asset.tagName not in STAND_INS:
-        return remove(asset)
-    asset.setAttribute("name", asset.getAttribute("name") or PurePosixPath(asset.getAttribute("file")).stem)
-    for attribute in list(asset.attributes.keys()):
-        if attribute.startswith("file") or attribute == "content_type":
-            asset.removeAttribute(attribute)
-    for attribute, value in STAND_INS[asset.tagName].items():
-        asset.setAttribute(attribute, value)
-    return None
+    if asset.tagName in STAND_INS:
+        name = asset.getAttribute("name") or PurePosixPath(asset.getAttribute("file")).stem
+        unset(asset, "content_type", *_file_attributes(asset))
+        set_values(asset, name=name, **STAND_INS[asset.tagName])
+    else:
+        remove(asset)
 
 
 def _is_copy(place: Path, file: Path | None) -> bool:

@@ -9,18 +9,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robodyn.errors import InputError
+from robodyn.rigid.elements import unset, unused_name
 from robodyn.rigid.inertia import MassProperties
 from robodyn.rigid.mjcf_limits import joint_limits
-from robodyn.rigid.mjcf_linkage import import_mujoco, joint_couplings
-from robodyn.rigid.urdf_writer import (
-    add,
-    add_joint,
-    add_limits,
-    add_origin,
-    inertial_fields,
-    pose_of,
-    text_of,
-)
+from robodyn.rigid.mjcf_linkage import import_mujoco, is_hinge, joint_couplings, scalar_joints
+from robodyn.rigid.urdf_writer import add, add_inertial, add_joint, add_motion, add_origin, pose_of, text_of
 
 MAKES_BODIES = ("include", "attach", "replicate", "composite", "flexcomp")
 ASSET_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
@@ -46,7 +39,6 @@ def read_spec(path: Path, document: minidom.Document) -> Any:
 
 def read_mjcf(path: Path, document: minidom.Document) -> tuple[str, str, tuple[float, ...]]:
     """The robot as a URDF, the file's text with every body written out, and its gravity."""
-    mujoco = import_mujoco()
     try:
         spec = read_spec(path, document)
         model = spec.compile()
@@ -55,7 +47,7 @@ def read_mjcf(path: Path, document: minidom.Document) -> tuple[str, str, tuple[f
         _replace_missing_assets(spec, path.parent)
         model = spec.compile()
     files = _asset_files(spec, model, path.parent)
-    urdf = _Converter(mujoco, model, files["mesh"]).urdf(spec.modelname)
+    urdf = _Converter(model, files["mesh"]).urdf(spec.modelname)
     if any(document.getElementsByTagName(tag) for tag in MAKES_BODIES):
         document = _written_out(spec, files, document)
     return urdf, document.toxml(), tuple(model.opt.gravity)
@@ -110,9 +102,7 @@ def _written_out(spec: Any, files: dict[str, dict[str, str]], original: minidom.
         spec.compiler.savecanonical = spec.compiler.savecompiled = True
     document = minidom.parseString(spec.to_xml())
     for compiler in document.getElementsByTagName("compiler"):
-        for name in ("meshdir", "texturedir", "strippath"):
-            if compiler.hasAttribute(name):
-                compiler.removeAttribute(name)
+        unset(compiler, "meshdir", "texturedir", "strippath")
     for kind, by_name in files.items():
         for asset in document.getElementsByTagName(kind):
             if file := by_name.get(asset.getAttribute("name")):
@@ -130,22 +120,17 @@ def _written_out(spec: Any, files: dict[str, dict[str, str]], original: minidom.
 class _Converter:
     """Bodies and sites become links. Free and ball joints are held where the file puts them."""
 
-    def __init__(self, mujoco: Any, model: Any, meshes: dict[str, str]) -> None:
-        self.mujoco, self.model, self.meshes, self.robot = mujoco, model, meshes, Element("robot")
+    def __init__(self, model: Any, meshes: dict[str, str]) -> None:
+        self.model, self.meshes, self.robot = model, meshes, Element("robot")
         self.bodies = [body_name(model.body(body).name, body) for body in range(model.nbody)]
         self.joints = [joint_name(model.joint(joint).name, joint) for joint in range(model.njnt)]
-        self.kinds = {
-            int(mujoco.mjtJoint.mjJNT_HINGE): "revolute",
-            int(mujoco.mjtJoint.mjJNT_SLIDE): "prismatic",
-        }
         self.limits = joint_limits(model)
         self.couplings = joint_couplings(model)
         self.taken = {*self.bodies, *self.joints}
         for kind, names in (("body", self.bodies), ("joint", self.joints)):
             if len(set(names)) < len(names):
-                raise InputError(
-                    f"an unnamed {kind} would be called {max(names, key=names.count)} too: name it"
-                )
+                repeated = max(names, key=names.count)
+                raise InputError(f"an unnamed {kind} would be called {repeated} too: name it")
 
     def urdf(self, name: str) -> str:
         model = self.model
@@ -156,72 +141,46 @@ class _Converter:
             link = add(self.robot, "link", name=self.bodies[body])
             if model.body_mass[body] > 0:
                 axes = _pose(model.body_ipos[body], model.body_iquat[body])[:3, :3]
-                inertia, inertial = axes * model.body_inertia[body] @ axes.T, add(link, "inertial")
-                found = MassProperties(model.body_mass[body], model.body_ipos[body], inertia)
-                for tag, attributes in inertial_fields(found).items():
-                    add(inertial, tag, **attributes)
+                inertia = axes * model.body_inertia[body] @ axes.T
+                add_inertial(link, MassProperties(model.body_mass[body], model.body_ipos[body], inertia))
             for geom in np.flatnonzero(model.geom_bodyid == body).tolist():
                 self._add_shapes(link, geom)
         for site in (site for site in map(model.site, range(model.nsite)) if site.name):
-            link = add(self.robot, "link", name=self._new_name(site.name, "_site"))
-            self._fix(self.bodies[site.bodyid[0]], link.attrib["name"], _pose(site.pos, site.quat))
+            child = self._new_link(site.name, "_site")
+            self._fix(self.bodies[site.bodyid[0]], child, _pose(site.pos, site.quat))
         return text_of(self.robot)
 
     def _connect(self, body: int) -> None:
         """A URDF has one joint a link, at the link's origin. Massless links make up for other bodies."""
         model, name = self.model, self.bodies[body]
-        parent, pose = (
-            self.bodies[model.body_parentid[body]],
-            _pose(model.body_pos[body], model.body_quat[body]),
-        )
-        joints = [
-            j for j in np.flatnonzero(model.jnt_bodyid == body).tolist() if model.jnt_type[j] in self.kinds
-        ]
+        parent = self.bodies[model.body_parentid[body]]
+        pose = _pose(model.body_pos[body], model.body_quat[body])
+        joints = [joint for joint in scalar_joints(model) if model.jnt_bodyid[joint] == body]
         for joint in joints:
-            kind, axis = self.kinds[model.jnt_type[joint]], model.jnt_axis[joint]
-            anchor, back = pose_of(np.eye(3), model.jnt_pos[joint]), -axis * self._reference(joint)
-            to_zero = (
-                (Rotation.from_rotvec(back).as_matrix(), 0 * back)
-                if kind == "revolute"
-                else (np.eye(3), back)
-            )
-            child = name
-            if joint != joints[-1] or model.jnt_pos[joint].any():
-                child = add(self.robot, "link", name=self._new_name(self.joints[joint], "_axis")).attrib[
-                    "name"
-                ]
-            element = add_joint(
-                self.robot, self.joints[joint], kind, parent, child, pose @ anchor @ pose_of(*to_zero)
-            )
-            add(element, "axis", xyz=axis)
-            add_limits(element, self.limits[joint])
+            axis, anchor = model.jnt_axis[joint], pose_of(np.eye(3), model.jnt_pos[joint])
+            back = -axis * model.qpos0[model.jnt_qposadr[joint]]  # the file gives the bodies at qpos0
+            if is_hinge(model, joint):
+                kind, to_zero = "revolute", pose_of(Rotation.from_rotvec(back).as_matrix(), 0 * back)
+            else:
+                kind, to_zero = "prismatic", pose_of(np.eye(3), back)
+            at_origin = joint == joints[-1] and not model.jnt_pos[joint].any()
+            child = name if at_origin else self._new_link(self.joints[joint], "_axis")
+            element = add_joint(self.robot, self.joints[joint], kind, parent, child, pose @ anchor @ to_zero)
+            add_motion(element, axis, self.limits[joint])
             if line := self.couplings.get(joint):
-                add(
-                    element,
-                    "mimic",
-                    joint=self.joints[line.leader],
-                    multiplier=line.multiplier,
-                    offset=line.offset,
-                )
+                leader = self.joints[line.leader]
+                add(element, "mimic", joint=leader, multiplier=line.multiplier, offset=line.offset)
             parent, pose = child, np.linalg.inv(anchor)
         if parent != name:
             self._fix(parent, name, pose)
 
-    def _reference(self, joint: int) -> float:
-        """The joint's position in the pose in which the file gives the bodies."""
-        return self.model.qpos0[self.model.jnt_qposadr[joint]]
-
     def _add_shapes(self, link: Element, number: int) -> None:
         model, geom = self.model, self.model.geom(number)
-        kind, pose = (
-            self.mujoco.mjtGeom(geom.type[0]).name.removeprefix("mjGEOM_"),
-            _pose(geom.pos, geom.quat),
-        )
+        kind = import_mujoco().mjtGeom(geom.type[0]).name.removeprefix("mjGEOM_")
+        pose = _pose(geom.pos, geom.quat)
         radius, half_length = geom.size[:2]
-        rod, ball = (
-            ("cylinder", {"radius": radius, "length": 2 * half_length}),
-            ("sphere", {"radius": radius}),
-        )
+        rod = "cylinder", {"radius": radius, "length": 2 * half_length}
+        ball = "sphere", {"radius": radius}
         shapes: list[tuple] = {
             "BOX": [("box", {"size": 2 * geom.size}, 0)],
             "SPHERE": [(*ball, 0)],
@@ -240,9 +199,11 @@ class _Converter:
     def _fix(self, parent: str, child: str, pose: np.ndarray) -> None:
         add_joint(self.robot, self._new_name(child, "_fixed"), "fixed", parent, child, pose)
 
+    def _new_link(self, name: str, suffix: str) -> str:
+        return add(self.robot, "link", name=self._new_name(name, suffix)).attrib["name"]
+
     def _new_name(self, name: str, suffix: str) -> str:
-        while name in self.taken:
-            name += suffix
+        name = unused_name(name, self.taken, suffix)
         self.taken.add(name)
         return name
 

@@ -47,6 +47,11 @@ class Actuator:
         return [cls(model, number) for number in range(len(model.actuator_trntype))]
 
     @property
+    def on_joint(self) -> bool:
+        """Whether its `target` is a joint."""
+        return self.transmission in ("joint", "jointinparent")
+
+    @property
     def enabled(self) -> bool:
         options, group = self.model.opt, int(self.model.actuator_group[self.number])
         if options.disableflags & int(import_mujoco().mjtDisableBit.mjDSBL_ACTUATION):

@@ -11,7 +11,7 @@ import numpy as np
 
 from robodyn.rigid.compiled_mjcf import CompiledMjcf
 from robodyn.rigid.conventions import JointConvention, by_joint
-from robodyn.rigid.editing import children, numbers, set_values
+from robodyn.rigid.elements import children, numbers, set_values
 from robodyn.rigid.mjcf_actuator import Actuator
 from robodyn.rigid.urdf_limits import FREE
 
@@ -42,7 +42,7 @@ def mjcf_as_logged(mjcf: CompiledMjcf, conventions: Sequence[JointConvention]) -
     for actuator, element in zip(Actuator.all_of(model), mjcf.section("actuator"), strict=True):
         if actuator.transmission == "tendon":
             target = JointConvention("", 1, shifts[actuator.target])
-        elif actuator.transmission in ("joint", "jointinparent"):
+        elif actuator.on_joint:
             target = joints[actuator.target]
         else:
             continue
@@ -59,9 +59,7 @@ def mjcf_as_logged(mjcf: CompiledMjcf, conventions: Sequence[JointConvention]) -
 
 
 def _map_joint(mjcf: CompiledMjcf, number: int, convention: JointConvention) -> None:
-    model, element = mjcf.model, mjcf.joints[number]
-    turns = model.jnt_type[number] == int(mjcf.mujoco.mjtJoint.mjJNT_HINGE)
-    unit = np.degrees(1) if turns and mjcf.spec.compiler.degree else 1.0
+    model, element, unit = mjcf.model, mjcf.joints[number], mjcf.unit(number)
     # As it is written: the compiled axis has been turned by any frames around the joint.
     axis = next(each for each in mjcf.spec.joints if each.id == number).axis
     reference = model.qpos0[model.jnt_qposadr[number]]

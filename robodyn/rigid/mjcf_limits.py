@@ -53,24 +53,17 @@ class _Reader:
             self.offsets[own] = multiplier * self.offsets[leading] + offset
         poses = some_poses(model)
         moments = np.array([actuator_moments(model, pose) for pose in poses])
-        self.actuators = {
-            each: self._lever(
-                f"actuator {each.name}", moments[:, each.output], model.actuator_length0[each.output]
-            )
-            for each in Actuator.all_of(model)
-        }
+        self.actuators: dict[Actuator, _Lever] = {}
+        for each in Actuator.all_of(model):
+            length = model.actuator_length0[each.output]
+            self.actuators[each] = self._lever(f"actuator {each.name}", moments[:, each.output], length)
         slopes = np.array([tendon_jacobian(model, pose) for pose in poses])
-        self.stops = [
-            (
-                self._lever(
-                    f"tendon {model.tendon(each).name or each + 1}",
-                    slopes[:, each],
-                    model.tendon_length0[each],
-                ),
-                _within_margin(model.tendon_range[each], model.tendon_margin[each]),
-            )
-            for each in np.flatnonzero(model.tendon_limited).tolist()
-        ]
+        self.stops: list[tuple[_Lever, Range]] = []
+        for tendon in np.flatnonzero(model.tendon_limited).tolist():
+            name = f"tendon {model.tendon(tendon).name or tendon + 1}"
+            lever = self._lever(name, slopes[:, tendon], model.tendon_length0[tendon])
+            ends = _within_margin(model.tendon_range[tendon], model.tendon_margin[tendon])
+            self.stops.append((lever, ends))
 
     def limits_of(self, joint: int) -> StatedLimits:
         dof = self.model.jnt_dofadr[joint]
@@ -113,12 +106,8 @@ class _Reader:
         )
 
     def _own_range(self, joint: int) -> Range:
-        model = self.model
-        return (
-            _within_margin(model.jnt_range[joint], model.jnt_margin[joint])
-            if model.jnt_limited[joint]
-            else FREE
-        )
+        ends = _within_margin(self.model.jnt_range[joint], self.model.jnt_margin[joint])
+        return ends if self.model.jnt_limited[joint] else FREE
 
     def _clamp(self, dof: int) -> Range:
         """What a joint allows all its actuators together."""
@@ -170,8 +159,9 @@ class _Reader:
             if (force := self._force_range(each)) is None:
                 return f"the force of actuator {each.name} depends on its length or speed"
             if force != FREE:
-                how = "has a lever that changes with the pose" if self.actuators[each].arms is None else ""
-                return f"actuator {each.name} {how or 'cannot drive it alone'}"
+                if self.actuators[each].arms is None:
+                    return f"actuator {each.name} has a lever that changes with the pose"
+                return f"actuator {each.name} cannot drive it alone"
         return FREE
 
     def _force_range(self, actuator: Actuator) -> Range | None:
@@ -199,11 +189,8 @@ class _Reader:
         together = groups == groups[coordinate]
         used = arms[:, together].any(axis=1)
         arms, forces = arms[used][:, together], forces[used]
-        if (
-            together.sum() < 2
-            or not np.isfinite(forces).all()
-            or np.linalg.matrix_rank(arms) < together.sum()
-        ):
+        count = together.sum()
+        if count < 2 or not np.isfinite(forces).all() or np.linalg.matrix_rank(arms) < count:
             return None
         swings = arms.T * np.ptp(forces, axis=1) / 2  # (coordinates, actuators)
         alone = np.abs(swings).sum(axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 from robodyn.errors import InputError
 
 STEP = 1e-5  # rad or m, for central differences
+POSES = 6
 
 
 class Line(NamedTuple):
@@ -23,6 +24,10 @@ def import_mujoco() -> Any:
     except ImportError as error:
         raise InputError("MJCF files need MuJoCo: pip install 'robodyn[mujoco]'") from error
     return mujoco
+
+
+def is_hinge(model: Any, joint: int) -> bool:
+    return model.jnt_type[joint] == int(import_mujoco().mjtJoint.mjJNT_HINGE)
 
 
 def scalar_joints(model: Any) -> list[int]:
@@ -57,12 +62,12 @@ def joint_couplings(model: Any) -> dict[int, Line]:
     return couplings
 
 
-def some_poses(model: Any, count: int = 6) -> np.ndarray:
-    """(count, nq), spread over the joints' ranges."""
-    poses, rng = np.tile(model.qpos0, (count, 1)), np.random.default_rng(0)
+def some_poses(model: Any) -> np.ndarray:
+    """(POSES, nq), spread over the joints' ranges."""
+    poses, rng = np.tile(model.qpos0, (POSES, 1)), np.random.default_rng(0)
     for joint in scalar_joints(model):
         low, high = model.jnt_range[joint].clip(-10, 10) if model.jnt_limited[joint] else (-1, 1)
-        poses[:, model.jnt_qposadr[joint]] = rng.uniform(low, high, count)
+        poses[:, model.jnt_qposadr[joint]] = rng.uniform(low, high, POSES)
     return poses
 
 

@@ -12,10 +12,9 @@ from xml.dom.minidom import Element
 import numpy as np
 
 from robodyn.rigid.compiled_mjcf import CompiledMjcf
-from robodyn.rigid.editing import children, first_child, last_child, set_values
+from robodyn.rigid.elements import attribute_text, children, last_child, set_values
 from robodyn.rigid.mjcf_actuator import Actuator
 from robodyn.rigid.mjcf_linkage import actuator_moments, tendon_jacobian
-from robodyn.rigid.urdf_writer import attribute_text
 
 NEEDED_FLAGS = ("gravity", "damper", "passive", "constraint", "frictionloss", "equality")
 ALWAYS = 0.9  # the share of poses in which two bodies touch whose shapes merely overlap
@@ -39,9 +38,8 @@ def neutralise(
 def exclude_contacts(mjcf: CompiledMjcf, pairs: Sequence[tuple[int, int]]) -> None:
     for first, second in pairs:
         contact = (children(mjcf.root, "contact") or [last_child(mjcf.root, "contact")])[0]
-        set_values(
-            last_child(contact, "exclude"), body1=mjcf.named_body(first), body2=mjcf.named_body(second)
-        )
+        exclude = last_child(contact, "exclude")
+        set_values(exclude, body1=mjcf.named_body(first), body2=mjcf.named_body(second))
 
 
 def moved_bodies(mjcf: CompiledMjcf, joints: np.ndarray) -> list[int]:
@@ -57,9 +55,7 @@ def _options(mjcf: CompiledMjcf, gravity: Sequence[float]) -> Iterator[str]:
     options = mjcf.model.opt
     for name, value in {"gravity": gravity, "density": [0.0], "viscosity": [0.0]}.items():
         if not np.allclose(getattr(options, name), value, rtol=0, atol=1e-5):
-            set_values(
-                (children(mjcf.root, "option") or [first_child(mjcf.root, "option")])[-1], **{name: value}
-            )
+            set_values(mjcf.option(), **{name: value})
             yield f'{name} is now "{attribute_text(value)}"'
     wanted = dict.fromkeys(NEEDED_FLAGS, "enable") | {"invdiscrete": "disable"}
     for flag in (each for option in children(mjcf.root, "option") for each in children(option, "flag")):
@@ -114,9 +110,8 @@ def _welds(mjcf: CompiledMjcf, dofs: np.ndarray) -> Iterator[str]:
     for number, element in enumerate(mjcf.section("equality")):
         if element.tagName in ("weld", "connect") and model.eq_active0[number]:
             ends = [model.eq_obj1id[number], model.eq_obj2id[number]]
-            first, second = map(
-                dofs_above, model.site_bodyid[ends] if element.hasAttribute("site1") else ends
-            )
+            bodies = model.site_bodyid[ends] if element.hasAttribute("site1") else ends
+            first, second = map(dofs_above, bodies)
             if first != second and first ^ second <= set(dofs.tolist()):
                 element.setAttribute("active", "false")
                 yield f"a {element.tagName} equality that held the joints is inactive"

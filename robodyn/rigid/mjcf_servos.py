@@ -3,14 +3,13 @@
 import copy
 import math
 from collections.abc import Sequence
-from itertools import product
 from typing import Any, NamedTuple
 from xml.dom.minidom import Element
 
 import numpy as np
 
 from robodyn.rigid.compiled_mjcf import CompiledMjcf
-from robodyn.rigid.editing import children, first_child, last_child, set_values, unused_name
+from robodyn.rigid.elements import children, last_child, set_values, unset, unused_name
 from robodyn.rigid.mjcf_actuator import Actuator
 from robodyn.rigid.mjcf_linkage import import_mujoco
 
@@ -49,7 +48,9 @@ def write_servos(mjcf: CompiledMjcf, joints: Sequence[str], servos: Servos, peri
     """
     changes = []
     timestep = period / substeps(mjcf.model, period)
-    _write_options(mjcf, timestep)
+    if mjcf.model.opt.integrator == mjcf.mujoco.mjtIntegrator.mjINT_EULER:
+        set_values(mjcf.option(), integrator="implicitfast")  # Euler takes an actuator's damping explicitly
+    set_values(mjcf.option(), timestep=timestep)
     elements = mjcf.section("actuator")
     taken = [element.getAttribute("name") for element in elements]
     for column, number in enumerate(mjcf.numbers_of(joints)):
@@ -75,9 +76,7 @@ def write_servos(mjcf: CompiledMjcf, joints: Sequence[str], servos: Servos, peri
             element = last_child(section, "general")
             set_values(element, name=unused_name(name, taken))
         _write_actuator(element, name, servo, timestep)
-    for key, attribute in product(mjcf.section("keyframe"), ("ctrl", "act")):  # their sizes may change
-        if key.hasAttribute(attribute):
-            key.removeAttribute(attribute)
+    mjcf.clear_keyframe_inputs()
     return list(dict.fromkeys(changes))
 
 
@@ -100,19 +99,14 @@ def widen_ranges(mjcf: CompiledMjcf, joints: Sequence[str], ends: np.ndarray) ->
     for name, number, (lowest, highest) in zip(joints, mjcf.numbers_of(joints), ends, strict=True):
         low, high = model.jnt_range[number]
         if model.jnt_limited[number] and (lowest < low or highest > high):
-            turns = model.jnt_type[number] == int(mjcf.mujoco.mjtJoint.mjJNT_HINGE)
-            unit = np.degrees(1) if turns and mjcf.spec.compiler.degree else 1.0
+            unit = mjcf.unit(number)
             set_values(mjcf.joints[number], range=(unit * min(low, lowest), unit * max(high, highest)))
             widened.append(name)
     return widened
 
 
 def actuators_of(model: Any, joint: int) -> list[Actuator]:
-    return [
-        each
-        for each in Actuator.all_of(model)
-        if each.transmission in ("joint", "jointinparent") and each.target == joint
-    ]
+    return [each for each in Actuator.all_of(model) if each.on_joint and each.target == joint]
 
 
 def substeps(model: Any, period: float) -> int:
@@ -123,19 +117,9 @@ def _control_of(model: Any, joint: int) -> int:
     return actuators_of(model, joint)[0].controls["ctrl"]
 
 
-def _write_options(mjcf: CompiledMjcf, timestep: float) -> None:
-    option = (children(mjcf.root, "option") or [first_child(mjcf.root, "option")])[-1]
-    integrators = mjcf.mujoco.mjtIntegrator
-    if mjcf.model.opt.integrator == integrators.mjINT_EULER:  # which takes an actuator's damping explicitly
-        set_values(option, integrator="implicitfast")
-    set_values(option, timestep=timestep)
-
-
 def _emptied(earlier: Element) -> Element:
     earlier.tagName = earlier.nodeName = "general"
-    for attribute in list(earlier.attributes.keys()):
-        if attribute not in ("name", "user"):
-            earlier.removeAttribute(attribute)
+    unset(earlier, *(earlier.attributes.keys() - {"name", "user"}))
     for child in list(earlier.childNodes):
         earlier.removeChild(child)
     return earlier

@@ -10,16 +10,8 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.rigid.compiled_mjcf import CompiledMjcf
-from robodyn.rigid.editing import (
-    LEAST_INERTIAL,
-    UNLIMITED,
-    JointDynamics,
-    first_child,
-    last_child,
-    root_of,
-    set_values,
-    unused_name,
-)
+from robodyn.rigid.editing import LEAST_INERTIAL, NO_DRIVE, UNLIMITED, JointDynamics
+from robodyn.rigid.elements import first_child, last_child, root_of, set_values, unused_name
 from robodyn.rigid.mjcf_linkage import import_mujoco
 from robodyn.rigid.mjcf_overrides import exclude_contacts, is_first_link
 from robodyn.rigid.urdf import MOVING
@@ -40,14 +32,10 @@ def urdf_as_mjcf(urdf: minidom.Document) -> minidom.Document:
     """With every link as a body. Its meshes must have full paths. Mimic joints become constraints."""
     mujoco, robot = import_mujoco(), root_of(urdf)
     compiler = first_child(first_child(robot, "mujoco"), "compiler")
-    settings = {
-        "fusestatic": "false",
-        "discardvisual": "false",
-        "strippath": "false",
-        "inertiafromgeom": "false",
-    }
+    for setting in ("fusestatic", "discardvisual", "strippath", "inertiafromgeom"):
+        compiler.setAttribute(setting, "false")
     # MuJoCo refuses the impossible inertias and massless moving links that the fit had no part in.
-    set_values(compiler, **settings, balanceinertia="true", **LEAST_INERTIAL)
+    set_values(compiler, balanceinertia="true", **LEAST_INERTIAL)
     text = urdf.toxml()
     try:
         spec = mujoco.MjSpec.from_string(text)
@@ -56,8 +44,8 @@ def urdf_as_mjcf(urdf: minidom.Document) -> minidom.Document:
         for joint in spec.joints:
             if (element := elements.get(joint.name)) is not None and element.get("type") in MOVING:
                 limits = stated_limits(described, element)
-                joint.range, joint.limited = _as_mjcf_range(limits.position)
-                joint.actfrcrange, joint.actfrclimited = _as_mjcf_range(limits.effort)
+                joint.range, joint.actfrcrange = map(_as_mjcf_range, (limits.position, limits.effort))
+                joint.limited = joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_AUTO
                 if (mimic := element.find("mimic")) is not None:
                     _add_equality(spec, joint.name, mimic)
         spec.compile()
@@ -66,10 +54,11 @@ def urdf_as_mjcf(urdf: minidom.Document) -> minidom.Document:
         raise InputError(f"MuJoCo cannot load this robot: {error}") from error
 
 
-def _as_mjcf_range(ends: Range) -> tuple[Range, Any]:
+def _as_mjcf_range(ends: Range) -> Range:
+    """To MuJoCo, (0, 0) is no limit."""
     low, high = max(ends[0], -UNLIMITED), min(ends[1], UNLIMITED)
     limited = low < high and (low, high) != (-UNLIMITED, UNLIMITED)
-    return (low, high) if limited else (0, 0), import_mujoco().mjtLimited.mjLIMITED_AUTO
+    return (low, high) if limited else (0, 0)
 
 
 def _add_equality(spec: Any, joint: str, mimic: ElementTree.Element) -> None:
@@ -85,21 +74,19 @@ def spare_the_base(mjcf: CompiledMjcf) -> None:
     """The shapes of a URDF's neighbouring links overlap as a rule, and are not meant to collide."""
     model = mjcf.model
     solid = np.unique(model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) != 0]).tolist()
-    exclude_contacts(
-        mjcf, [(base, link) for base in solid for link in solid if is_first_link(mjcf, base, link)]
-    )
+    pairs = [(base, link) for base in solid for link in solid if is_first_link(mjcf, base, link)]
+    exclude_contacts(mjcf, pairs)
 
 
-def add_coupled_motor(
-    mjcf: CompiledMjcf, joint: str, shares: Mapping[str, float], drive: JointDynamics
-) -> None:
-    """The friction and rotor inertia of a joint's motor, which turns by these shares of several joints."""
-    taken = [tendon.getAttribute("name") for tendon in mjcf.section("tendon")]
+def add_tendon(
+    mjcf: CompiledMjcf, name: str, shares: Mapping[str, float], drive: JointDynamics = NO_DRIVE
+) -> str:
+    """For a motor that turns by these shares of several joints. Returns the name that it got."""
+    name = unused_name(name, [tendon.getAttribute("name") for tendon in mjcf.section("tendon")])
     tendon = last_child(last_child(mjcf.root, "tendon"), "fixed")
     # The file's defaults for tendons are not meant for this one.
-    set_values(
-        tendon, name=unused_name(f"{joint}_motor", taken), stiffness=0, limited="false", **drive.in_mjcf()
-    )
-    for name, share in shares.items():
-        mjcf.joints[mjcf.joint_names.index(name)].setAttribute("name", name)
-        set_values(last_child(tendon, "joint"), joint=name, coef=share)
+    set_values(tendon, name=name, stiffness=0, limited="false", **drive.in_mjcf())
+    for joint, share in shares.items():
+        mjcf.joints[mjcf.joint_names.index(joint)].setAttribute("name", joint)
+        set_values(last_child(tendon, "joint"), joint=joint, coef=share)
+    return name

@@ -6,7 +6,7 @@ from xml.dom.minidom import Document
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robodyn.rigid.editing import children, last_child, put, root_of, unused_name
+from robodyn.rigid.elements import children, last_child, put, root_of, set_values, unused_name
 from robodyn.rigid.urdf_writer import roll_pitch_yaw
 
 
@@ -23,18 +23,15 @@ def mount(urdf: Document, gravity: Sequence[float]) -> str | None:
     (root,) = {put(joint, "parent").getAttribute("link") for joint in joints} - carried
     if root == "world":  # simulators take a link of this name for the root, wherever it is
         root = unused_name("mounting", taken)
-        for element, attribute in [
-            *((link, "name") for link in links),
-            *((put(each, "parent"), "link") for each in joints),
-        ]:
+        mentions = [(link, "name") for link in links] + [(put(joint, "parent"), "link") for joint in joints]
+        for element, attribute in mentions:
             if element.getAttribute(attribute) == "world":
                 element.setAttribute(attribute, root)
         taken.discard("world")
     world, name = unused_name("world", taken), unused_name("mounting_joint", taken)
     last_child(robot, "link").setAttribute("name", world)
     joint = last_child(robot, "joint")
-    joint.setAttribute("name", name)
-    joint.setAttribute("type", "fixed")
+    set_values(joint, name=name, type="fixed")
     put(joint, "origin", rpy=roll_pitch_yaw(Rotation.from_rotvec(tilt * axis)))
     put(joint, "child", link=root)
     put(joint, "parent", link=world)

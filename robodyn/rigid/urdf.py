@@ -67,9 +67,8 @@ def read_urdf(
     """
     description = source if isinstance(source, Description) else read_description(source, gravity)
     try:
-        return _mechanism(
-            ElementTree.fromstring(description.logged_urdf()), names, description.gravity, links
-        )
+        robot = ElementTree.fromstring(description.logged_urdf())
+        return _mechanism(robot, names, description.gravity, links)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"cannot use {source} as a robot's description: {error}") from error
 
@@ -117,9 +116,8 @@ def _mechanism(
     chain = Chain(rotation, translation, prismatic, parents, gravity, mimics, len(names))
     limits = [stated_limits(robot, moving[name]) for name in links]
     for mimic in mimics:
-        limits[mimic.leader] = limits[mimic.leader].with_follower(
-            limits[mimic.link], mimic.multiplier, mimic.offset
-        )
+        leader, follower = limits[mimic.leader], limits[mimic.link]
+        limits[mimic.leader] = leader.with_follower(follower, mimic.multiplier, mimic.offset)
     limits = limits[: len(names)]
     return DescribedRobot(
         names=names,

@@ -39,9 +39,8 @@ class StatedLimits:
             return self
         position = scaled(np.subtract(follower.position, offset), 1 / multiplier)
         velocity = scaled(follower.velocity, 1 / multiplier)
-        unknown = {
-            kind: reason for kind, reason in follower.unknown.items() if kind == "position"
-        } | self.unknown
+        inherited = {kind: reason for kind, reason in follower.unknown.items() if kind == "position"}
+        unknown = inherited | self.unknown
         return replace(self, unknown=unknown).narrowed("position", position).narrowed("velocity", velocity)
 
 
@@ -77,8 +76,9 @@ def stated_limits(robot: Element, joint: Element) -> StatedLimits:
         limits = replace(limits, effort=stated_range(uneven, POSITION_RANGES["limit"]))
     soft = stated_range(_attributes(joint, "safety_controller"), POSITION_RANGES["safety_controller"])
     for kind, ends in [("position", soft), *_command_ranges(robot, joint.get("name"))]:
-        not_entered = getattr(limits, kind) == (0, 0) and ends[0] < ends[1] and ends != FREE
-        limits = (replace(limits, **{kind: FREE}) if not_entered else limits).narrowed(kind, ends)  # type: ignore[arg-type]
+        if getattr(limits, kind) == (0, 0) and ends[0] < ends[1] and ends != FREE:  # zeros mean not entered
+            limits = replace(limits, **{kind: FREE})  # type: ignore[arg-type]
+        limits = limits.narrowed(kind, ends)
     return replace(limits, position=FREE) if joint.get("type") == "continuous" else limits
 
 

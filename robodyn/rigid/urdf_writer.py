@@ -7,15 +7,13 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from robodyn.rigid.chain import Chain
+from robodyn.rigid.elements import attribute_text
 from robodyn.rigid.inertia import PARAMETER_NAMES, TENSOR_ENTRIES, MassProperties
 from robodyn.rigid.urdf_limits import EFFORT_RANGE, UNKNOWN_LIMIT, StatedLimits
-
-
-def attribute_text(value: Any) -> str:
-    return value if isinstance(value, str) else " ".join(f"{number + 0.0:.12g}" for number in np.ravel(value))
 
 
 def add(parent: Element, tag: str, /, **attributes: Any) -> Element:
@@ -40,16 +38,22 @@ def add_joint(robot: Element, name: str, kind: str, parent: str, child: str, pos
     return joint
 
 
-def add_limits(joint: Element, limits: StatedLimits) -> None:
+def add_motion(joint: Element, axis: ArrayLike, limits: StatedLimits) -> None:
     """A URDF's own limits of effort and speed are the same in both directions: those of the weaker one."""
-    effort, speed = (
-        min(abs(end) for end in ends if end) if any(ends) else 0 for ends in (limits.effort, limits.velocity)
-    )
+    effort = min((abs(end) for end in limits.effort if end), default=0)
+    speed = min((abs(end) for end in limits.velocity if end), default=0)
+    add(joint, "axis", xyz=axis)
     add(joint, "limit", lower=limits.position[0], upper=limits.position[1], effort=effort, velocity=speed)
     if limits.effort != (-effort, effort):
         add(joint, EFFORT_RANGE, lower=limits.effort[0], upper=limits.effort[1])
     for kind, reason in limits.unknown.items():
         add(joint, UNKNOWN_LIMIT, limit=kind, reason=reason)
+
+
+def add_inertial(link: Element, body: MassProperties) -> None:
+    inertial = add(link, "inertial")
+    for tag, attributes in inertial_fields(body).items():
+        add(inertial, tag, **attributes)
 
 
 def inertial_fields(body: MassProperties) -> dict[str, dict[str, Any]]:
@@ -78,8 +82,7 @@ def chain_as_urdf(chain: Chain, names: Sequence[str]) -> str:
         pose = pose_of(*(each[link].numpy(force=True) for each in (chain.rotation, chain.translation)))
         kind = "prismatic" if chain.prismatic[link] else "revolute"
         joint = add_joint(robot, names[link], kind, links[chain.parents[link]], links[link], pose)
-        add(joint, "axis", xyz=(0, 0, 1))
-        add_limits(joint, StatedLimits())
+        add_motion(joint, (0, 0, 1), StatedLimits())
         for mimic in (mimic for mimic in chain.mimics if mimic.link == link):
             add(joint, "mimic", joint=names[mimic.leader], multiplier=mimic.multiplier, offset=mimic.offset)
         add(robot, "link", name=links[link])

@@ -71,9 +71,8 @@ def unveil(name: str, near: Sequence[Path]) -> Iterator[Path]:
     starts = dict.fromkeys(start for folder in near for start in (folder, *folder.parents))
     for lost in range(len(trail) + 1):
         for start in starts if lost < len(trail) else near:
-            yield from filter(
-                is_readable, (each / name[match.end() :] for each in _follow(start, trail[lost:]))
-            )
+            files = (folder / name[match.end() :] for folder in _follow(start, trail[lost:]))
+            yield from filter(is_readable, files)
 
 
 def is_readable(file: Path) -> bool:

@@ -11,9 +11,9 @@ from robodyn.rigid.compiled_mjcf import CompiledMjcf
 from robodyn.rigid.conventions import JointConvention
 from robodyn.rigid.description import read_description
 from robodyn.rigid.dynamics import torques
+from robodyn.rigid.elements import attribute_text
 from robodyn.rigid.mjcf_conventions import mjcf_as_logged
 from robodyn.rigid.urdf import read_urdf
-from robodyn.rigid.urdf_writer import attribute_text
 from robodyn.storage.shipped import ROBOTS
 
 
