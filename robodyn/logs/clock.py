@@ -19,16 +19,23 @@ def sample_period(log: Rows, default: float = np.nan) -> float:
     """The usual step of the clock in seconds, or `default` if none advances within an episode."""
     if log.t is None:
         return default
-    steps = np.diff(log.t)[np.diff(log.episode) == 0]
+    return _usual_step(np.diff(log.t)[np.diff(log.episode) == 0], default)
+
+
+def _usual_step(steps: np.ndarray, default: float) -> float:
     return float(np.median(steps[steps > 0])) if np.any(steps > 0) else default
+
+
+def looks_like_clock(values: np.ndarray) -> bool:
+    """Whether a column without a name rises from nearly every row to the next."""
+    return bool(np.mean(np.diff(values) > 0) > 0.95)
 
 
 def latest_rows(stamps: np.ndarray, times: np.ndarray) -> np.ndarray:
     """For each of the times, the row with the latest stamp so far, or -1 before the first."""
     order = np.argsort(stamps, kind="stable")
-    steps = np.diff(times)
     # A command that is written just after the reading of its cycle belongs to that cycle.
-    slack = np.median(steps[steps > 0]) / 2 if np.any(steps > 0) else 0.0
+    slack = _usual_step(np.diff(times), 0.0) / 2
     return np.r_[-1, order][np.searchsorted(stamps[order], times + slack, side="right")]
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import SIGNALS, Layout, LayoutNeeded, built_in_layouts
-from robodyn.logs.names import effort_kind, guess_episodes, guess_signals, natural_key
+from robodyn.logs.names import Shapes, effort_kind, guess_episodes, guess_signals, natural_key
 from robodyn.logs.selectors import matching, resolve, wildcards
 
-Shapes = dict[str, tuple[int, ...]]
+MOST_LISTED = 12
 
 
 def detect_layout(source: Source, family: str = "") -> str | None:
@@ -65,7 +65,7 @@ def complete_layout(source: Source, asked: Layout, given: Collection[str]) -> La
 def _with_ur_torques(shapes: Shapes, layout: Layout, given: Collection[str]) -> Layout:
     """A UR can log its currents as torques too. Those are read, unless the user asks for the currents."""
     torques = sorted((name for name in shapes if "current_as_torque" in name.lower()), key=natural_key)
-    if not torques or ("tau" in given and not layout.tau) or ("q" in given and not layout.tau):
+    if not torques or (not layout.tau and ("tau" in given or "q" in given)):
         return layout
     try:
         named = [pick.array for pick in resolve(layout.tau or [], shapes, table=True)]
@@ -83,8 +83,9 @@ def _with_ur_torques(shapes: Shapes, layout: Layout, given: Collection[str]) -> 
     return layout.updated({"effort": "torque"})
 
 
-def listed(names: Collection[str], most: int = 12) -> str:
-    return ", ".join(list(names)[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+def listed(names: Collection[str]) -> str:
+    more = len(names) - MOST_LISTED
+    return ", ".join(list(names)[:MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
 def episode_groups(shapes: Shapes, pattern: str | None) -> dict[str, Shapes]:

@@ -21,21 +21,14 @@ def misreadings(log: Log) -> list[str]:
 
 def flaws(log: Log) -> list[str]:
     """What a correctly read log lacks, or has wrong."""
-    lacking = ["there is no effort and no target, so the log can be predicted on, but not fitted"] * (
-        log.tau is None and log.target is None
-    )
+    found = []
+    if log.tau is None and log.target is None:
+        found.append("there is no effort and no target, so the log can be predicted on, but not fitted")
     log, delay = with_velocities_in_time(log)
-    late = [f"{delay_in_words(delay)}: preparation shifts them"] if delay else []
-    unseen = [flaw.text for flaw in (*log.flaws, *motion_flaws(log)) if not flaw.dropped_rows]
-    return [
-        *lacking,
-        *late,
-        *unseen,
-        *_clock_faults(log),
-        *_spikes(log),
-        *_saturation(log),
-        *_weak_excitation(log),
-    ]
+    if delay:
+        found.append(f"{delay_in_words(delay)}: preparation shifts them")
+    found += [flaw.text for flaw in (*log.flaws, *motion_flaws(log)) if not flaw.dropped_rows]
+    return [*found, *_clock_faults(log), *_spikes(log), *_saturation(log), *_weak_excitation(log)]
 
 
 def _degrees(log: Log) -> Iterator[str]:
@@ -95,11 +88,7 @@ def _weak_excitation(log: Log) -> Iterator[str]:
     if not moving.any():
         yield "nothing moves: every joint is hardly excited, so the log cannot teach a model its dynamics"
     elif not moving.all():
-        yield f"hardly excited, with a travel under 0.05 rad or 5 mm: {_names(log, ~moving)}"
-
-
-def _names(log: Log, mask: np.ndarray) -> str:
-    return ", ".join(np.array(log.joint_names)[mask])
+        yield f"hardly excited, with a travel under 0.05 rad or 5 mm: {log.joints.listed(~moving)}"
 
 
 def _where(mask: np.ndarray) -> str:

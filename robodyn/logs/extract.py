@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.logs.detection import Shapes, episode_groups
+from robodyn.logs.detection import episode_groups
 from robodyn.logs.formats.source import Source, check_size
 from robodyn.logs.layout import SIGNALS, Layout, LayoutNeeded
-from robodyn.logs.names import effort_kind
+from robodyn.logs.names import Shapes, effort_kind
 from robodyn.logs.selectors import Pick, resolve
 from robodyn.logs.units import EFFORT_MEASURES, parse_unit, split_unit
 
@@ -39,7 +39,7 @@ def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
     transposed = _is_transposed(groups[longest], picks[longest], layout)
 
     parts = []
-    labels = {}
+    labels: dict[str, list[str]] = {}
     for prefix, names in needed.items():
         loaded = source.load([prefix + name for name in names])
         arrays = {name: loaded.pop(prefix + name) for name in names}
@@ -50,18 +50,13 @@ def extract(source: Source, layout: Layout, max_gb: float) -> Columns:
         rows = first.shape[-1] if transposed else len(first)
         signals = {}
         for signal, chosen in picks[prefix].items():
-            tables = [
-                _by_rows(prefix + pick.array, arrays[pick.array], rows, transposed, layout) for pick in chosen
-            ]
-            picked = list(zip(chosen, tables, strict=True))
-            labels[signal] = [
-                label
-                for pick, table in picked
-                for label in _labels(
-                    pick, table.shape[1], _stated_unit(source, prefix + pick.array, signal, layout)
-                )
-            ]
-            signals[signal] = _joined([table[:, pick.columns] for pick, table in picked], axis=1)
+            labels[signal], blocks = [], []
+            for pick in chosen:
+                name = prefix + pick.array
+                table = _by_rows(name, arrays[pick.array], rows, transposed, layout)
+                labels[signal] += _labels(pick, table.shape[1], _stated_unit(source, name, signal, layout))
+                blocks.append(table[:, pick.columns])
+            signals[signal] = _joined(blocks, axis=1)
         parts.append(signals)
     widths = [{signal: values.shape[1] for signal, values in part.items()} for part in parts]
     for prefix, width in zip(groups, widths, strict=True):
@@ -103,12 +98,11 @@ def _picks(prefix: str, shapes: Shapes, layout: Layout, source: Source) -> dict[
     for signal in SIGNALS:
         try:
             if selector := getattr(layout, signal):
-                picks[signal] = resolve(selector, shapes, table=source.lines is not None)
+                picks[signal] = resolve(selector, shapes, table=source.is_table)
         except LayoutNeeded as error:
             if signal == "q" or signal not in (layout.optional or ()):
-                raise LayoutNeeded(
-                    f"{error}{f' in {prefix}' * bool(prefix)} to read {signal} from"
-                ) from error
+                where = f" in {prefix}" if prefix else ""
+                raise LayoutNeeded(f"{error}{where} to read {signal} from") from error
     for signal in set(layout.optional or ()) & set(picks) - {"q"}:
         if 0 in shapes[picks[signal][0].array] and 0 not in shapes[picks["q"][0].array]:
             del picks[signal]
@@ -150,11 +144,8 @@ def _stated_unit(source: Source, array: str, signal: str, layout: Layout) -> str
     if array in source.units or not noted or split_unit(array)[1] or signal in (layout.scale or {}):
         return source.units.get(array)
     unit = parse_unit(noted)
-    return (
-        None
-        if signal == "tau" and layout.gain is not None and (not unit or unit.measures == "torque")
-        else noted
-    )
+    by_gain = signal == "tau" and layout.gain is not None and (not unit or unit.measures == "torque")
+    return None if by_gain else noted
 
 
 def _subject(source: Source, array: str, signal: str) -> str:

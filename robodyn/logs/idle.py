@@ -4,8 +4,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from robodyn.errors import InputError
-from robodyn.logs.diagnose import moving_joints
 from robodyn.logs.log import Log, episode_slices
+from robodyn.logs.motion_flaws import moving_joints
 
 IDLE_SPEED = 0.02  # as a share of the log's top speed
 MOVING_SPEED = 0.05  # rad/s or m/s: never idle, whatever a glitch or one fast joint makes of the top speed

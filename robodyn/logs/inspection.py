@@ -25,9 +25,8 @@ def inspect_files(
     paths: Sequence[PathArg], layout: PathArg | None, keys: dict[str, Any], max_gb: float
 ) -> list[dict[str, Any]]:
     """A JSON-able report per recording. Its "status" is "readable", "needs a layout" or "unreadable"."""
-    return [
-        _inspect(each, layout, keys, max_gb) for each in recordings(paths, asked_layout(layout, keys), max_gb)
-    ]
+    found = recordings(paths, asked_layout(layout, keys), max_gb)
+    return [_inspect(each, layout, keys, max_gb) for each in found]
 
 
 def _inspect(
@@ -61,9 +60,8 @@ def _inspect(
                     report["preparation"] = asdict(prepared.settings) | {"rows": len(prepared.rows)}
             except InputError as error:
                 findings.append(str(error))
-    warned = [
-        str(each.message).removeprefix(f"{path}: ") for each in caught if each.category is RobodynWarning
-    ]
+    own = (str(each.message) for each in caught if each.category is RobodynWarning)
+    warned = [message.removeprefix(f"{path}: ") for message in own]
     return report | {"findings": _each_once(warned + findings)}
 
 

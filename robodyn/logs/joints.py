@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.joint_names import only_numbered, spelled_like
+from robodyn.joint_names import matching_joints, only_numbered, spelled_like
 from robodyn.logs.transmission import Transmission, checked_transmission, transmission_of
 
 JOINT_TYPES = ("revolute", "prismatic")
@@ -111,6 +111,10 @@ class Joints:
     def named(self) -> bool:
         return not only_numbered(self.names)
 
+    def listed(self, mask: ArrayLike) -> str:
+        """The names where a mask (joints,) is true, for a message."""
+        return ", ".join(self.names[joint] for joint in np.flatnonzero(mask))
+
     def with_types(self, types: Sequence[str]) -> Self:
         """With these types stated. An effort in the default unit of its old type gets that of the new one."""
         units = [
@@ -138,6 +142,16 @@ class Joints:
         )
 
 
+def chosen_joints(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Those of a file's joints that the names or patterns stand for, in the patterns' order."""
+    chosen: list[str] = []
+    for pattern in patterns:
+        if not (found := matching_joints(pattern, names)):
+            raise InputError(f"it has no joint {pattern}: choose from {', '.join(names)}")
+        chosen += [name for name in found if name not in chosen]
+    return chosen
+
+
 def matching_columns(found: Joints, wanted: Joints, *, compare_effort: bool, other: str) -> list[int]:
     """The column of `found` for each wanted joint: by name, or by position if either side has no names.
 
@@ -145,33 +159,7 @@ def matching_columns(found: Joints, wanted: Joints, *, compare_effort: bool, oth
     joints the wanted ones are, such as "the model". Types that `found` does not state are no difference,
     nor is a transmission that only one side states.
     """
-    if len(found) != len(wanted):
-        raise InputError(
-            f"the log has {len(found)} joints ({', '.join(found.names)}), "
-            f"and {other} has {len(wanted)} ({', '.join(wanted.names)})"
-            + ": choose with --joints"
-            * (len(found) > len(wanted))
-        )
-    columns = list(range(len(found)))
-    names = spelled_like(found.names, wanted.names)
-    if set(names) == set(wanted.names):
-        columns = [names.index(name) for name in wanted.names]
-    elif found.named and wanted.named:
-        raise InputError(
-            f"the log has no joint {', '.join(name for name in wanted.names if name not in names)}, "
-            f"which {other} has; its joints are {', '.join(found.names)}"
-        )
-    elif (found.named or wanted.named) and (
-        moved := [
-            name for name, own in zip(wanted.names, names, strict=True) if name in names and name != own
-        ]
-    ):
-        raise InputError(
-            f"the log has {', '.join(found.names)}, so its {moved[0]} is not where {other} has it"
-        )
-    elif found.named:
-        message = f"{other} has no joint names, so the log's joints are taken in this order: "
-        warnings.warn(message + ", ".join(found.names), RobodynWarning, stacklevel=4)
+    columns = _paired_columns(found, wanted, other)
     found = found.take(columns)
     found = found if found.types_stated else found.with_types(wanted.types)
     differences: list[tuple] = [("type", found.types, wanted.types)]
@@ -189,6 +177,27 @@ def matching_columns(found: Joints, wanted: Joints, *, compare_effort: bool, oth
             if own != expected:
                 raise InputError(f"the {what} of {name} is '{own}' in the log, and '{expected}' in {other}")
     return columns
+
+
+def _paired_columns(found: Joints, wanted: Joints, other: str) -> list[int]:
+    has = ", ".join(found.names)
+    if len(found) != len(wanted):
+        hint = ": choose with --joints" if len(found) > len(wanted) else ""
+        expected = f"{other} has {len(wanted)} ({', '.join(wanted.names)})"
+        raise InputError(f"the log has {len(found)} joints ({has}), and {expected}{hint}")
+    names = spelled_like(found.names, wanted.names)
+    if set(names) == set(wanted.names):
+        return [names.index(name) for name in wanted.names]
+    if found.named and wanted.named:
+        lacking = ", ".join(name for name in wanted.names if name not in names)
+        raise InputError(f"the log has no joint {lacking}, which {other} has; its joints are {has}")
+    moved = [name for name, own in zip(wanted.names, names, strict=True) if name in names and name != own]
+    if moved and (found.named or wanted.named):
+        raise InputError(f"the log has {has}, so its {moved[0]} is not where {other} has it")
+    if found.named:
+        message = f"{other} has no joint names, so the log's joints are taken in this order: {has}"
+        warnings.warn(message, RobodynWarning, stacklevel=5)
+    return list(range(len(found)))
 
 
 def _motor_ratios(joints: Joints) -> list[str]:

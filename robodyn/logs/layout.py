@@ -13,13 +13,14 @@ import numpy as np
 import tomli
 
 from robodyn.errors import InputError
+from robodyn.logs.rows import PER_JOINT
 from robodyn.logs.settings import Preparation
 from robodyn.logs.units import POSITION_UNITS, TIME_UNITS
 from robodyn.storage.atomic import PathArg
 from robodyn.storage.shipped import LAYOUTS
 
 LAYOUT_VERSION = 1
-SIGNALS = ("t", "q", "qd", "qdd", "tau", "target", "episode")
+SIGNALS = ("t", *PER_JOINT, "episode")
 Selector = str | list[str]
 Ratios = float | list[float | list[float]]  # one for all joints, one for each, or the rows of a matrix
 
@@ -86,16 +87,13 @@ class Layout(msgspec.Struct, frozen=True):
         _choose("decimal", self.decimal, (".", ","))
         _choose("signal in optional", self.optional, SIGNALS)
         _choose("signal in files", list(self.files or ()), SIGNALS)
-        _choose("signal in motor_side", self.motor_side, SIGNALS[1:-1])
-        _choose("signal in scale", list(self.scale or ()), SIGNALS[:-1])
+        _choose("signal in motor_side", self.motor_side, PER_JOINT)
+        _choose("signal in scale", list(self.scale or ()), ("t", *PER_JOINT))
         for name, value in (("period", self.period), ("episode_rows", self.episode_rows)):
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be positive, not {value}")
-        for name, factors in [
-            ("gain", self.gain or 1),
-            ("zero_offsets", self.zero_offsets or 0),
-            *(("scale", each) for each in (self.scale or {}).values()),
-        ]:
+        scales = [("scale", each) for each in (self.scale or {}).values()]
+        for name, factors in [("gain", self.gain or 1), ("zero_offsets", self.zero_offsets or 0), *scales]:
             if not np.isfinite(factors).all():
                 raise InputError(f"{name} must be finite, not {factors}")
         if not all((self.files or {}).values()):

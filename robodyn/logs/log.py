@@ -194,9 +194,8 @@ def _numbers(name: str, values: Any) -> np.ndarray:
 
 def require_log(given: object) -> None:
     if not isinstance(given, Log):
-        raise InputError(
-            f"expected a Log, not a {type(given).__name__}: see robodyn.read_log and robodyn.Log"
-        )
+        kind = type(given).__name__
+        raise InputError(f"expected a Log, not a {kind}: see robodyn.read_log and robodyn.Log")
 
 
 def build_log(
@@ -209,11 +208,7 @@ def build_log(
 ) -> Log:
     arrays: dict[str, Any] = signals
     log = Log(
-        **arrays,
-        episode=episode,
-        joint_names=joints.names,
-        actuated=joints.actuated,
-        preparation=preparation,
+        **arrays, episode=episode, joint_names=joints.names, actuated=joints.actuated, preparation=preparation
     )
     log.joints = joints
     log.source_rows = log.source_rows if source_rows is None else source_rows

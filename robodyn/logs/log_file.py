@@ -28,9 +28,7 @@ class LogHeader:
     automatic: bool | None = None
     origin: str | None = None
     flaws: list[str] | None = None
-    flaw_rows: list[tuple[int, int, int]] | None = (
-        None  # of each: its first, its last, and how many were dropped
-    )
+    flaw_rows: list[tuple[int, int, int]] | None = None  # first, last, and how many were dropped
 
     @classmethod
     def describing(cls, joints: Joints, preparation: Preparation, flaws: tuple[Flaw, ...]) -> "LogHeader":

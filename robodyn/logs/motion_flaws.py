@@ -7,9 +7,10 @@ import numpy as np
 from scipy.ndimage import binary_opening, uniform_filter1d
 
 from robodyn.logs.clock import sample_period, stretch_numbers
-from robodyn.logs.consistency import DRIFT_FLOORS, FROZEN_AFTER, LONGEST_PERIOD, MEMORY, DriftTest, FreezeTest
+from robodyn.logs.consistency import DRIFT_FLOORS, LONGEST_PERIOD, MEMORY, DriftTest, FreezeTest
 from robodyn.logs.flaws import Flaw
 from robodyn.logs.rows import Rows, episode_slices
+from robodyn.logs.units import CLOCK_UNITS
 from robodyn.logs.wrapping import unwrapped
 
 LEAST_TRAVEL = {"revolute": 0.05, "prismatic": 0.005}  # rad and m: a joint that moves less is hardly excited
@@ -27,9 +28,7 @@ MOST_FLAWS = 20
 LIKELY_CAUSES = {
     180 / np.pi: "q may be in degrees",
     np.pi / 180: "qd may be in degrees",
-    1e-3: "t may be in ms",
-    1e-6: "t may be in µs",
-    1e-9: "t may be in ns",
+    **{factor: f"t may be in {unit}" for factor, unit in CLOCK_UNITS.items()},
     -1.0: "one has the wrong sign",
 }
 
@@ -69,7 +68,8 @@ def wrong_units(log: Rows) -> Iterator[str]:
     yield from (flaw.text for flaw in _sparse_rows(steps))
     if log.qd is not None and steps.stretches and np.isfinite(steps.period):
         wrong = _drifts(steps._replace(states=steps.states[:, :2]))[:, 0]
-        if (wrong := wrong & (wrong.mean(axis=0) > 0.1)).any():
+        wrong &= wrong.mean(axis=0) > 0.1
+        if wrong.any():
             yield _mismatch(steps, wrong, np.flatnonzero(wrong.any(axis=1)), 0).text
 
 
@@ -103,7 +103,8 @@ def _steps(log: Rows) -> Steps:
     if log.t is not None and (dt := np.diff(log.t))[linked].any():
         period = float(dt[linked].mean())
     else:
-        dt = np.full(len(linked), period := _implied_period(log, states, linked) or RESTING_PERIOD)
+        period = _implied_period(log, states, linked) or RESTING_PERIOD
+        dt = np.full(len(linked), period)
     stretches = [run for run in episode_slices(stretch) if run.stop - run.start > 1]
     return Steps(log, states, dt, period, linked, stretches)
 
@@ -128,7 +129,7 @@ def _implied_period(log: Rows, states: np.ndarray, linked: np.ndarray) -> float 
 def _sparse_rows(steps: Steps) -> Iterator[Flaw]:
     log = steps.log
     q = steps.states[:, 0]
-    whole = np.arange(len(steps.log))
+    whole = slice(None)
     if np.isnan(period := sample_period(log)):
         if steps.period > LONGEST_PERIOD:
             yield flaw_at(log, whole, "the positions change, and the velocities are far too small for that")
@@ -137,16 +138,14 @@ def _sparse_rows(steps: Steps) -> Iterator[Flaw]:
     crawls = period > SHORTEST_MISREAD and 0 < top_speed < CRAWL and moving_joints(log, q).any()
     if period > LONGEST_PERIOD or crawls:
         apart = f"the rows are {period:.3g} s apart" + ", and the motion is very slow" * bool(crawls)
-        yield flaw_at(
-            log, whole, f"{apart}: if the clock is in ms, µs or ns, pass --time-unit{waypoint_hint(log)}"
-        )
+        advice = f"if the clock is in ms, µs or ns, pass --time-unit{waypoint_hint(log)}"
+        yield flaw_at(log, whole, f"{apart}: {advice}")
 
 
 def waypoint_hint(log: Rows) -> str:
     """To end a message about rows that are too few or too far apart."""
-    return ". If the rows are waypoints, `retime` makes a motion of them" * (
-        log.qd is None and log.tau is None
-    )
+    only_positions = log.qd is None and log.tau is None
+    return ". If the rows are waypoints, `retime` makes a motion of them" if only_positions else ""
 
 
 def _pauses(steps: Steps) -> Iterator[Flaw]:
@@ -163,14 +162,14 @@ def _pauses(steps: Steps) -> Iterator[Flaw]:
     jumps = travel[pauses] - explained > [LEAST_TRAVEL[kind] for kind in log.joints.types]
     for pause in np.flatnonzero(jumps.any(axis=1))[:MOST_FLAWS]:
         row = pauses[pause]
-        names = _names(log, jumps[pause])
+        names = log.joints.listed(jumps[pause])
         text = f"the position of {names} jumps after row {log.source_rows[row]}, across a gap in the clock"
         yield flaw_at(log, np.array([row, row + 1]), text)
 
 
 def _freezes(steps: Steps) -> Iterator[Flaw]:
     log = steps.log
-    frozen = np.zeros(steps.log.q.shape, bool)
+    frozen = np.zeros(log.q.shape, bool)
     test = FreezeTest(max(steps.period, 1e-5), len(log.joints))
     absent = np.zeros_like(log.q)
     signals = steps.states[:, 0], absent if log.qd is None else log.qd, absent if log.tau is None else log.tau
@@ -179,8 +178,8 @@ def _freezes(steps: Steps) -> Iterator[Flaw]:
         for block in _blocks(stretch):
             frozen[block] = test(np.stack([signal[block] for signal in signals], 1))
     for rows in _runs(steps, frozen):
-        first = max(rows[0] - max(round(FROZEN_AFTER / steps.period), 2), 0)
-        text = f"the position of {_names(log, frozen[rows].max(axis=0))} freezes in motion at row"
+        first = max(rows[0] - test.wait, 0)
+        text = f"the position of {log.joints.listed(frozen[rows].any(axis=0))} freezes in motion at row"
         yield flaw_at(log, np.r_[first, rows], f"{text} {log.source_rows[first]}")
 
 
@@ -200,9 +199,10 @@ def _drifts(steps: Steps) -> np.ndarray:
     test = DriftTest(steps.period, np.zeros(states.shape[2]))
     if len(start := np.flatnonzero(steps.linked)[: int(4 * MEMORY / steps.period) + 50]):
         test(states[start], states[start + 1], dt[start])  # to learn the noise level
+    edge = round(EDGE / steps.period) + 1
     for stretch in steps.stretches:
         test.restart()
-        margin[stretch][(edge := round(EDGE / steps.period) + 1) : -edge] = MISMATCH_MARGIN
+        margin[stretch][edge:-edge] = MISMATCH_MARGIN
         for rows in _blocks(slice(stretch.start, stretch.stop - 1)):
             later = slice(rows.start + 1, rows.stop + 1)
             ratio[later], means = test(states[rows], states[later], dt[rows])
@@ -235,7 +235,7 @@ def _mismatch(steps: Steps, wrong: np.ndarray, rows: np.ndarray, order: int) -> 
     joints = wrong[rows].any(axis=0)
     value, rate = ("q", "qd", "qdd")[order : order + 2]
     text = f"from row {log.source_rows[rows[0]]}, {rate} is not the derivative of {value}"
-    text += f" for {_names(log, joints)}"
+    text += f" for {log.joints.listed(joints)}"
     before, after = steps.states[rows - 1][..., joints], steps.states[rows][..., joints]
     change = (after - before)[:, order]
     expected = (after + before)[:, order + 1] / 2 * steps.dt[rows - 1, None]
@@ -243,8 +243,9 @@ def _mismatch(steps: Steps, wrong: np.ndarray, rows: np.ndarray, order: int) -> 
     size = np.linalg.norm(expected)
     if abs(product) > 0.9 * np.linalg.norm(change) * size and abs((factor := product / size**2) - 1) > 0.1:
         text += f": {value} changes {factor:.3g} times as fast as {rate} says"
-        for ratio, cause in LIKELY_CAUSES.items() if order == 0 else ():
-            text += f", so {cause}" * bool(abs(factor / ratio - 1) < 0.1)
+        for ratio, cause in LIKELY_CAUSES.items():
+            if order == 0 and abs(factor / ratio - 1) < 0.1:
+                text += f", so {cause}"
     return flaw_at(log, rows, text)
 
 
@@ -258,7 +259,3 @@ def _runs(steps: Steps, flags: np.ndarray) -> list[np.ndarray]:
 
 def _blocks(rows: slice) -> list[slice]:
     return [slice(row, min(row + BLOCK_ROWS, rows.stop)) for row in range(rows.start, rows.stop, BLOCK_ROWS)]
-
-
-def _names(log: Rows, mask: np.ndarray) -> str:
-    return ", ".join(np.array(log.joints.names)[mask])

@@ -35,7 +35,7 @@ def to_joint_side(columns: Columns, joints: Joints, gears: np.ndarray, signals: 
     for signal in signals & columns.values.keys():
         matrix = _effort_matrix(gears, joints.effort) if signal == "tau" else inverse
         motors = columns.values[signal]
-        values = np.empty(columns.values[signal].shape)
+        values = np.empty(motors.shape)
         for joint, row in enumerate(matrix):
             used = np.flatnonzero(row)  # one motor's missing value must not spoil the other joints
             with np.errstate(over="ignore", invalid="ignore"):  # damaged rows are dealt with later

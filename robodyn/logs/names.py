@@ -40,6 +40,7 @@ _JOINT_FOLDER = re.compile(r"(?:(?:joint|axis|\bj)[_ ]?\d+|_joint|joint_states/[
 _WORD = re.compile(r"[^\W\d_]+?(?:(?<=[a-z]{3})(?=[A-Z][a-z])|(?![^\W\d_]))|\d+")  # jointPosition, not qDot
 _UR_CHAIN = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
 
+Shapes = dict[str, tuple[int, ...]]  # of a file's arrays, by name
 Family = dict[str, str]  # the arrays of one signal by joint label; one array for all joints has the label ""
 
 
@@ -83,15 +84,13 @@ def is_commanded(name: str) -> bool:
 
 def names_a_position(name: str) -> bool:
     """Such as goal_position or q_des, unlike `action`, which may be anything, and q_d, a velocity to some."""
-    plain = _uncommanded(name)
-    return signal_of(plain) == "q" and "d" not in words(name)
+    return signal_of(_uncommanded(name)) == "q" and "d" not in words(name)
 
 
 def may_be_target(name: str) -> bool:
     """Whether a name speaks of a command, and of no other signal than a position."""
-    return (
-        is_commanded(name) and _NEVER_TARGETS.isdisjoint(words(name)) and signal_of(_as_position(name)) == "q"
-    )
+    commanded = is_commanded(name) and _NEVER_TARGETS.isdisjoint(words(name))
+    return commanded and signal_of(_as_position(name)) == "q"
 
 
 def is_gripper(name: str) -> bool:
@@ -122,7 +121,7 @@ def effort_kind(name: str) -> str | None:
     return next((kind for kind in EFFORT_MEASURES if kind in meanings), None)
 
 
-def guess_signals(shapes: dict[str, tuple[int, ...]], wanted: Collection[str]) -> Guess:
+def guess_signals(shapes: Shapes, wanted: Collection[str]) -> Guess:
     """The arrays whose names say that they are the wanted signals. Two candidates for one are an error."""
     if "q" in wanted and (plan := _planned_motion(list(shapes), wanted)):
         return plan
@@ -139,15 +138,12 @@ def guess_signals(shapes: dict[str, tuple[int, ...]], wanted: Collection[str]) -
         elif signal == "target":
             selectors[signal] = _targets(filled, labels) if labels else []
         elif labels:
-            fitting = [
-                family for family in families[signal] if labels == [""] or family.keys() & {*labels, ""}
-            ]
+            fitting = [each for each in families[signal] if labels == [""] or each.keys() & {*labels, ""}]
             selectors[signal] = _in_order(signal, _only(signal, fitting), labels)
     names = [joint_name(positions[label]) for label in labels]
     named = any(label and not label.isdecimal() for label in labels)
-    named |= only_numbered(names) and all(
-        map(str.__contains__, (positions[label] for label in labels), names)
-    )
+    as_written = all(name in positions[label] for name, label in zip(names, labels, strict=True))
+    named |= only_numbered(names) and as_written
     return Guess(
         {signal: names for signal, names in selectors.items() if names},
         names if named and names else None,
@@ -155,20 +151,18 @@ def guess_signals(shapes: dict[str, tuple[int, ...]], wanted: Collection[str]) -
     )
 
 
-def unread_joint_signal(unread: dict[str, tuple[int, ...]], joints: Sequence[str]) -> list[str]:
+def unread_joint_signal(unread: Shapes, joints: Sequence[str]) -> list[str]:
     """Among arrays that were not read, some with a column for each joint, which may be the efforts."""
     own = {word for joint in joints for word in words(joint)}
     families = defaultdict(list)
     for name, shape in unread.items():
         parts = words(split_unit(name)[0])
-        other = (
-            is_commanded(name)
-            or _NOT_JOINTS & {*parts} - own
-            or (signal_word(name) and not effort_kind(name))
-        )
-        if not other and len(shape) == 2 and min(shape) == len(joints) > 1:
+        other_signal = signal_word(name) and not effort_kind(name)
+        if other_signal or is_commanded(name) or _NOT_JOINTS & ({*parts} - own):
+            continue
+        if len(shape) == 2 and min(shape) == len(joints) > 1:
             return [name]
-        if not other and len(shape) == 1 and (own & {*parts} or any(map(str.isdecimal, parts))):
+        if len(shape) == 1 and (own & {*parts} or any(map(str.isdecimal, parts))):
             families[tuple(word for word in parts if word not in own and not word.isdecimal())].append(name)
     return next((names for names in families.values() if len(names) == len(joints)), [])
 
@@ -183,7 +177,7 @@ def _as_position(name: str) -> str:
     return plain if signal_of(plain) else f"{plain}_pos"
 
 
-def _targets(shapes: dict[str, tuple[int, ...]], labels: list[str]) -> list[str]:
+def _targets(shapes: Shapes, labels: list[str]) -> list[str]:
     """The commanded arrays for these joints, if one set stands out. A doubt never stops the reading."""
     spellings: dict[frozenset, dict[str, str]] = defaultdict(dict)
     for name in filter(may_be_target, shapes):
@@ -206,9 +200,8 @@ def _planned_motion(columns: list[str], wanted: Collection[str]) -> Guess | None
     if not joints or any(joint.isdecimal() or split_unit(f"q_{joint}")[1] for joint in joints):
         return None
     joints = [joints[column] for column in chain_order(joints)]
-    selectors = {signal: [f"{signal}_{joint}" for joint in joints] for signal in ("q", "qd", "qdd")} | {
-        "t": ["t"]
-    }
+    selectors = {signal: [f"{signal}_{joint}" for joint in joints] for signal in ("q", "qd", "qdd")}
+    selectors["t"] = ["t"]
     return Guess({signal: selectors[signal] for signal in wanted if signal in selectors}, joints, [])
 
 
@@ -257,7 +250,7 @@ def _parse(name: str, per_joint: bool, joint_folders: Collection[str] = ()) -> t
     return meaning, " ".join([folder, *(word for word in parts if word in common)]), label
 
 
-def _families(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[Family]]:
+def _families(shapes: Shapes) -> dict[str, list[Family]]:
     """The measured arrays by meaning, grouped by the way they are spelled."""
     spellings: dict[tuple[str, str, str], Family] = defaultdict(dict)
     single = {
@@ -267,9 +260,8 @@ def _families(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[Family]]:
     for name, shape in shapes.items():
         if len(shape) in (1, 2) and (parsed := _parse(name, name in single, folders)):
             meaning, spelling, label = parsed
-            family = spellings[
-                meaning, spelling, "numbered" if label.isdecimal() else "named" if label else ""
-            ]
+            kind = "numbered" if label.isdecimal() else "named" if label else ""
+            family = spellings[meaning, spelling, kind]
             if label in family:
                 raise LayoutNeeded(f"{family[label]} and {name} are two columns for one signal: rename one")
             family[label] = name

@@ -11,9 +11,10 @@ from robodyn.logs.extract import extract
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import Layout, Selector
 from robodyn.logs.si_units import convert_to_si
+from robodyn.logs.units import CLOCK_UNITS
 
 TOLERANCE = 0.05
-TICKS_PER_SECOND = np.array([1, 1e3, 1e6, 1e9])  # a file need not state its clock's unit
+TICKS = np.array([1, *CLOCK_UNITS])  # s: a file need not state its clock's unit
 
 
 def contradiction(source: Source, layout: Layout, clock: Selector | None, max_gb: float) -> str | None:
@@ -23,7 +24,8 @@ def contradiction(source: Source, layout: Layout, clock: Selector | None, max_gb
     with suppress(InputError):  # a clock that cannot be read is a good reason to give a period
         open_clock = replace(layout, t=clock or None, period=None, qd="", qdd="", tau="", target="")
         if (timed := complete_layout(source, open_clock, given=["q"])).t:
-            convert_to_si(columns := extract(source, timed, max_gb), timed)
+            columns = extract(source, timed, max_gb)
+            convert_to_si(columns, timed)
             steps = np.diff(columns.values["t"][:, 0])[np.diff(columns.group) == 0]
             return _compare(steps[np.isfinite(steps) & (steps >= 0)], layout.period, columns.labels["t"][0])
     return None
@@ -34,7 +36,7 @@ def _compare(steps: np.ndarray, period: float, label: str) -> str | None:
         return None
     # Pauses spoil the mean step, and bursts or a coarse clock the median.
     usual = np.array([np.median(steps), steps.mean()])
-    if (np.abs(usual[:, None] / TICKS_PER_SECOND / period - 1) <= TOLERANCE).any():
+    if (np.abs(usual[:, None] * TICKS / period - 1) <= TOLERANCE).any():
         return None
     return (
         f"the period of {period:g} s contradicts the clock {label}, which advances by "

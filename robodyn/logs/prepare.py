@@ -28,8 +28,6 @@ from robodyn.logs.motion_flaws import MOST_FLAWS, flaw_at, motion_flaws
 from robodyn.logs.settings import Preparation
 from robodyn.logs.velocity_delay import with_velocities_in_time
 
-__all__ = ["Preparation", "Prepared", "prepare"]
-
 EDGE_CYCLES = 1.0  # of the cutoff frequency: nearer to an edge, the filter sees only one side
 INERTIAL_SHARE = 0.3  # where lost accelerations explain less of the lost effort, it may be by chance
 LEAST_USED = 0.8  # of a recording's rows; those at its edges have no derivatives

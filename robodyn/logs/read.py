@@ -1,7 +1,7 @@
 """Reading log files of any supported format."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from robodyn.logs.detection import complete_layout, detect_layout, listed
 from robodyn.logs.diagnose import misreadings
 from robodyn.logs.extract import Columns, extract
 from robodyn.logs.flaws import Flaw, damage_flaws
-from robodyn.logs.formats.source import Source
+from robodyn.logs.formats.source import Source, warn_about
 from robodyn.logs.joints import Joints, matching_columns
 from robodyn.logs.layout import Layout, LayoutNeeded, built_in_layouts, load_layout
 from robodyn.logs.log import Log, build_log, episodes_after, signals_of, take_joints
@@ -28,6 +28,7 @@ from robodyn.logs.targets import hold_between_commands, why_no_target
 from robodyn.storage.atomic import PathArg
 
 _KEYS_FOR_CONVERTED = ("joints", "transmission", "period", "drop_bad_rows", "cutoff", "hold", "delay", "gap")
+Split = Callable[[Source, Layout], Iterable[Source]]  # into pieces that are read one by one
 
 
 class Reading(NamedTuple):
@@ -51,13 +52,24 @@ def read_log(*paths: PathArg, layout: PathArg | None = None, max_gb: float = MAX
         keys: any keys of a layout, such as `q="[1:7]"` or `position_unit="deg"`. They go before its own.
     """
     check_arguments("read_log", paths, max_gb)
-    logs = []
+    names, logs = zip(*read_each(paths, layout, keys, max_gb), strict=True)
+    return logs[0] if len(logs) == 1 else _joined(logs, names)
+
+
+def read_each(
+    paths: Sequence[PathArg],
+    layout: PathArg | None,
+    keys: dict[str, Any],
+    max_gb: float,
+    split: Split | None = None,
+) -> Iterator[tuple[str, Log]]:
+    """The name and the log of each recording, or of each piece of one."""
     asked = asked_layout(layout, keys)
-    found = recordings(paths, asked, max_gb)
-    for recording in found:
+    for recording in recordings(paths, asked, max_gb):
+        name = name_of(recording)
         with open_recording(recording, asked, max_gb) as source:
-            logs += [reading.log for reading in read_source(source, name_of(recording), layout, keys, max_gb)]
-    return logs[0] if len(logs) == 1 else _joined(logs, tuple(map(name_of, found)))
+            for reading in read_source(source, name, layout, keys, max_gb, split):
+                yield name, reading.log
 
 
 def check_arguments(function: str, paths: tuple[PathArg, ...], max_gb: float) -> None:
@@ -79,7 +91,7 @@ def read_source(
     layout: PathArg | None,
     keys: dict[str, Any],
     max_gb: float,
-    split: Callable[[Source, Layout], Iterable[Source]] = lambda source, _: [source],
+    split: Split | None = None,
 ) -> Iterator[Reading]:
     """Read an open file, in one piece unless `split` makes more."""
     if source.converted:
@@ -95,15 +107,15 @@ def read_source(
     targets_named = source.converted or "target" in given or "target" in (asked.files or {})
     try:
         complete = complete_layout(source, asked, given)
-        for piece in split(source, complete):
+        for piece in split(source, complete) if split else [source]:
             columns, joints = _in_si_units(piece, complete, max_gb, path, targets_named)
             log = _to_log(columns, joints, complete, path, piece)
             if (doubt := contradiction(piece, complete, clock, max_gb)) is not None:
-                warnings.warn(f"{path}: {doubt}", RobodynWarning, stacklevel=3)
+                warn_about(path, doubt)
                 log.flaws += (Flaw(doubt, 0, int(log.source_rows.max())),)
-            notes = [] if piece.first_row else list(_notes(log, columns, complete, keys))
-            for note in [] if source.converted else notes + misreadings(log):
-                warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=3)
+            if not source.converted:
+                notes = [] if piece.first_row else _notes(log, columns, complete, keys)
+                warn_about(path, *notes, *misreadings(log))
             unread = [] if source.converted else list(columns.unread)
             yield Reading(log, None if layout is None else str(layout), columns.labels, unread)
     except LayoutNeeded as error:
@@ -132,8 +144,8 @@ def _in_si_units(
         if doubt := None if targets_named else why_no_target(columns):
             del columns.values["target"], columns.labels["target"]
     if doubt and "tau" not in columns.values and not source.first_row:
-        message = f"{path}: {np.ravel(layout.target or '')[0]} is not read as the position target: {doubt}"
-        warnings.warn(f"{message}. If it is one, name it with --target", RobodynWarning, stacklevel=4)
+        message = f"{np.ravel(layout.target or '')[0]} is not read as the position target: {doubt}"
+        warn_about(path, f"{message}. If it is one, name it with --target")
     return columns, joints
 
 
@@ -145,10 +157,9 @@ def _notes(log: Log, columns: Columns, layout: Layout, keys: dict[str, Any]) -> 
         yield f"{layout.period_warning}: give the seconds between rows with --period"
     if log.t is not None and log.t[0] > 36_526 and sample_period(log) < 2e-5:
         yield "the clock seems to count days, as spreadsheets do: if so, set scale.t = 86400 in a layout"
-    guessed = (
-        layout.tau is None and log.target is None and layout.description is None and keys.get("q") is None
-    )
-    if guessed and (unread := listed(unread_joint_signal(columns.unread, log.joint_names))):
+    guessed = layout.tau is None and layout.description is None and keys.get("q") is None
+    lacks_effort = guessed and log.target is None
+    if lacks_effort and (unread := listed(unread_joint_signal(columns.unread, log.joint_names))):
         yield f"no effort was found. Not read: {unread}. If that is the effort, name it with --tau"
 
 
@@ -169,9 +180,8 @@ def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg, sou
     flaws = source.flaws
     source_rows = _source_rows(source, len(rows))
     if "episode" in signals:
-        episode = (
-            signals.pop("episode")[:, 0] if not episode.any() else _runs(episode, signals.pop("episode"))
-        )
+        ids = signals.pop("episode")[:, 0]
+        episode = _runs(episode, ids) if episode.any() else ids
     elif layout.episode_rows:
         within = rows - np.searchsorted(episode, episode)
         episode = _runs(episode, np.floor(within / layout.episode_rows + 1e-9))
@@ -180,7 +190,7 @@ def _to_log(columns: Columns, joints: Joints, layout: Layout, path: PathArg, sou
     elif layout.period:
         signals["t"] = rows * layout.period
     if damage:
-        warnings.warn(f"{path}: {damage.report}", RobodynWarning, stacklevel=4)
+        warn_about(path, damage.report)
         rows = rows[~damage.bad]
         flaws = flaws + damage_flaws(source_rows[damage.bad])
         episode = episodes_after(rows, episode)
@@ -198,10 +208,10 @@ def _source_rows(source: Source, count: int) -> np.ndarray:
 
 def _runs(group: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Numbers from 0 that rise wherever the group or the id changes."""
-    return np.r_[0, np.cumsum((np.diff(group) != 0) | (np.diff(ids.ravel()) != 0))]
+    return np.r_[0, np.cumsum((np.diff(group) != 0) | (np.diff(ids) != 0))]
 
 
-def _joined(logs: list[Log], paths: tuple[PathArg, ...]) -> Log:
+def _joined(logs: Sequence[Log], paths: Sequence[str]) -> Log:
     if all(log.tau is not None for log in logs) and any(log.target is None for log in logs):
         for log in logs:  # the efforts make them one log all the same
             log.target = None
@@ -216,7 +226,7 @@ def _joined(logs: list[Log], paths: tuple[PathArg, ...]) -> Log:
                 raise InputError(f"the log is to be prepared with other settings than {paths[0]}")
             # Types that no file has stated yet cannot differ.
             found = log.joints if joints.types_stated else replace(log.joints, types_stated=False)
-            order = matching_columns(found, joints, compare_effort=True, other=str(paths[0]))
+            order = matching_columns(found, joints, compare_effort=True, other=paths[0])
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         joints = joints.completed_by(log.joints.take(order))

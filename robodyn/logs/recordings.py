@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from robodyn.errors import InputError, RobodynWarning
+from robodyn.errors import InputError
 from robodyn.logs.detection import detect_layout, listed
 from robodyn.logs.file_names import file_signal, other_words
 from robodyn.logs.formats.lerobot import is_data_set
 from robodyn.logs.formats.opening import is_bag, open_source, reading_errors
-from robodyn.logs.formats.source import Source
+from robodyn.logs.formats.source import Source, warn_about
 from robodyn.logs.layout import Layout
 from robodyn.logs.names import signal_of
 from robodyn.logs.selectors import resolve
@@ -20,6 +20,7 @@ from robodyn.logs.signal_files import SignalFile, joined_source
 from robodyn.storage.atomic import PathArg
 
 Recording = tuple[PathArg, ...]
+Peek = Callable[[PathArg], set[str] | None]  # `_peeked_signals` of a file
 MAX_FILES = 7  # one for each signal
 _HOW_TO_NAME = "rename it after its signal (q, qd, qdd, tau, current, target or time), or pass --files"
 
@@ -72,9 +73,7 @@ def open_recording(recording: Recording, layout: Layout, max_gb: float) -> Itera
         yield joined_source(files, layout)
 
 
-def _files_in_folder(
-    folder: Path, layout: Layout, signals_in: Callable[[PathArg], set[str] | None]
-) -> Sequence[PathArg]:
+def _files_in_folder(folder: Path, layout: Layout, signals_in: Peek) -> Sequence[PathArg]:
     """Those that are named after signals, if there are several. A plain name goes before an abbreviation."""
     if not folder.is_dir() or is_bag(folder) or is_data_set(folder):
         return []
@@ -97,14 +96,11 @@ def _files_in_folder(
     if others and "q" not in named.values():
         raise InputError(f"{folder}: no file is named after the positions. {advice} q=NAME")
     if others and not {"tau", "target"} & set(named.values()):
-        message = f"{folder}: no file is named after the efforts. {advice} tau=NAME"
-        warnings.warn(message, RobodynWarning, stacklevel=4)
+        warn_about(folder, f"no file is named after the efforts. {advice} tau=NAME")
     return list(named)
 
 
-def _share_one_recording(
-    paths: Sequence[PathArg], layout: Layout, signals_in: Callable[[PathArg], set[str] | None]
-) -> bool:
+def _share_one_recording(paths: Sequence[PathArg], layout: Layout, signals_in: Peek) -> bool:
     """Whether one file has the positions, and each of the others adds a signal.
 
     Beside a file that is named after its signal, one that says nothing counts too, to be asked about.
@@ -141,7 +137,7 @@ def _signals_in(source: Source, path: Path, layout: Layout) -> set[str]:
         return {"target"}
     for signal in ("q", "qd", "qdd", "tau"):
         with suppress(InputError):
-            if resolve(getattr(layout, signal) or [], source.shapes, table=source.lines is not None):
+            if resolve(getattr(layout, signal) or [], source.shapes, table=source.is_table):
                 found.add(signal)
     only_column = signal_of(*source.shapes) if len(source.shapes) == 1 else None
     return found or set(filter(None, [file_signal(path, layout) or only_column]))

@@ -8,9 +8,9 @@ from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
 from robodyn.logs.log import Log, episode_slices, require_log, signals_of, with_signals
 from robodyn.logs.motion_flaws import SHORTEST_MISREAD, implied_period, moving_joints
+from robodyn.logs.units import CLOCK_UNITS
 from robodyn.logs.wrapping import unwrapped
 
-CLOCK_UNITS = {1e-3: "ms", 1e-6: "µs", 1e-9: "ns"}
 DERIVATIVES = {"qd": "velocities", "qdd": "accelerations"}
 
 
@@ -27,7 +27,7 @@ def repaired(log: Log, usual_period: float = np.nan) -> Log:
     changes = []
     for name, source in (("qd", unwrapped(log)), ("qdd", log.qd)):
         if name in signals and source is not None and (empty := _empty(log, signals[name], source)).any():
-            joints = ", ".join(np.array(log.joint_names)[empty])
+            joints = log.joints.listed(empty)
             fault = f"the {DERIVATIVES[name]} of {joints} are zero in every row, though the motion is not"
             if log.t is None:
                 raise InputError(f"{fault}, and there is no clock to compute them from: give t")

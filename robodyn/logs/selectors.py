@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-import numpy as np
-
 from robodyn.errors import InputError
 from robodyn.logs.layout import LayoutNeeded, Selector
 from robodyn.logs.names import natural_key
@@ -66,6 +64,6 @@ def wildcards(pattern: str) -> str:
 
 def _check_range(columns: slice, width: int, owner: str) -> None:
     ends = [abs(end) for end in (columns.start, columns.stop) if end is not None]
-    if not range(width)[columns] or np.any(np.greater(ends, width)):
+    if not range(width)[columns] or any(end > width for end in ends):
         asked = ":".join("" if end is None else str(end) for end in (columns.start, columns.stop))
         raise InputError(f"{owner} has {width} columns, counted from 0, so it has no columns [{asked}]")

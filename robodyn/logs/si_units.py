@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.joint_names import matching_joints
 from robodyn.logs.extract import Columns
-from robodyn.logs.joints import Joints
+from robodyn.logs.joints import Joints, chosen_joints
 from robodyn.logs.layout import Layout, LayoutNeeded
 from robodyn.logs.log import JOINT_SIGNALS, PER_JOINT
 from robodyn.logs.motor_side import add_zero_offsets, gear_matrix, to_joint_side
@@ -29,8 +28,7 @@ def convert_to_si(columns: Columns, layout: Layout) -> Joints:
     joint_units = [
         None if "q" in at_motors and unit and unit.measures == "revolute" else unit for unit in units
     ]
-    stated = layout.transmission
-    transmission: Any = gears if stated is None else None if stated == [] else stated
+    transmission: Any = gears if layout.transmission is None else layout.transmission
     kinds = {kind for label in columns.labels.get("tau", []) if (kind := _effort_kind(label))}
     if len(kinds) > 1 and layout.gain is None:
         raise InputError(f"the effort is a mix of {' and '.join(sorted(kinds))}: give a gain for each joint")
@@ -41,7 +39,7 @@ def convert_to_si(columns: Columns, layout: Layout) -> Joints:
         layout.actuated,
         "torque" if layout.gain is not None else layout.effort or next(iter(kinds), "torque"),
         None if layout.gain is not None else layout.effort_units,
-        transmission,
+        None if layout.transmission == [] else transmission,
     )
     for name, kind, unit in zip(joints.names, joints.types, joint_units, strict=True):
         if unit and unit.measures != kind:
@@ -138,12 +136,7 @@ def _zero_passive_efforts(columns: Columns, joints: Joints) -> None:
 
 
 def _choose_joints(columns: Columns, joints: Joints, patterns: list[str]) -> Joints:
-    chosen: list[int] = []
-    for pattern in patterns:
-        found = [joints.names.index(name) for name in matching_joints(pattern, joints.names)]
-        if not found:
-            raise InputError(f"it has no joint {pattern}: choose from {', '.join(joints.names)}")
-        chosen += [column for column in found if column not in chosen]
+    chosen = [joints.names.index(name) for name in chosen_joints(patterns, joints.names)]
     for signal in columns.values.keys() & PER_JOINT:
         columns.values[signal] = columns.values[signal][:, chosen]
         columns.labels[signal] = [columns.labels[signal][column] for column in chosen]

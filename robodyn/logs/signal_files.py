@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from robodyn.errors import InputError
-from robodyn.logs.clock import latest_rows
+from robodyn.logs.clock import latest_rows, looks_like_clock
 from robodyn.logs.file_names import file_signal, file_unit, file_word, is_signal_word
 from robodyn.logs.formats.source import Source, check_size, in_memory
 from robodyn.logs.layout import Layout
@@ -101,7 +101,8 @@ def joined_source(files: list[SignalFile], layout: Layout) -> Source:
     for file in unnamed:
         _split_into_columns(file)
     # Without a header, a first column that rises in every file is the clock of each.
-    if len(unnamed) > 1 and all(len(file.columns) > 1 and _rises(file.arrays.get("[0]")) for file in unnamed):
+    firsts = [file.arrays["[0]"] for file in unnamed if len(file.columns) > 1 and "[0]" in file.arrays]
+    if len(firsts) == len(unnamed) > 1 and all(map(looks_like_clock, firsts)):
         for file in unnamed:
             file.clock = file.clock or "[0]"
     measured = [file for file in files if file.word != "target"]
@@ -179,13 +180,8 @@ def _split_into_columns(file: SignalFile) -> None:
 def _labels(file: SignalFile) -> list[str]:
     """What the file calls its joints, without a word for the signal: ang1 is 1, and so is q1."""
     if not file.word:
-        signals = [signal_of(name) for name in file.columns]
-        first = next((signal for signal in signals if signal not in (None, "episode")), None)
-        return [
-            joint_name(name)
-            for name, signal in zip(file.columns, signals, strict=True)
-            if first and signal == first
-        ]
+        first = next((each for each in map(signal_of, file.columns) if each not in (None, "episode")), None)
+        return [joint_name(name) for name in file.columns if first and signal_of(name) == first]
     labels = [split_unit(name)[0].strip("[]") for name in file.columns]
     bare = ["_".join(word for word in words(label) if not is_signal_word(word)) for label in labels]
     return bare if all(not label or label.isdecimal() for label in bare) else labels
@@ -220,10 +216,6 @@ def _column_names(file: SignalFile, joints: list[str]) -> list[str]:
 
 def _with_unit(name: str, old: str) -> str:
     return f"{name} [{unit}]" if (unit := split_unit(old)[1]) else name
-
-
-def _rises(values: np.ndarray | None) -> bool:
-    return values is not None and bool(np.mean(np.diff(values) > 0) > 0.95)
 
 
 def _require_one_clock(files: list[SignalFile]) -> None:

@@ -11,8 +11,7 @@ from robodyn.logs.extract import sliceable_rows
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import Layout
 from robodyn.logs.log import Log
-from robodyn.logs.read import asked_layout, check_arguments, read_source
-from robodyn.logs.recordings import name_of, open_recording, recordings
+from robodyn.logs.read import check_arguments, read_each
 from robodyn.storage.atomic import PathArg
 
 PIECE_ROWS = 100_000
@@ -30,13 +29,8 @@ class LogStream:
     def __iter__(self) -> Iterator[Log]:
         return (log for _, log in self.with_paths())
 
-    def with_paths(self) -> Iterator[tuple[PathArg, Log]]:
-        asked = asked_layout(self.layout, self.keys)
-        for recording in recordings(self.paths, asked, self.max_gb):
-            path = name_of(recording)
-            with open_recording(recording, asked, self.max_gb) as source:
-                for reading in read_source(source, path, self.layout, self.keys, self.max_gb, _pieces):
-                    yield path, reading.log
+    def with_paths(self) -> Iterator[tuple[str, Log]]:
+        return read_each(self.paths, self.layout, self.keys, self.max_gb, _pieces)
 
 
 def stream_logs(
@@ -58,6 +52,5 @@ def _pieces(source: Source, layout: Layout) -> Iterator[Source]:
     count = -(-rows // PIECE_ROWS)
     for first, end in pairwise(rows * number // count for number in range(count + 1)):
         shapes = {name: (end - first, *s[1:]) if s[:1] == (rows,) else s for name, s in source.shapes.items()}
-        yield replace(
-            source, shapes=shapes, load=partial(source.load_rows, rows=slice(first, end)), first_row=first
-        )
+        load = partial(source.load_rows, rows=slice(first, end))
+        yield replace(source, shapes=shapes, load=load, first_row=first)

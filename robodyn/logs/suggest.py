@@ -8,10 +8,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from robodyn.logs.detection import Shapes, episode_groups
+from robodyn.logs.clock import looks_like_clock
+from robodyn.logs.detection import episode_groups
 from robodyn.logs.formats.source import Source
 from robodyn.logs.layout import LAYOUT_VERSION, LayoutNeeded, Selector
-from robodyn.logs.names import guess_signals
+from robodyn.logs.names import Shapes, guess_signals
 
 _ROLES = {
     "t": "time",
@@ -27,7 +28,7 @@ def suggest_layout(source: Source) -> str:
     """TOML in which what is likely is filled in, and what is unknown is commented out."""
     lines = [f"version = {LAYOUT_VERSION}"]
     shapes = source.shapes
-    if source.lines is None and (pattern := _numbered_groups(shapes)):  # a table's columns are no episodes
+    if not source.is_table and (pattern := _numbered_groups(shapes)):  # a table's columns are no episodes
         lines.append(f"episodes = {_toml(pattern)}")
         shapes = next(iter(episode_groups(shapes, pattern).values()))
     found: dict[str, Selector] = {}
@@ -40,11 +41,8 @@ def suggest_layout(source: Source) -> str:
     options = _candidates(shapes)
     lines.append(f"# The file has: {', '.join(map(_toml, options[:40]))}" + ", ..." * (len(options) > 40))
     for signal, role in _ROLES.items():
-        lines.append(
-            f"{signal} = {_toml(found[signal])}  # {role}"
-            if signal in found
-            else f'# {signal} = ""  # {role}'
-        )
+        entry = f"{signal} = {_toml(found[signal])}" if signal in found else f'# {signal} = ""'
+        lines.append(f"{entry}  # {role}")
     lines += ["# period = 0.01  # seconds between rows, if there is no time"] * ("t" not in found)
     lines += ['# position_unit = "deg"', '# effort = "current"  # if it is no torque']
     return "\n".join(lines) + "\n"
@@ -74,9 +72,8 @@ def _candidates(shapes: Shapes) -> list[str]:
 
 def _is_one_table(source: Source) -> bool:
     shapes = list(source.shapes.values())
-    one = (source.lines is not None and max(map(len, shapes)) == 1) or (
-        len(shapes) == 1 and len(shapes[0]) == 2
-    )
+    axes = [len(shape) for shape in shapes]
+    one = (source.is_table and max(axes) == 1) or axes == [2]
     return one and max(shapes[0]) > 20 and sum(map(math.prod, shapes)) < _MAX_CELLS
 
 
@@ -84,7 +81,7 @@ def _from_values(source: Source) -> dict[str, Selector]:
     """A first column that rises is the time. Positions are the block whose derivatives follow it."""
     table = np.column_stack(list(source.load(source.shapes).values()))
     table = np.nan_to_num(table if len(table) >= table.shape[1] else table.T).clip(-1e18, 1e18)
-    first = int(np.mean(np.diff(table[:, 0]) > 0) > 0.95)
+    first = int(looks_like_clock(table[:, 0]))
     found: dict[str, Selector] = {"t": "[0]"} if first else {}
     rising = np.sign(table[2:] - table[:-2])
     positive = np.sign(table[1:-1])

@@ -13,6 +13,7 @@ class Unit(NamedTuple):
 
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+CLOCK_UNITS = {1e-3: "ms", 1e-6: "µs", 1e-9: "ns"}  # what a clock that is taken for seconds may count
 POSITION_UNITS = {
     "rad": Unit("revolute", 1.0),
     "deg": Unit("revolute", math.pi / 180),
@@ -38,10 +39,8 @@ def _spelled(names: str, factor: float = 1.0, *, prefixed: bool = False) -> dict
 
 def _all_units() -> dict[str, Unit]:
     """Every spelling, in lower case and without spaces or dots. So "nm" is N m, and there is no mega."""
-    times = _spelled("s sec secs second seconds", prefixed=True) | _spelled(
-        "ns nsec nanosec nanoseconds", 1e-9
-    )
-    times |= _spelled("min minutes", 60)
+    times = _spelled("s sec secs second seconds", prefixed=True)
+    times |= _spelled("ns nsec nanosec nanoseconds", 1e-9) | _spelled("min minutes", 60)
     angles = _spelled("rad rads radian radians", prefixed=True) | _spelled("rev revs turn turns", math.tau)
     angles |= _spelled("deg degs ° degree degrees", math.pi / 180, prefixed=True)
     angles |= _spelled("arcmin", math.pi / 10_800) | _spelled("arcsec", math.pi / 648_000)
@@ -50,13 +49,10 @@ def _all_units() -> dict[str, Unit]:
     forces |= _spelled("lb lbf lbs", _POUND_FORCE) | _spelled("oz ozf", _POUND_FORCE / 16)
     levers = _spelled("m meter meters metre metres") | {"cm": 1e-2, "mm": 1e-3, "in": _INCH, "ft": _FOOT}
     torques = {force + lever: forces[force] * levers[lever] for force in forces for lever in levers}
-    torques |= _spelled("ftlb ftlbf ftlbs", _FOOT * _POUND_FORCE) | _spelled(
-        "inlb inlbf", _INCH * _POUND_FORCE
-    )
-    rates = dict.fromkeys(("/s", "/sec", "/second", "_s", "s-1"), (1, 1.0)) | {
-        "": (0, 1.0),
-        "/min": (1, 1 / 60),
-    }
+    torques |= _spelled("ftlb ftlbf ftlbs", _FOOT * _POUND_FORCE)
+    torques |= _spelled("inlb inlbf", _INCH * _POUND_FORCE)
+    rates = {"": (0, 1.0), "/min": (1, 1 / 60)}  # the order of the derivative, and a factor
+    rates |= dict.fromkeys(("/s", "/sec", "/second", "_s", "s-1"), (1, 1.0))
     rates |= dict.fromkeys(("/s2", "/sec2", "/s/s", "_s2", "s-2"), (2, 1.0))
     units = {
         name + rate: Unit(kind, factor * per_second, derivative)
@@ -106,10 +102,6 @@ def split_unit(name: str) -> tuple[str, str | None]:
     if match := _BRACKETED.fullmatch(name):
         return match[1] + match[3], None if match[2].lower() in ("-", "actual", "measured") else match[2]
     match = _SUFFIXED.fullmatch(name) or _DIVIDED.fullmatch(name)
-    if (
-        match
-        and _SUFFIX_UNITS.fullmatch(unit := match[2].lower())
-        and (unit != "s" or _CLOCK_NAME.fullmatch(match[1]))
-    ):
-        return match[1] + match[3], match[2]
-    return name, None
+    if not match or not _SUFFIX_UNITS.fullmatch(unit := match[2].lower()):
+        return name, None
+    return (match[1] + match[3], match[2]) if unit != "s" or _CLOCK_NAME.fullmatch(match[1]) else (name, None)

@@ -27,15 +27,13 @@ def _joint_columns(signal: str) -> str:
 
 
 _SEVEN_DIGITS = r"-?\d+(\.\d*[1-9])?(e[-+]\d+)?"  # as %.7g prints a number
+_CASADI_OUTPUTS = _in_casadi_letters("epistemic_std") + "[a-p]{8}" + _in_casadi_letters("aleatoric_std")
 _SIGNATURES = [
     ("export", rf"\A(/\*|#) {C_MARK}"),
     ("export", rf"<!--\s*{DESCRIPTION_MARK}"),
     ("export", r'\Aposterior_sample,"?kp_'),
     ("export", r"(?s)\A\x08.*\x16robodyn_export_version"),  # ONNX
-    (
-        "export",
-        rf"\A[a-p]*{_in_casadi_letters('epistemic_std')}[a-p]{{8}}{_in_casadi_letters('aleatoric_std')}",
-    ),
+    ("export", rf"\A[a-p]*{_CASADI_OUTPUTS}"),
     ("report", r'<meta name="generator" content="robodyn report'),
     ("picture", rf"(?s)\A(\x89PNG|GIF89a|%PDF|<\?xml).*{PICTURE_MARK}"),
     # Unmarked, from earlier releases: Matplotlib's at 110 dpi, and either 1320 pixels wide or 660 by 396.

@@ -105,9 +105,8 @@ class FileFormat(Generic[Header]):
             fields = {name: plain_attribute(value) for name, value in file.attrs.items()}
         else:
             text = bytes(file.attrs["header"])
-            if version >= self.sha256_since and plain_attribute(file.attrs.get("sha256")) != _sha256(
-                text, arrays
-            ):
+            checksum = plain_attribute(file.attrs.get("sha256"))
+            if version >= self.sha256_since and checksum != _sha256(text, arrays):
                 raise ValueError("its checksum does not match")
             fields = json.loads(text)
         for migrate in self.migrations[version - 1 :]:

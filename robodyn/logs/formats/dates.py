@@ -55,10 +55,8 @@ def _midnights(texts: pd.Series) -> np.ndarray:
     codes, dates = pd.factorize(texts)
     dotted = any(re.match(r"\d\d?\.", date) for date in dates)
     orders = [False] if any(re.match(r"\d{4}", date) for date in dates) else [dotted, not dotted]
-    readings = [
-        _since_epoch(
-            pd.to_datetime(pd.Series(dates), format="mixed", dayfirst=order, utc=True, errors="coerce")
-        )
-        for order in orders
-    ]
+    readings = []
+    for order in orders:
+        parsed = pd.to_datetime(pd.Series(dates), format="mixed", dayfirst=order, utc=True, errors="coerce")
+        readings.append(_since_epoch(parsed))
     return min(readings, key=lambda days: np.nansum(np.abs(np.diff(days[~np.isnan(days)]))))[codes]

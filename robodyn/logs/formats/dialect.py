@@ -9,7 +9,7 @@ from robodyn.errors import InputError
 from robodyn.logs.formats.cells import NUMBER, SEPARATORS, cells_of, counts_columns, is_blank_or_comment
 from robodyn.logs.formats.dates import CLOCK
 from robodyn.logs.formats.header import Header, read_header
-from robodyn.logs.formats.list_cells import entries, is_number_list
+from robodyn.logs.formats.list_cells import entries, is_number_list, is_value
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
@@ -24,6 +24,16 @@ class Dialect(NamedTuple):
     lists: dict[int, int]  # how many numbers a cell has, in each column of lists
     clocks: list[int]  # the columns of dates, times or durations that differ from row to row
 
+    @property
+    def names(self) -> list[str]:
+        """Of the columns. One without a name goes by its number, which also tells equal names apart."""
+        names = self.header.names or [""] * self.width
+        count = Counter(names)
+        return [
+            f"[{k}]" if not name or name.isdecimal() else name if count[name] == 1 else f"{name} #{k}"
+            for k, name in enumerate(names)
+        ]
+
 
 def sniff(lines: list[str], decimal: str | None, is_wanted: Callable[[str], bool]) -> Dialect:
     content = {number: line for number, line in enumerate(lines, 1) if not is_blank_or_comment(line)}
@@ -32,35 +42,25 @@ def sniff(lines: list[str], decimal: str | None, is_wanted: Callable[[str], bool
     if separator == "," and _is_one_column(sample, decimal):
         separator = ";"
     rows = {number: cells_of(line, separator) for number, line in content.items()}
-    numbers = {number: list(filter(_is_value, row)) for number, row in rows.items()}
+    numbers = {number: list(filter(is_value, row)) for number, row in rows.items()}
     if not any(numbers.values()):  # a file of nothing but times
-        numbers = {
-            number: row if len(row) == 1 and CLOCK.match(row[0]) else [] for number, row in rows.items()
-        }
+        numbers |= {k: row for k, row in rows.items() if len(row) == 1 and CLOCK.match(row[0])}
     counts = sorted(len(cells) for cells in numbers.values() if cells) or [0]
-    data = [
-        number for number, row in rows.items() if _is_data(row, numbers[number], counts[len(counts) // 2])
-    ]
+    usual = counts[len(counts) // 2]
+    data = [k for k, row in rows.items() if 2 * len(numbers[k]) > usual and not counts_columns(row)]
     if not data:
         raise InputError("it has no rows of numbers, and is no HDF5, MAT or NPZ file or ROS bag")
     width = Counter(len(rows[number]) for number in data).most_common(1)[0][0]
     typical = next(number for number in data if len(rows[number]) == width)
     header = read_header(lines[: typical - 1], separator, rows[typical], is_wanted)
-    decimal = decimal or _decimal_mark(
-        {number: list(filter(NUMBER.fullmatch, numbers[number])) for number in data}
-    )
+    decimal = decimal or _decimal_mark({number: numbers[number] for number in data})
     first_line = header.last_line + 1 if header.last_line else typical
     columns = list(zip(*(rows[number] for number in data if len(rows[number]) == width), strict=True))
     clocks = [
         k for k, cells in enumerate(columns) if CLOCK.match(cells[0]) and 2 * len(set(cells)) > len(cells)
     ]
-    return Dialect(
-        separator, decimal, width, first_line, header, rows[typical], _list_lengths(columns), clocks
-    )
-
-
-def _is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) or is_number_list(cell)
+    lists = _list_lengths(columns)
+    return Dialect(separator, decimal, width, first_line, header, rows[typical], lists, clocks)
 
 
 def _is_one_column(lines: list[str], decimal: str | None) -> bool:
@@ -97,12 +97,8 @@ def _numeric_share(lines: list[str], separator: str) -> float:
     return share * (0.9 if separator == " " else 1)  # spaces also split what tabs do, and the names besides
 
 
-def _is_data(row: list[str], numbers: list[str], usual: int) -> bool:
-    return 2 * len(numbers) > usual and not counts_columns(row)
-
-
 def _decimal_mark(numbers: dict[int, list[str]]) -> str:
-    cells = [(line, cell) for line, row in numbers.items() for cell in row]
+    cells = [(line, cell) for line, row in numbers.items() for cell in row if NUMBER.fullmatch(cell)]
     commas = [(line, cell) for line, cell in cells if "," in cell]
     if not commas or any("." in cell and "," not in cell and cell.count(".") == 1 for _, cell in cells):
         return "."

@@ -18,7 +18,7 @@ from robodyn.logs.formats.matlab_hdf5 import (
     matlab_strings,
 )
 from robodyn.logs.formats.source import MAX_NAMES, Source, holds_joint_names, numeric_parts, strings
-from robodyn.logs.log import PER_JOINT
+from robodyn.logs.layout import SIGNALS
 from robodyn.logs.log_file import LOG_FILE, LogHeader
 from robodyn.storage.kinds import stored_kind
 
@@ -105,7 +105,7 @@ def _datasets(file: h5py.File) -> tuple[dict[str, str], list[str]]:
 def _own_layout(file: h5py.File, header: LogHeader) -> dict[str, Any]:
     if "q" not in file:
         raise InputError("the log is damaged: it has no dataset q")
-    layout: dict[str, Any] = {name: name if name in file else "" for name in ("t", *PER_JOINT, "episode")}
+    layout: dict[str, Any] = {name: name if name in file else "" for name in SIGNALS}
     layout |= {key: value for key, value in asdict(header).items() if value is not None and "flaw" not in key}
     layout |= {key: strings(layout[key]) for key in ("joint_names", "joint_types", "effort_units")}
     layout.pop("origin", None)

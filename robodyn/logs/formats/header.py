@@ -5,14 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from robodyn.logs.formats.cells import (
-    NUMBER,
-    SEPARATORS,
-    cells_of,
-    counts_columns,
-    is_blank_or_comment,
-)
-from robodyn.logs.formats.list_cells import is_number_list
+from robodyn.logs.formats.cells import NUMBER, SEPARATORS, cells_of, counts_columns, is_blank_or_comment
+from robodyn.logs.formats.list_cells import is_value
 from robodyn.logs.formats.unit_notes import Subject, final_unit, read_note
 from robodyn.logs.names import signal_of, words
 from robodyn.logs.units import UNSCALED, Unit, parse_unit, split_unit
@@ -68,12 +62,8 @@ def read_header(
         if number == named and not (_are_units(cells) and max(map(len, cells)) > 1):
             continue
         units = _row_units(cells)
-        if (
-            header.names
-            and _are_units(cells)
-            and number > named
-            and (number not in comments or named in comments)
-        ):
+        under_names = number > named and (number not in comments or named in comments)
+        if header.names and under_names and _are_units(cells):
             header.names = [
                 f"{name} [{units[k]}]" if k in units and not split_unit(name)[1] else name
                 for k, name in enumerate(header.names)
@@ -149,13 +139,8 @@ def _is_row_of_words(cells: list[str]) -> bool:
     if len(cells) == 2 and not cells[0]:  # beside pandas' unnamed index
         return _is_row_of_words(cells[1:])
     filled = sum(map(bool, cells))
-    return (
-        filled >= 2
-        and 2 * filled >= len(cells)
-        and (
-            counts_columns(cells) or not any(NUMBER.fullmatch(cell) or is_number_list(cell) for cell in cells)
-        )
-    )
+    has_numbers = any(map(is_value, cells)) and not counts_columns(cells)
+    return filled >= 2 and 2 * filled >= len(cells) and not has_numbers
 
 
 def _bare(cell: str) -> str:

@@ -1,6 +1,5 @@
 """From ROS's JointState messages to a source, whether they come from a bag or from an exported table."""
 
-import warnings
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -9,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robodyn.errors import InputError, RobodynWarning
+from robodyn.errors import InputError
 from robodyn.joint_names import matching_joints
 from robodyn.logs.formats.publishers import FIELDS, Messages, driver_joints, driver_messages
 from robodyn.logs.formats.ros_targets import commanded_positions
-from robodyn.logs.formats.source import Source, in_memory
+from robodyn.logs.formats.source import Source, in_memory, warn_about
 from robodyn.logs.layout import Layout
 from robodyn.logs.names import chain_order, is_commanded, is_gripper
 
@@ -57,17 +56,16 @@ def joint_state_source(
     messages, notes = _arm(read(topic), topic, layout.joints)
     rivals = [] if layout.topic else [each for each in counts if each != topic and not is_commanded(each)]
     for other in sorted(rivals, key=lambda each: -counts[each]):
-        if counts[other] < (FASTER if messages.filled[2] else 1 / FASTER) * len(messages):
+        if counts[other] < (FASTER if messages.has_efforts else 1 / FASTER) * len(messages):
             continue
         streams = [each for each in read(other) if set(each.names) & set(messages.names)]
         moving = {name for name in messages.names if messages.of([name]).moves}
         if any(set(messages.names if layout.joints else moving) <= set(each.names) for each in streams):
             source, source_notes = _arm(streams, other, layout.joints or list(messages.names))
             shared = [name for name in source.names if name in messages.names]
-            better = source.filled[2] > messages.filled[2] or len(source) >= FASTER * len(messages)
-            if not better:
-                continue
-            if source.filled[2] >= messages.filled[2] and messages.of(shared).copies(source.of(shared)):
+            if source.has_efforts <= messages.has_efforts and len(source) < FASTER * len(messages):
+                continue  # it would be no better
+            if source.has_efforts >= messages.has_efforts and messages.of(shared).copies(source.of(shared)):
                 topic, messages, notes = other, source, source_notes
                 break
         if streams and counts[other] >= FASTER * len(messages):
@@ -75,8 +73,7 @@ def joint_state_source(
                 f"read {topic} with {len(messages):,} messages, but {other} has {counts[other]:,} of the "
                 f"same joints: if that is the driver, pass --topic {other}"
             )
-    for note in notes:
-        warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=2)
+    warn_about(path, *notes)
     stamped = np.nan_to_num(np.diff(messages.stamps)).any()
     arrays = {"time": messages.stamps if stamped else messages.received}  # some nodes leave stamps at zero
     for name, values in zip(FIELDS, messages.values.swapaxes(0, 1), strict=True):
@@ -85,8 +82,8 @@ def joint_state_source(
     format += f", topic {topic}" * bool(topic)
     others = {other: count for other, count in counts.items() if other != topic}
     if layout.target not in ("", []) and (found := commanded_positions(messages, others, read)):
-        format += f", targets from {found[0]}"
-        arrays["target_position"] = found[1]
+        commands, arrays["target_position"] = found
+        format += f", targets from {commands}"
     return in_memory(format, arrays, joint_names=list(messages.names)), messages
 
 

@@ -4,9 +4,7 @@ Version 2 has a file per episode and version 3 several episodes per file, but th
 A column, which LeRobot calls a feature, holds a list per row, and info.json names the list's entries.
 """
 
-import math
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -16,10 +14,11 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from robodyn.errors import InputError, RobodynWarning
-from robodyn.joint_names import matching_joints
+from robodyn.errors import InputError
+from robodyn.logs.formats.lerobot_units import settle_position_unit
 from robodyn.logs.formats.parquet import parquet_source
-from robodyn.logs.formats.source import Source, check_size
+from robodyn.logs.formats.source import Source, warn_about
+from robodyn.logs.joints import chosen_joints
 from robodyn.logs.layout import Layout, LayoutNeeded
 from robodyn.logs.names import (
     is_commanded,
@@ -36,9 +35,6 @@ INFO = Path("meta", "info.json")
 STATE = "observation.state"
 _ONE_SIGNAL = re.compile(r"observations?\.(?:state\.)?(?:(?:joints?|motor)[._])?([a-z]+)")
 _ACTION = re.compile(r"actions?(\.(joints?[._])?(pos|positions?|qpos))?")
-_LARGEST_ANGLE = 2.02 * np.pi  # a UR's joints turn once each way
-_ARMS_WITH_4096_COUNTS = re.compile("so[-_]?10[01]|koch|lekiwi", re.IGNORECASE)  # a turn, on every joint
-_COUNT = 2 * np.pi / 4096
 
 
 class _Feature(msgspec.Struct):
@@ -79,8 +75,8 @@ def parquet_or_lerobot_source(path: Path, layout: Layout, max_gb: float) -> Sour
     info = _read_info(root) if root else _Info(f"without its {INFO.as_posix()}", {})
     source.format = f"LeRobot {info.codebase_version}"
     _restore_even_clock(source, info.fps)
-    for note in [*_missing_rows(source, info, path), *_choose_signals(source, info, layout, max_gb)]:
-        warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=2)
+    notes = [*_missing_rows(source, info, path), *_choose_signals(source, info, layout)]
+    warn_about(path, *notes, *settle_position_unit(source, info.robot_type or "", layout, max_gb))
     return source
 
 
@@ -114,7 +110,7 @@ def _restore_even_clock(source: Source, fps: float) -> None:
     source.load = load_even
 
 
-def _choose_signals(source: Source, info: _Info, layout: Layout, max_gb: float) -> Iterator[str]:
+def _choose_signals(source: Source, info: _Info, layout: Layout) -> Iterator[str]:
     """Fill in the source's settings, and yield warnings about what that assumes or leaves out."""
     names = {key: _entry_names(info.features.get(key), shape) for key, shape in source.shapes.items()}
     settings = source.settings
@@ -144,7 +140,6 @@ def _choose_signals(source: Source, info: _Info, layout: Layout, max_gb: float) 
     else:
         listed = ", ".join(filter(None, names.get(STATE, [])[:16])) or "entries without names"
         source.remarks.append(f"{STATE} has {listed}: if some are joints, pass --q '{STATE}[0:6]' or so")
-    yield from _position_unit(source, info, layout, max_gb)
 
 
 def _entry_names(feature: _Feature | None, shape: tuple[int, ...]) -> list[str]:
@@ -183,8 +178,7 @@ def _joint_signals(names: dict[str, list[str]]) -> dict[str, dict[str, _Entry]]:
         for index, name, joint, own in parts:
             signal = signal_of(meaning := word or own or default or "")
             if signal in ("q", "qd", "qdd", "tau") and not is_commanded(name) and not _is_cartesian(joint):
-                selector = f"{feature}[{index}]" if len(entries) > 1 else feature
-                found[signal].setdefault(joint, _Entry(feature, selector, meaning))
+                found[signal].setdefault(joint, _Entry(feature, _selector(feature, index, entries), meaning))
     return found
 
 
@@ -197,10 +191,12 @@ def _targets(names: dict[str, list[str]], joints: list[str]) -> dict[str, list[s
         parts = enumerate(map(_split, entries))
         places = {joint: index for index, (joint, word) in parts if signal_of(word or "q") == "q"}
         if set(joints) <= places.keys():
-            return {
-                "target": [f"{feature}[{places[joint]}]" if len(entries) > 1 else feature for joint in joints]
-            }
+            return {"target": [_selector(feature, places[joint], entries) for joint in joints]}
     return {}
+
+
+def _selector(feature: str, index: int, entries: list[str]) -> str:
+    return f"{feature}[{index}]" if len(entries) > 1 else feature
 
 
 def _measured_features(features: Collection[str]) -> Iterator[tuple[str, str | None]]:
@@ -229,10 +225,7 @@ def _wanted_joints(joints: list[str], layout: Layout) -> list[str]:
     """Those that `joints` asks for, or else all but the grippers."""
     if not layout.joints or layout.joint_names:
         return [joint for joint in joints if not is_gripper(joint)] or joints
-    wanted = {pattern: matching_joints(pattern, joints) for pattern in layout.joints}
-    if unknown := [pattern for pattern, found in wanted.items() if not found]:
-        raise InputError(f"it has no joint {unknown[0]}: choose from {', '.join(joints)}")
-    return [joint for joint in joints if any(joint in found for found in wanted.values())]
+    return sorted(chosen_joints(layout.joints, joints), key=joints.index)
 
 
 def _picked_names(names: dict[str, list[str]], layout: Layout) -> list[str] | None:
@@ -256,64 +249,3 @@ def _effort_kind(word: str, settings: dict[str, Any], layout: Layout) -> Iterato
             f"LeRobot records no units, so the effort is taken to be {assumed}, while ALOHA's, for one, "
             "is a current in mA: say what it is with --effort or --gain"
         )
-
-
-def _position_unit(source: Source, info: _Info, layout: Layout, max_gb: float) -> Iterator[str]:
-    """Radians are never assumed silently, and not at all for values that are too large for them."""
-    if "q" in (layout.scale or {}) or not (positions := _positions(source, layout, max_gb)):
-        return
-    counts = _encoder_steps(positions) if _ARMS_WITH_4096_COUNTS.search(info.robot_type or "") else None
-    if layout.position_unit:
-        if counts is not None and layout.position_unit == "deg":
-            size = np.radians(counts) / _COUNT
-            if not np.allclose(size, 1, atol=0.01):
-                yield (
-                    f"by the encoders' steps, these are no degrees, and angles come out {size.min():.2f} to "
-                    f"{size.max():.2f} times too large: leave out --position-unit to go by the steps"
-                )
-        return
-    largest = max(np.abs(each).max(initial=0) for each in positions)
-    if counts is not None and largest > _LARGEST_ANGLE and not layout.scale and "qd" not in source.settings:
-        source.settings["scale"] = {"q": (_COUNT / counts).tolist()}
-        source.format += ", in units that the encoders' steps tell"
-    elif largest > _LARGEST_ANGLE and not layout.gears:  # a motor makes many turns
-        raise InputError(
-            f"LeRobot records no units, and positions of up to {largest:.4g} are hardly radians. "
-            "If they are degrees, pass --position-unit deg (position_unit='deg'). If the robot ran "
-            "without use_degrees, -100 to 100 spans each joint's calibrated range: give the radians "
-            "per unit in a layout, as scale.q"
-        )
-    else:
-        yield (
-            "LeRobot records no units, so the positions are taken to be radians: pass --position-unit rad "
-            "if they are, or give the radians per unit of normalised ones in a layout, as scale.q"
-        )
-
-
-def _positions(source: Source, layout: Layout, max_gb: float) -> list[np.ndarray]:
-    """Each joint's finite positions, as written."""
-    try:
-        picks = resolve(layout.q or source.settings["q"] or [], source.shapes, table=False)
-    except LayoutNeeded:  # which is reported when the positions are read
-        return []
-    features = {pick.array for pick in picks}
-    check_size(8 * sum(math.prod(source.shapes[feature]) for feature in features), max_gb)
-    arrays = source.load(features)
-    tables = [np.column_stack([arrays[pick.array]])[:, pick.columns] for pick in picks]
-    return [column[np.isfinite(column)] for table in tables for column in table.T]
-
-
-def _encoder_steps(positions: list[np.ndarray]) -> np.ndarray | None:
-    """(joints,): one count in the file's units, if each joint's values show it by lying on a grid."""
-    steps = []
-    for column in positions:
-        values = np.unique(column).astype(float)
-        gaps = np.diff(values[np.abs(values) != 100])  # normalised values are clipped there
-        if len(gaps) < 10:
-            return None
-        counts = np.rint(gaps / gaps.min())
-        step = gaps.sum() / counts.sum()
-        if np.abs(gaps / step - counts).max() > 0.05 or (counts == 1).sum() < 3:
-            return None
-        steps.append(step)
-    return np.array(steps)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from robodyn.logs.formats.cells import is_blank_or_comment
+from robodyn.logs.formats.cells import NUMBER, is_blank_or_comment
 
 MAX_LIST_LINES = 50
 _LIST = re.compile(r"(?:\w+\((?:'\w', )?(?=\[))?[\[(](?P<entries>.*?)[\])](?:, dtype=[\w.]+)?\)?")
@@ -27,9 +27,13 @@ def entries(cell: str) -> list[str]:
 def is_number_list(cell: str) -> bool:
     """A lone whole number in brackets is none: above the rows, [1] is a unit or a column's number."""
     found = entries(cell)
-    return (
-        bool(found) and all(map(_ENTRY.fullmatch, found)) and not (len(found) == 1 and found[0].isdecimal())
-    )
+    is_label = len(found) == 1 and found[0].isdecimal()
+    return bool(found) and all(map(_ENTRY.fullmatch, found)) and not is_label
+
+
+def is_value(cell: str) -> bool:
+    """A number, or a list of them."""
+    return bool(NUMBER.fullmatch(cell)) or is_number_list(cell)
 
 
 def listed_names(cell: str) -> list[str]:
@@ -41,9 +45,8 @@ def list_values(cells: pd.Series, width: int) -> np.ndarray:
     """(rows, width). Empty cells, and lists of another length, become NaN."""
     rows = (entries(str(cell).strip()) for cell in cells)
     flat = pd.Series([entry for row in rows for entry in (row if len(row) == width else [""] * width)])
-    return (
-        pd.to_numeric(flat, errors="coerce").to_numpy(np.float64, na_value=np.nan).reshape(len(cells), width)
-    )
+    values = pd.to_numeric(flat, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    return values.reshape(len(cells), width)
 
 
 def with_whole_lists(lines: Iterable[str]) -> Iterator[str]:

@@ -40,14 +40,10 @@ def _source(format: str, members: dict[str, Callable[[], IO[bytes]]]) -> Source:
         with opener() as file:
             old = npy.read_magic(file) == (1, 0)
             shape, _, dtype = npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
+        is_short_text = dtype.kind in "SU" and len(shape) == 1 and shape[0] * dtype.itemsize < 1e6
         if dtype.hasobject:
             source.remarks.append(f"{member} holds pickled objects, which are not loaded")
-        elif (
-            holds_joint_names(member)
-            and dtype.kind in "SU"
-            and len(shape) == 1
-            and shape[0] * dtype.itemsize < 1e6
-        ):
+        elif holds_joint_names(member) and is_short_text:
             source.settings["joint_names"] = strings(read(member))
         else:
             parts = numeric_parts(member, shape, dtype)

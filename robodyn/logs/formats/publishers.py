@@ -32,15 +32,24 @@ class Messages:
         """For each field, whether it holds anything but zeros."""
         return np.nan_to_num(self.values).any(axis=(0, 2)).tolist()
 
+    @property
+    def has_efforts(self) -> bool:
+        return self.filled[2]
+
     @cached_property
+    def changes(self) -> list[int]:
+        """For each field, how many messages differ from the one before."""
+        return (np.nan_to_num(np.diff(self.values, axis=0)) != 0).any(axis=2).sum(axis=0).tolist()
+
+    @property
     def merit(self) -> tuple[int, ...]:
         """A driver measures efforts, and no copy changes more often than its source."""
-        changes = (np.nan_to_num(np.diff(self.values, axis=0)) != 0).any(axis=2).sum(axis=0)
-        return bool(changes[2]), self.filled[2], int(changes[0]), self.filled[1], len(self)
+        position_changes, _, effort_changes = self.changes
+        return effort_changes > 0, self.has_efforts, position_changes, self.filled[1], len(self)
 
     @property
     def moves(self) -> bool:
-        return self.merit[2] > 0
+        return self.changes[0] > 0
 
     def of(self, joints: Sequence[str]) -> "Messages":
         """With these joints, and NaN for any that it lacks."""
@@ -51,9 +60,8 @@ class Messages:
         return Messages(joints, self.received, self.stamps, values, self.places)
 
     def rows(self, kept: np.ndarray) -> "Messages":
-        return Messages(
-            self.names, *(x[kept] for x in (self.received, self.stamps, self.values, self.places))
-        )
+        arrays = self.received, self.stamps, self.values, self.places
+        return Messages(self.names, *(each[kept] for each in arrays))
 
     def copies(self, source: "Messages") -> bool:
         """Whether most of these positions are exactly those of messages in `source`."""
@@ -74,45 +82,34 @@ def driver_joints(
         if other is stream or not (shared := [name for name in own if name in other.names]):
             return False
         rest_is_still = not stream.of([name for name in own if name not in shared]).moves
-        return (2 * len(shared) > len(own) or rest_is_still) and other.of(shared).merit > stream.of(
-            shared
-        ).merit
+        same_robot = 2 * len(shared) > len(own) or rest_is_still
+        return same_robot and other.of(shared).merit > stream.of(shared).merit
 
-    drivers = [
-        stream for stream in streams if all_wanted or not any(outdoes(other, stream) for other in streams)
-    ] or streams
-    return wanted(max(drivers, key=lambda stream: (len(wanted(stream)), len(stream))))
+    drivers = [each for each in streams if all_wanted or not any(outdoes(other, each) for other in streams)]
+    return wanted(max(drivers or streams, key=lambda stream: (len(wanted(stream)), len(stream))))
 
 
 def driver_messages(streams: list[Messages], joints: list[str]) -> tuple[Messages, str | None]:
     """The driver's messages of these joints, and a warning if another node publishes them too."""
     whole = [stream.of(joints) for stream in streams if set(joints) <= set(stream.names)]
-    partial = [
-        stream.of(joints) for stream in streams if set() < set(joints) & set(stream.names) < set(joints)
-    ]
+    strangers = [each.of(joints) for each in streams if set() < set(joints) & set(each.names) < set(joints)]
     driver = max(whole, key=lambda stream: stream.merit)
     own = [driver]
-    strangers = partial
     for stream in (stream for stream in whole if stream is not driver):
         (own if _continues(stream, driver) else strangers).append(stream)
     total = sum(map(len, own + strangers))
     joined = _joined(own)
     # The driver's own incomplete messages must count as damaged rows, and not vanish.
-    damaged = [
-        stream for stream in strangers if _fills_gaps(stream, joined) and _lacks_values(stream, joined)
-    ]
+    damaged = [each for each in strangers if _fills_gaps(each, joined) and _lacks_values(each, joined)]
     joined = _without_frozen_publisher(_joined([joined, *damaged]))
     if _returns(joined.positions).any():
         return joined, (
             "the positions keep jumping away and back, as if two nodes published these joints on the topic. "
             "Their messages cannot be told apart: record the driver's own topic"
         )
-    if others := total - len(joined):
-        return (
-            joined,
-            f"left out {others:,} messages of a second publisher, and kept the driver's {len(joined):,}",
-        )
-    return joined, None
+    others = total - len(joined)
+    note = f"left out {others:,} messages of a second publisher, and kept the driver's {len(joined):,}"
+    return joined, note if others else None
 
 
 def _joined(streams: list[Messages]) -> Messages:

@@ -1,19 +1,18 @@
 """JointState messages as text: the output of `rostopic echo -p`, and PlotJuggler's CSV export."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from dataclasses import replace
+from itertools import compress, takewhile
 from pathlib import Path
 
 import numpy as np
 
-from robodyn.errors import RobodynWarning
 from robodyn.logs.formats.cells import NUMBER, cells_of, is_blank_or_comment
 from robodyn.logs.formats.joint_states import Message, joint_state_source, streams_of
 from robodyn.logs.formats.publishers import FIELDS, Messages
-from robodyn.logs.formats.source import Source
+from robodyn.logs.formats.source import Source, in_memory, warn_about
 from robodyn.logs.layout import Layout
 from robodyn.logs.selectors import matching
 
@@ -24,21 +23,19 @@ _BY_NUMBER = re.compile(rf"(?P<topic>.+)/(?P<field>{'|'.join(FIELDS)})[.\[](?P<n
 
 def rostopic_source(path: Path, head: list[str], lines: Iterable[str], layout: Layout) -> Source | None:
     """The source, if the first lines, `head`, hold rostopic's header and the layout picks no columns."""
-    headers = [
-        (number, line, match[1]) for number, line in enumerate(head, 1) if (match := _ECHO_HEADER.match(line))
-    ]
-    if not headers:
+    matches = ((number, match) for number, line in enumerate(head, 1) if (match := _ECHO_HEADER.match(line)))
+    start, match = next(matches, (0, None))
+    if match is None:
         return None
-    start, line, separator = headers[0]
-    numbered = layout.joints and not any(name in "".join(head) for name in layout.joints)
-    if _picks_columns(layout) or (
-        numbered and all(re.fullmatch(r"joint\d+", name) for name in layout.joints or [])
-    ):
+    separator = match[1]
+    text = "".join(head)
+    numbered = [re.fullmatch(r"joint\d+", name) and name not in text for name in layout.joints or []]
+    if _picks_columns(layout) or (numbered and all(numbered)):
         if not layout.joint_names:
             message = "the joints are read in the order of their columns, without the names in field.name*"
-            warnings.warn(f"{path}: {message}: to use those, name no columns", RobodynWarning, stacklevel=2)
+            warn_about(path, f"{message}: to use those, name no columns")
         return None
-    header = [name.lstrip("%").lower() for name in cells_of(line, separator)]
+    header = [name.lstrip("%").lower() for name in cells_of(match.string, separator)]
     rows = (
         (number, cells_of(row, separator))
         for number, row in enumerate(lines, 1)
@@ -49,8 +46,8 @@ def rostopic_source(path: Path, head: list[str], lines: Iterable[str], layout: L
     clock = source.load(["time"])["time"]
     in_seconds = not (clock > 1e11).any() and np.nan_to_num(clock % 1).any()  # someone has converted them
     source.settings["time_unit"] = "s" if in_seconds else "ns"
-    source.lines = messages.places
-    return _with_clocks(source, layout, {"field.header.stamp": messages.stamps, "time": messages.received})
+    clocks = {"field.header.stamp": messages.stamps, "time": messages.received}
+    return _as_table(source, messages.places, clocks, layout)
 
 
 def _echoed(header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Iterator[Message]:
@@ -105,25 +102,19 @@ def plotjuggler_source(path: Path, table: Source, layout: Layout) -> Source | No
         ).transpose(2, 0, 1)
         stamp = f"{topic}/header/stamp"
         parts = {stamp: 1.0, f"{stamp}/sec": 1.0, f"{stamp}/nanosec": 1e-9, f"{stamp}/nsec": 1e-9}
-        stamps = sum(
-            [columns[name] * unit for name, unit in parts.items() if name in columns] or [nothing],
-            np.zeros(len(lines)),
-        )
+        present = [columns[name] * unit for name, unit in parts.items() if name in columns]
+        stamps = np.sum(present, axis=0) if present else nothing
         whole = Messages(names, columns["__time"], stamps, values, lines)
         patterns, group = np.unique(~np.isnan(values).reshape(len(values), -1), axis=0, return_inverse=True)
         streams[topic] = [
-            whole.rows(group.ravel() == k).of(
-                [name for name, given in zip(names, pattern, strict=False) if given]
-            )
+            whole.rows(group.ravel() == k).of(joints)
             for k, pattern in enumerate(patterns)
-            if pattern[: len(names)].any()
+            if (joints := list(compress(names, pattern)))  # those with a position
         ]
     counts = {topic: sum(map(len, parts)) for topic, parts in streams.items()}
     source, messages = joint_state_source(path, "PlotJuggler export", counts, streams.__getitem__, layout)
-    source.lines = messages.places
-    return _with_clocks(
-        source, layout, {name: columns[name][np.searchsorted(lines, messages.places)] for name in clocks}
-    )
+    rows = np.searchsorted(lines, messages.places)
+    return _as_table(source, messages.places, {name: columns[name][rows] for name in clocks}, layout)
 
 
 def _series(columns: Iterable[str]) -> dict[str, dict[tuple[str, str], str]]:
@@ -147,15 +138,12 @@ def _series(columns: Iterable[str]) -> dict[str, dict[tuple[str, str], str]]:
 
 def _picks_columns(layout: Layout) -> bool:
     by_number = "[" in "".join(layout.t or "")
-    return bool(
-        layout.q or layout.qd or layout.qdd or layout.tau or layout.episode or layout.joint_names or by_number
-    )
+    return any([layout.q, layout.qd, layout.qdd, layout.tau, layout.episode, layout.joint_names, by_number])
 
 
-def _with_clocks(source: Source, layout: Layout, clocks: dict[str, np.ndarray]) -> Source:
-    """With the table's own clocks to choose from, if the layout names one."""
+def _as_table(source: Source, lines: np.ndarray, clocks: dict[str, np.ndarray], layout: Layout) -> Source:
+    """With line numbers, and with the table's own clocks to choose from if the layout names one."""
     if layout.t:
         arrays = source.load(source.shapes.keys() - {"time"}) | clocks
-        source.shapes = {name: values.shape for name, values in arrays.items()}
-        source.load = lambda names: {name: arrays[name] for name in names}
-    return source
+        source = in_memory(source.format, arrays, **source.settings)
+    return replace(source, lines=lines)

@@ -1,13 +1,13 @@
 """The joint states of ROS 1 and ROS 2 bags: `sensor_msgs/JointState`, and a trajectory controller's."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from robodyn.errors import InputError
 from robodyn.logs.formats.joint_states import Message, joint_state_source, streams_of
-from robodyn.logs.formats.publishers import FIELDS
+from robodyn.logs.formats.publishers import FIELDS, Messages
 from robodyn.logs.formats.source import Source, check_size
 from robodyn.logs.layout import Layout
 from robodyn.logs.names import is_commanded
@@ -33,7 +33,10 @@ def bag_source(path: Path, layout: Layout, max_gb: float) -> Source:
     default.register(get_types_from_msg(CONTROLLER_STATE_START, CONTROLLER_STATE))
     with AnyReader([path], default_typestore=default) as bag:
         topics = _topics(bag)
-        counts = Counter({topic: sum(each.msgcount for each in found) for topic, found in topics.items()})
+        counts = {topic: sum(each.msgcount for each in found) for topic, found in topics.items()}
+
+        def streams(topic: str) -> list[Messages]:
+            return streams_of(messages(topic))
 
         def messages(topic: str) -> Iterator[Message]:
             for number, (connection, received, raw) in enumerate(bag.messages(topics[topic])):
@@ -42,9 +45,7 @@ def bag_source(path: Path, layout: Layout, max_gb: float) -> Source:
                 stamp = header.stamp.sec + header.stamp.nanosec * 1e-9
                 yield Message(number, received * 1e-9, stamp, names, fields, (connection.id, header.frame_id))
 
-        source, _ = joint_state_source(
-            path, "ROS bag", counts, lambda topic: streams_of(messages(topic)), layout
-        )
+        source, _ = joint_state_source(path, "ROS bag", counts, streams, layout)
         return source
 
 

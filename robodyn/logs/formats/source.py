@@ -1,13 +1,16 @@
 """What every file format looks like to the rest of the package."""
 
+import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from robodyn.errors import InputError
+from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.flaws import Flaw
+from robodyn.logs.names import Shapes
+from robodyn.storage.atomic import PathArg
 
 MAX_NAMES = 1000
 
@@ -32,7 +35,7 @@ class Source:
     """
 
     format: str
-    shapes: dict[str, tuple[int, ...]]
+    shapes: Shapes
     load: Callable[[Collection[str]], dict[str, np.ndarray]]
     settings: dict[str, Any] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
@@ -44,13 +47,17 @@ class Source:
     flaws: tuple[Flaw, ...] = ()
     converted: bool = False
 
+    @property
+    def is_table(self) -> bool:
+        return self.lines is not None
+
 
 def in_memory(format: str, arrays: dict[str, np.ndarray], **settings: Any) -> Source:
     shapes = {name: array.shape for name, array in arrays.items()}
     return Source(format, shapes, lambda names: {name: arrays[name] for name in names}, settings)
 
 
-def numeric_parts(name: str, shape: tuple[int, ...], dtype: np.dtype) -> dict[str, tuple[int, ...]]:
+def numeric_parts(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Shapes:
     """The shape of a numeric array, or of each numeric field of a compound one."""
     if dtype.names is None:
         return {name: shape + dtype.shape} if dtype.base.kind in "biuf" else {}
@@ -67,6 +74,11 @@ def strings(values: Any) -> list[str]:
     return [
         (x.decode(errors="replace") if isinstance(x, bytes) else str(x)).strip() for x in np.ravel(values)
     ]
+
+
+def warn_about(path: PathArg, *notes: str) -> None:
+    for note in notes:
+        warnings.warn(f"{path}: {note}", RobodynWarning, stacklevel=2)
 
 
 def check_size(size: float, max_gb: float) -> None:

@@ -2,10 +2,9 @@
 
 import io
 import re
-import warnings
 import zipfile
 from array import array
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -17,16 +16,16 @@ import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
-from robodyn.errors import InputError, RobodynWarning
+from robodyn.errors import InputError
 from robodyn.logs.formats.cells import SEPARATORS, is_blank_or_comment, split
 from robodyn.logs.formats.dates import CLOCK, clock_seconds
 from robodyn.logs.formats.dialect import Dialect, sniff
 from robodyn.logs.formats.list_cells import list_values, listed_names, with_whole_lists
 from robodyn.logs.formats.ros_tables import plotjuggler_source, rostopic_source
-from robodyn.logs.formats.source import Source, check_size, holds_joint_names
+from robodyn.logs.formats.source import Source, check_size, holds_joint_names, warn_about
 from robodyn.logs.joints import JOINT_TYPES
 from robodyn.logs.layout import SIGNALS, Layout
-from robodyn.logs.names import chain_order, is_clock
+from robodyn.logs.names import Shapes, chain_order, is_clock
 from robodyn.logs.selectors import matching
 from robodyn.logs.units import Unit, parse_unit, split_unit
 
@@ -47,7 +46,7 @@ def text_source(path: Path, layout: Layout, max_gb: float, *, peek: bool = False
     dialect = sniff(head, layout.decimal, lambda name: any(matching(each, [name]) for each in selectors))
     numbers, ragged = (np.ones(1), set[int]()) if peek else _find_rows(path, dialect, max_gb)
     header = dialect.header
-    columns = _column_names(dialect)
+    columns = dialect.names
     source = Source(
         f"text, {dialect.width} columns separated by {SEPARATORS[dialect.separator]}"
         + ", with decimal commas" * (dialect.decimal == ","),
@@ -62,26 +61,24 @@ def text_source(path: Path, layout: Layout, max_gb: float, *, peek: bool = False
     )
     for number, units in header.unclear.items():
         if not all(_is_settled(unit, columns, layout) for unit in units):
-            message = f"{path}: the units in line {number} were not understood, and are not applied"
-            warnings.warn(
-                f"{message}: put them in the columns' names, as in q1 [deg]", RobodynWarning, stacklevel=2
-            )
+            message = f"the units in line {number} were not understood, and are not applied"
+            warn_about(path, f"{message}: put them in the columns' names, as in q1 [deg]")
     if garbled := next((number for number, line in enumerate(head, 1) if "\ufffd" in line), None):
         source.remarks.insert(0, f"line {garbled} is not UTF-8 text: save the file as UTF-8")
-        warnings.warn(f"{path}: {source.remarks[0]}", RobodynWarning, stacklevel=2)
+        warn_about(path, source.remarks[0])
     return (None if peek else plotjuggler_source(path, source, layout)) or source
 
 
-def _shapes(dialect: Dialect, rows: int) -> dict[str, tuple[int, ...]]:
+def _shapes(dialect: Dialect, rows: int) -> Shapes:
     return {
         name: (rows, dialect.lists[column]) if column in dialect.lists else (rows,)
-        for column, name in enumerate(_column_names(dialect))
+        for column, name in enumerate(dialect.names)
     }
 
 
 def _settings(dialect: Dialect, layout: Layout) -> dict[str, Any]:
     """What the cells show: the joints' names, and a clock that is not named like one."""
-    names = _column_names(dialect)
+    names = dialect.names
     settings: dict[str, Any] = {}
     if (column := _names_column(dialect)) is not None:
         joints = settings["joint_names"] = listed_names(dialect.first_row[column])
@@ -94,7 +91,7 @@ def _settings(dialect: Dialect, layout: Layout) -> dict[str, Any]:
 
 def _names_column(dialect: Dialect) -> int | None:
     """The column that lists the joints in every row, as in a table of JointState messages."""
-    for column, name in enumerate(_column_names(dialect)):
+    for column, name in enumerate(dialect.names):
         plain = re.split("[./]", name.lower())[-1] in ("name", "names") or holds_joint_names(name)
         if plain and len(listed_names(dialect.first_row[column])) in dialect.lists.values():
             return column
@@ -112,32 +109,30 @@ def _load(
     path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int], names: Collection[str]
 ) -> dict[str, np.ndarray]:
     """The named columns. A cell that holds no number becomes NaN."""
-    wanted = {column: name for column, name in enumerate(_column_names(dialect)) if name in names}
-    values = {
-        name: np.full(shape, np.nan)
-        for name, shape in _shapes(dialect, len(numbers)).items()
-        if name in names
-    }
+    wanted = {column: name for column, name in enumerate(dialect.names) if name in names}
+    shapes = _shapes(dialect, len(numbers))
+    values = {name: np.full(shapes[name], np.nan) for name in wanted.values()}
     joints = _names_column(dialect)
     parsed = [*wanted] if joints is None else [*{*wanted, joints}]
     clocks = defaultdict(list)  # converted in one piece, since a block cannot tell that midnight has passed
     rows = _rows(path, dialect, numbers, ragged)
     start = 0
     while block := list(islice(rows, BLOCK_CELLS // dialect.width + 1)):
-        table = _parse(block, dialect, parsed).set_axis(range(start, start + len(block)))
+        part = slice(start, start + len(block))
+        table = _parse(block, dialect, parsed).set_axis(range(part.start, part.stop))
         if joints is not None:
             _require_same_joints(table[joints], dialect.first_row[joints], numbers)
         for column, name in wanted.items():
             cells = table[column]
             if column in dialect.lists:
-                values[name][start : start + len(block)] = list_values(cells, dialect.lists[column])
+                values[name][part] = list_values(cells, dialect.lists[column])
             elif cells.dtype.kind in "biuf":
-                values[name][start : start + len(block)] = cells.to_numpy(np.float64)
+                values[name][part] = cells.to_numpy(np.float64)
             elif (texts := cells.dropna().astype(str).str.strip()).str.match(CLOCK).sum() > len(texts) / 2:
                 clocks[name].append(texts)
             else:
                 values[name][texts.index] = _numbers(texts, name, numbers, dialect.decimal)
-        start += len(block)
+        start = part.stop
     for name, parts in clocks.items():
         texts = pd.concat(parts)
         values[name][texts.index] = clock_seconds(texts)
@@ -175,17 +170,16 @@ def _lines(path: Path, max_gb: float) -> Iterator[str]:
 def _written_lines(path: Path, max_gb: float) -> Iterator[str]:
     """The lines of a file, as long as it keeps within the limits."""
     size = 0
-    limit = max_gb * 1e9
     with _open(path) as file:
         for line in iter(partial(file.readline, MAX_LINE_LENGTH), ""):
             if size == 0 and "\0" in line:
                 raise InputError("it is not UTF-8 text, nor an HDF5, MAT or NPZ file or a ROS bag")
-            if (length := len(line)) == MAX_LINE_LENGTH:
+            if len(line) == MAX_LINE_LENGTH:
                 raise InputError(
                     f"a line has over {MAX_LINE_LENGTH:,} characters, but each line must hold one sample"
                 )
-            if (size := size + length) > limit:
-                check_size(size, max_gb)
+            size += len(line)
+            check_size(size, max_gb)
             yield line
 
 
@@ -208,14 +202,12 @@ def _find_rows(path: Path, dialect: Dialect, max_gb: float) -> tuple[np.ndarray,
         last.append(line)
     if ragged.get(numbers[-1], np.inf) < dialect.width or _ends_early(list(last), separator):
         ragged.pop(cut := numbers.pop(), None)
-        warnings.warn(
-            f"{path}: dropped the last line ({cut}), which is cut off", RobodynWarning, stacklevel=2
-        )
+        warn_about(path, f"dropped the last line ({cut}), which is cut off")
     if ragged:
         number, width = next(iter(ragged.items()))
         message = f"line {number} has {width} fields, not {dialect.width}"
         message += f", and {len(ragged) - 1} more lines do not fit" * (len(ragged) > 1)
-        warnings.warn(f"{path}: {message}; such rows count as missing", RobodynWarning, stacklevel=2)
+        warn_about(path, f"{message}; such rows count as missing")
     return np.array(numbers), set(ragged)
 
 
@@ -230,16 +222,6 @@ def _ends_early(lines: list[str], separator: str) -> bool:
     if len(set(decimals[:-1])) == 1:
         return decimals[-1] < decimals[0] or (all(earlier) and not final)
     return all(earlier) and not final[-1:].isalnum()
-
-
-def _column_names(dialect: Dialect) -> list[str]:
-    """The header's names. A column without one goes by its number, which also tells equal names apart."""
-    names = dialect.header.names or [""] * dialect.width
-    count = Counter(names)
-    return [
-        f"[{k}]" if not name or name.isdecimal() else name if count[name] == 1 else f"{name} #{k}"
-        for k, name in enumerate(names)
-    ]
 
 
 def _rows(path: Path, dialect: Dialect, numbers: np.ndarray, ragged: set[int]) -> Iterator[str]:
