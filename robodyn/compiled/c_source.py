@@ -4,15 +4,15 @@
 that does not vary over a batch, it reads from `table`. So the source holds no number of the model's.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
 
-from robodyn.compiled.graph import Graph
-from robodyn.compiled.schedule import Layer, Stage, schedule
+from robodyn.compiled.graph import Graph, Trace
+from robodyn.compiled.schedule import Layer, Stage, reads, schedule
 from robodyn.compiled.table import Recipe, Table, joined, panels, recipe
 
 ROW_PANEL = 16  # with one lane
@@ -23,16 +23,6 @@ _TEMPLATES = {
     "detach": "{}",
     "where": "SELECT({} != 0, {}, {})",
 }
-
-
-class Trace(NamedTuple):
-    """A function of weights and inputs. Each array has the numbers of one tensor's nodes."""
-
-    graph: Graph
-    weights: list[np.ndarray]
-    inputs: list[np.ndarray]
-    outputs: list[np.ndarray]
-    order_hint: Sequence[int] = ()
 
 
 class Program(NamedTuple):
@@ -49,16 +39,10 @@ def c_program(trace: Trace, recurrent: bool, lanes: int) -> Program:
     step = writer.write(stages)
     made = recipe(graph, trace.weights, writer.table)
     sizes = sizes_of(trace, recurrent) | {"LANES": lanes, "PANEL": writer.panel, "PLACES": writer.places}
-    source = [
-        defines(sizes),
-        c_file("arithmetic.c"),
-        step,
-        preparation(made),
-        c_file("job.h"),
-        c_file("loops.c"),
-    ]
+    before, after = [defines(sizes), c_file("arithmetic.c")], [c_file("job.h"), c_file("loops.c")]
+    source = "\n".join([*before, step, preparation(made), *after])
     cost = sum(stage.matrix.size // 2 if isinstance(stage, Layer) else len(stage) for stage in stages)
-    return Program("\n".join(source), made, writer.places, cost)
+    return Program(source, made, writer.places, cost)
 
 
 def sizes_of(trace: Trace, recurrent: bool) -> dict[str, object]:
@@ -104,11 +88,8 @@ def c_function(trace: Trace, name: str) -> tuple[str, np.ndarray, int]:
     writer = _StepWriter(graph, joined(trace.inputs), outputs, ROW_PANEL, name)
     source = writer.write(schedule(graph, outputs, trace.order_hint))
     with np.errstate(over="ignore"):
-        return (
-            source,
-            np.array([graph.nodes[n].detail for n in writer.table.nodes], np.float32),
-            writer.places,
-        )
+        table = np.array([graph.nodes[n].detail for n in writer.table.nodes], np.float32)
+    return source, table, writer.places
 
 
 def c_preamble() -> str:
@@ -145,8 +126,8 @@ class _StepWriter:
         self._free: list[int] = []
 
     def write(self, stages: list[Stage]) -> str:
-        reads = [self._reads(stage) for stage in stages]
-        last_use = {number: at for at, numbers in enumerate(reads) for number in numbers}
+        operands = [reads(self.graph, stage) for stage in stages]
+        last_use = {number: at for at, numbers in enumerate(operands) for number in numbers}
         last_use |= dict.fromkeys([*self.inputs, *self.outputs], len(stages))
         definitions, calls = [], []
         for at, stage in enumerate(stages):
@@ -156,12 +137,13 @@ class _StepWriter:
             definition, call = self._layer(at, stage) if isinstance(stage, Layer) else self._plain(at, stage)
             definitions.append(definition)
             calls.append(call)
-            self._free += [self._place.pop(n) for n in reads[at] if last_use[n] == at and n in self._place]
+            spent = [number for number in operands[at] if last_use[number] == at]
+            self._free += [self._place.pop(number) for number in spent if number in self._place]
         calls += [f"V({at}) = {self._value(n)};" for at, n in enumerate(self.outputs, len(self.inputs))]
-        return "\n".join([*definitions, _function(self.name, _STEP_PARAMETERS, calls)])
+        return "\n".join([*definitions, _function(self.name, calls)])
 
     def _plain(self, at: int, stage: list[int]) -> tuple[str, str]:
-        lines, reused = ["(void)table;"], set(self._reads(stage))
+        lines, reused = ["(void)table;"], set(reads(self.graph, stage))
         local: dict[int, str] = {}
         for number in stage:
             value = expression(self.graph, number, lambda n: local.get(n) or self._value(n))
@@ -171,7 +153,7 @@ class _StepWriter:
                 local[number] = f"r{len(local)}"
                 value = f"const real {local[number]} = {value}"
             lines.append(f"{value};")
-        return _function(f"{self.name}_{at}", _STEP_PARAMETERS, lines), f"{self.name}_{at}(table, v);"
+        return _function(f"{self.name}_{at}", lines), f"{self.name}_{at}(table, v);"
 
     def _layer(self, at: int, layer: Layer) -> tuple[str, str]:
         """As `layer` in arithmetic.c describes it."""
@@ -188,11 +170,6 @@ class _StepWriter:
         )
         return f"static const int {name}[] = {{{numbers}}};\n", f"layer({arguments});"
 
-    def _reads(self, stage: Stage) -> list[int]:
-        if isinstance(stage, Layer):
-            return list(stage.inputs)
-        return [operand for number in stage for operand in self.graph.nodes[number].operands]
-
     def _value(self, number: int) -> str:
         if self.graph.varies[number]:
             return f"V({self._place[number]})"
@@ -201,9 +178,6 @@ class _StepWriter:
     def _new_place(self) -> int:
         self.places += 1
         return self.places - 1
-
-
-_STEP_PARAMETERS = "const float *restrict table, real *restrict v"
 
 
 def expression(graph: Graph, number: int, name: Callable[[int], str]) -> str:
@@ -217,6 +191,6 @@ def _formula(operation: str, operands: list[str]) -> str:
     return f"real_{operation}({', '.join(operands)})"
 
 
-def _function(name: str, parameters: str, lines: Iterable[str]) -> str:
+def _function(name: str, lines: Iterable[str]) -> str:
     body = "".join(f"    {line}\n" for line in lines)
-    return f"CALLED static void {name}({parameters})\n{{\n{body}}}\n"
+    return f"CALLED static void {name}(const float *restrict table, real *restrict v)\n{{\n{body}}}\n"

@@ -2,15 +2,16 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import casadi
 import numpy as np
 from casadi import DM, MX, SX
 
-from robodyn.compiled.c_source import Trace
-from robodyn.compiled.graph import Graph
-from robodyn.compiled.schedule import Layer, schedule
+from robodyn.compiled.graph import Graph, Trace
+from robodyn.compiled.schedule import Layer, reads, schedule
+from robodyn.compiled.table import joined
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "eq")},
@@ -33,7 +34,7 @@ def casadi_function(
     name: str, trace: Trace, inputs: Sequence[str], outputs: Sequence[str]
 ) -> casadi.Function:
     """Layers stay matrix products, and the scalar arithmetic between them becomes functions of its own."""
-    graph, results = trace.graph, np.concatenate(trace.outputs, None).tolist()
+    graph, results = trace.graph, joined(trace.outputs)
     arguments = [MX.sym(label, nodes.size) for label, nodes in zip(inputs, trace.inputs, strict=True)]
     found: dict[int, tuple[MX, int]] = {}  # the vector that holds each node, and its place there
 
@@ -42,25 +43,22 @@ def casadi_function(
 
     def gathered(numbers: Sequence[int]) -> MX:
         entries = [found[n] if graph.varies[n] else (MX(graph.nodes[n].detail), 0) for n in numbers]
-        vectors = list({id(vector): vector for vector, _ in entries}.values())
-        starts = dict(
-            zip(map(id, vectors), np.cumsum([0, *(v.numel() for v in vectors)]).tolist(), strict=False)
-        )
-        return casadi.vertcat(*vectors)[[starts[id(vector)] + place for vector, place in entries], 0]
+        vectors = {id(vector): vector for vector, _ in entries}
+        offsets = accumulate((vector.numel() for vector in vectors.values()), initial=0)
+        starts = dict(zip(vectors, offsets, strict=False))
+        return casadi.vertcat(*vectors.values())[[starts[id(vector)] + place for vector, place in entries], 0]
 
     for nodes, argument in zip(trace.inputs, arguments, strict=True):
         keep(nodes.ravel().tolist(), argument)
     stages = schedule(graph, results, most_operations=len(graph.nodes))
-    reads = [
-        s.inputs if isinstance(s, Layer) else [o for n in s for o in graph.nodes[n].operands] for s in stages
-    ]
-    last_use = {number: at for at, numbers in enumerate([*reads, results]) for number in numbers}
+    operands = [reads(graph, stage) for stage in stages]
+    last_use = {number: at for at, numbers in enumerate([*operands, results]) for number in numbers}
     for at, stage in enumerate(stages):
         if isinstance(stage, Layer):
             product = casadi.sparsify(_values(graph, stage.matrix)) @ gathered(stage.inputs)
             keep(stage.results, _OPERATIONS[stage.activation](product + _values(graph, stage.biases)))
         else:
-            read = sorted({number for number in reads[at] if graph.varies[number]} - set(stage))
+            read = sorted({number for number in operands[at] if graph.varies[number]} - set(stage))
             written = [number for number in stage if last_use[number] > at]
             keep(written, _scalar_function(f"{name}_{at}", graph, stage, read, written)(gathered(read)))
     values = [gathered(nodes.ravel().tolist()) for nodes in trace.outputs]

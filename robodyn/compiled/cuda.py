@@ -1,6 +1,7 @@
 """Compiling CUDA source with NVRTC, and launching it on torch's current stream."""
 
 import ctypes
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -48,11 +49,12 @@ def compile_source(source: str, architecture: int) -> Compiled:
 
 def cached_cubin(source: str, architecture: int) -> bytes:
     recipe = OPTIONS, architecture, _checked(_nvrtc().nvrtcVersion()), source
+
+    def build(path: Path) -> None:
+        path.write_bytes(compile_source(source, architecture).cubin)
+
     try:
-        path = cached(
-            recipe, ".cubin", lambda path: path.write_bytes(compile_source(source, architecture).cubin)
-        )
-        return path.read_bytes()
+        return cached(recipe, ".cubin", build).read_bytes()
     except OSError as error:
         raise InputError(f"compiling the model for CUDA needs a writable cache folder ({error})") from error
 

@@ -6,7 +6,8 @@ read where they are first needed. Only the inputs of a layer, which a loop runs 
 
 import numpy as np
 
-from robodyn.compiled.c_source import Program, Trace, c_file, defines, expression, preparation, sizes_of
+from robodyn.compiled.c_source import Program, c_file, defines, expression, preparation, sizes_of
+from robodyn.compiled.graph import Trace
 from robodyn.compiled.schedule import Layer, schedule
 from robodyn.compiled.table import Table, joined, panels, recipe
 

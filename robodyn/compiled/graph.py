@@ -54,7 +54,8 @@ class Graph:
         self.matrices: list[np.ndarray] = []
         self._known: dict[tuple, int] = {}
         self._operations = 0
-        self.constant(0.0), self.constant(1.0)
+        self.constant(0.0)  # ZERO
+        self.constant(1.0)  # ONE
 
     def symbols(self, kind: str, count: int) -> np.ndarray:
         """New nodes of the kind "weight" or "input"."""
@@ -166,3 +167,13 @@ class Graph:
             if self._operations > MOST_OPERATIONS:
                 raise NotImplementedError(f"it has more than {MOST_OPERATIONS:,} operations")
         return number
+
+
+class Trace(NamedTuple):
+    """A function of weights and inputs. Each array has the numbers of one tensor's nodes."""
+
+    graph: Graph
+    weights: list[np.ndarray]
+    inputs: list[np.ndarray]
+    outputs: list[np.ndarray]
+    order_hint: Sequence[int] = ()

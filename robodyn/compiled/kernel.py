@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robodyn.compiled.c_source import Program, Trace, c_program
+from robodyn.compiled.c_source import Program, c_program
 from robodyn.compiled.compiler import LANES, load_library
 from robodyn.compiled.cuda import MOST_THREADS, WARP, CudaLibrary
 from robodyn.compiled.cuda_source import cuda_program
+from robodyn.compiled.graph import Trace
 
 THREAD_COST = 3_000_000  # operations on vectors, about half a millisecond: fewer do not pay for a thread
 LONG_COST = 200 * THREAD_COST  # about a tenth of a second: Ctrl-C does not wait for more

@@ -26,11 +26,12 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
-from robodyn.compiled.c_source import Trace
 from robodyn.compiled.compiler import LANES
 from robodyn.compiled.derivatives import tangents
 from robodyn.compiled.function import Function as Function
+from robodyn.compiled.graph import Trace
 from robodyn.compiled.kernel import CpuKernel, CudaKernel, Kernel
+from robodyn.compiled.table import joined
 from robodyn.compiled.tracing import Tracer
 from robodyn.compiled.verify import verified
 from robodyn.errors import InputError, RobodynWarning
@@ -55,10 +56,10 @@ def trace(module: nn.Module, function: Function, *, frozen: bool = False) -> Tra
         results = function.call(shadow, *given)
     graph, outputs, hint = tracer.graph, list(map(tracer.nodes, results)), []
     if function.differentiated:
-        moved = np.concatenate(inputs, None).tolist()
+        moved = joined(inputs)
         inputs.append(graph.symbols("input", len(moved)))
         seeds = dict(zip(moved, inputs[-1].tolist(), strict=True))
-        found = tangents(graph, np.concatenate(outputs, None).tolist(), seeds)
+        found = tangents(graph, joined(outputs), seeds)
         outputs = [each for y in outputs for each in (y, np.vectorize(found.get)(y))]
         hint = list(chain.from_iterable(found.items()))
     return Trace(graph, [] if frozen else list(map(tracer.nodes, weights)), inputs, outputs, hint)
@@ -200,11 +201,10 @@ class _Contents:
         # Another stream might read it before it is written.
         key = kernel, torch.cuda.current_stream(device).cuda_stream if _on_gpu(device) else None
         recording = _is_recording(device)  # a graph must make its own, to follow the weights
-        used, stamps, table = self._kept_tables.get(key) or (
-            [self.weights[i] for i in kernel.used],
-            None,
-            None,
-        )
+        if key in self._kept_tables:
+            used, stamps, table = self._kept_tables[key]
+        else:
+            used, stamps, table = [self.weights[i] for i in kernel.used], None, None
         trained = any(map(_REQUIRES_GRAD, used))  # a fused optimiser leaves no stamp
         if table is None or recording or trained or stamps != _stamps(used):
             table = kernel.table([tensor.to(device) for tensor in used])
@@ -245,14 +245,12 @@ class _Contents:
 
     def _items(self, items: dict, tables: Sequence[str] = (), skipped: Container[str] = ()) -> Hashable:
         self._containers.append(items.values())
-        return tuple(
-            (
-                name,
-                self._items(value, tables) if name == "_buffers" else self._described(value, name in tables),
-            )
+        described = {
+            name: self._items(value, tables) if name == "_buffers" else self._described(value, name in tables)
             for name, value in items.items()
             if name not in skipped
-        )
+        }
+        return tuple(described.items())
 
 
 def _stamps(tensors: list[Tensor]) -> list[int]:

@@ -98,23 +98,24 @@ class NumpyTracer:
             writes += [(f"out{i}[{at}]", text) for at, text in enumerate(self._texts(result).flat)]
         # All is read before anything is written.
         lines = [f"{target} = {self._computed(text)};" for target, text in writes]
-        needed = set(re.findall(r"\br\d+", " ".join(lines)))
-        for number, text in reversed(list(enumerate(self._statements))):
-            if f"r{number}" in needed:
-                needed.update(re.findall(r"\br\d+", text))
-        kept_lines = [
-            f"const double r{n} = {text};" for n, text in enumerate(self._statements) if f"r{n}" in needed
-        ]
         parameters = ["const double *k", "double *s", *(f"const double *in{i}" for i in range(len(shapes)))]
         parameters += [f"double *out{i}" for i in range(len(results))]
-        body = "".join(f"    {line}\n" for line in ["(void)k, (void)s;", *kept_lines, *lines])
+        body = "".join(f"    {line}\n" for line in ["(void)k, (void)s;", *self._needed_by(lines), *lines])
         self._sources.append(f"static void {name}({', '.join(parameters)})\n{{\n{body}}}\n")
+
+    def _needed_by(self, lines: list[str]) -> list[str]:
+        """The definitions of the values that these lines depend on."""
+        needed = set(re.findall(r"\br\d+", " ".join(lines)))
+        statements = {f"r{number}": text for number, text in enumerate(self._statements)}
+        for name, text in reversed(statements.items()):
+            if name in needed:
+                needed.update(re.findall(r"\br\d+", text))
+        return [f"const double {name} = {text};" for name, text in statements.items() if name in needed]
 
     def _applied(self, template: str, *operands: Any) -> np.ndarray:
         texts = np.broadcast_arrays(*map(self._texts, operands))
-        names = [
-            self._computed(template.format(*each)) for each in zip(*(t.flat for t in texts), strict=True)
-        ]
+        entries = zip(*(each.flat for each in texts), strict=True)
+        names = [self._computed(template.format(*entry)) for entry in entries]
         return np.array(names, object).reshape(texts[0].shape).view(self._symbols)
 
     def _computed(self, expression: str) -> str:

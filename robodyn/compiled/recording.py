@@ -16,23 +16,8 @@ from torch.overrides import TorchFunctionMode
 MOST_NUMBERS = 1024  # more are a network's weights, which torch's matrix products handle better
 # In other functions, such as a power, a Python number is part of the formula.
 _ARITHMETIC = {
-    *(
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "radd",
-        "rsub",
-        "rmul",
-        "rdiv",
-        "truediv",
-        "rtruediv",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-    ),
-    *("where", "clamp", "clip", "clamp_min", "clamp_max"),
+    *("add", "sub", "mul", "div", "truediv", "radd", "rsub", "rmul", "rdiv", "rtruediv"),
+    *("lt", "le", "gt", "ge", "where", "clamp", "clip", "clamp_min", "clamp_max"),
 }
 _CASTS = {"to", "type_as", "float", "double", "cpu", "cuda"}
 _IN_PLACE = {"setitem", "iadd", "isub", "imul", "idiv", "itruediv"}
@@ -169,11 +154,9 @@ class _Recording(TorchFunctionMode):
         except Exception:  # whatever is wrong with the function shows when torch runs it
             return None
         rows = len(self.arguments[0])
-        if (
-            self._refused
-            or id(self.result) not in self.places
-            or self.result.shape not in ((rows,), (rows, 1))
-        ):
+        if self._refused or id(self.result) not in self.places:
+            return None
+        if self.result.shape not in ((rows,), (rows, 1)):
             return None
         return Tape(tuple(call for call, _ in self.calls), self.places[id(self.result)])
 

@@ -53,6 +53,13 @@ def schedule(
     return stages
 
 
+def reads(graph: Graph, stage: Stage) -> list[int]:
+    """The operands of all that a stage computes."""
+    if isinstance(stage, Layer):
+        return list(stage.inputs)
+    return [operand for number in stage for operand in graph.nodes[number].operands]
+
+
 def _fused(graph: Graph, number: int, users: dict[int, list[int]]) -> tuple[Layer, list[int]]:
     """A layer with the biases and the activation that follow it, and all the nodes that it stands for."""
     nodes, entries = graph.nodes, users[number]

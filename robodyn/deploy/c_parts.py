@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robodyn.compiled.c_source import Trace, c_function
+from robodyn.compiled.c_source import c_function
+from robodyn.compiled.graph import Trace
 from robodyn.models.compiled_prediction import MOMENTS
 
 HELPERS = """static void copy(float *to, const float *from, int count)

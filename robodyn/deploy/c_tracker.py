@@ -80,9 +80,8 @@ int ${name}_tracker_predict(const ${name}_tracker *tracker, const float *q, cons
 def tracker_part(model: InverseDynamics) -> Part:
     drift_filter = Tracker(model).core.filter
     start, joints = drift_filter.start(), (len(model.joints),)
-    traced = trace(
-        drift_filter, Function(observed_row, (start.shape, joints, *[joints] * 6, (1,))), frozen=True
-    )
+    shapes = start.shape, *[joints] * 7, (1,)
+    traced = trace(drift_filter, Function(observed_row, shapes), frozen=True)
     moments = moment_fields("p")
     inputs = ["tracker->state", "tau", "q", "qd", "qdd", moments[0], *moments[2:], "&elapsed"]
     screen = traced_screen(model)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from robodyn.compiled.c_source import Trace
+from robodyn.compiled.graph import Trace
 from robodyn.compiled.modules import Function, trace
 from robodyn.errors import InputError
 from robodyn.forward.dynamics import ForwardDynamics

@@ -23,23 +23,20 @@ class RealtimeStep:
         self._joints = kernel.input_sizes[0]
 
     def __call__(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        outputs, joints = self._outputs(q, qd, qdd), self._joints
+        joints = self._joints
+        try:
+            if (state := np.array((q, qd, qdd), np.float64)).shape != (3, joints):
+                raise ValueError(f"they have the shape {state.shape[1:]}")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"q, qd and qdd must each hold {joints} numbers: {error}") from error
+        outputs, finite = self._kernel.row(self._table, state)
+        if not finite:
+            raise InputError(f"there is no finite prediction for q, qd, qdd = {', '.join(map(str, state))}")
         return outputs[:joints], outputs[joints : 2 * joints]
 
     def addresses(self) -> tuple[int, int]:
         """For the monitor's C: of the table, and of `run_row`, which gives the MOMENTS and the ratio."""
         return self._table.data_ptr(), self._kernel.row_address()
-
-    def _outputs(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> np.ndarray:
-        try:
-            if (state := np.array((q, qd, qdd), np.float64)).shape != (3, self._joints):
-                raise ValueError(f"they have the shape {state.shape[1:]}")
-        except (TypeError, ValueError) as error:
-            raise InputError(f"q, qd and qdd must each hold {self._joints} numbers: {error}") from error
-        outputs, finite = self._kernel.row(self._table, state)
-        if not finite:
-            raise InputError(f"there is no finite prediction for q, qd, qdd = {', '.join(map(str, state))}")
-        return outputs
 
 
 @overload

@@ -10,7 +10,7 @@ from torch import Tensor
 from robodyn.sim.robot import SimulatedRobot
 
 SIZE, OVERSAMPLING = 320, 2  # pixels of the square picture, and how much larger it is drawn for smooth edges
-LINK, JOINT, GOAL, FRAME, PAYLOAD = "#08519c", "#222222", "#a1d99b", "#cccccc", "#e6550d"
+LINK, JOINT, GOAL, FRAME, PAYLOAD, CART = "#08519c", "#222222", "#a1d99b", "#cccccc", "#e6550d", "#888888"
 AZIMUTH, ELEVATION = math.radians(35), math.radians(20)
 
 
@@ -26,10 +26,9 @@ def draw(robot: SimulatedRobot, q: Tensor, goal: Tensor) -> np.ndarray:
     def pixels(points: np.ndarray) -> list[tuple[float, float]]:
         return [(x, y) for x, y in side / 2 + points @ camera * (0.45 * side / reach)]
 
-    def dot(centre: tuple[float, float], radius: float, colour: str) -> None:
-        pen.ellipse(
-            [(centre[0] - radius, centre[1] - radius), (centre[0] + radius, centre[1] + radius)], colour
-        )
+    def box(centre: tuple[float, float], half_width: float, half_height: float) -> list[float]:
+        x, y = centre
+        return [x - half_width, y - half_height, x + half_width, y + half_height]
 
     if on_track:
         pen.line(pixels(np.outer(robot.mechanism.position_limits[0], [1, 0, 0])), FRAME, 10)
@@ -41,13 +40,12 @@ def draw(robot: SimulatedRobot, q: Tensor, goal: Tensor) -> np.ndarray:
         pen.line(pixels(_skeleton(robot, goal)), GOAL, 12, joint="curve")
     *joints, tool = points = pixels(_skeleton(robot, q))
     if on_track:
-        pen.rectangle(
-            [(joints[0][0] - 30, joints[0][1] - 16), (joints[0][0] + 30, joints[0][1] + 16)], "#888888"
-        )
+        pen.rectangle(box(joints[0], 30, 16), CART)
     pen.line(points, LINK, 12, joint="curve")
     for joint in joints:
-        dot(joint, 10, JOINT)
-    dot(tool, *((14, PAYLOAD) if robot.payload else (6, LINK)))
+        pen.ellipse(box(joint, 10, 10), JOINT)
+    radius, colour = (14, PAYLOAD) if robot.payload else (6, LINK)
+    pen.ellipse(box(tool, radius, radius), colour)
     return np.array(picture.reduce(OVERSAMPLING))
 
 

@@ -69,13 +69,8 @@ class RobotEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         acting = command.lerp(previous, plant.delay / plant.period) @ plant.driven
         info["effort"] = self.np_random.normal(acting.numpy(), self.robot.sensors["effort_noise"])
         sensed = torch.from_numpy(observation)
-        return (
-            observation,
-            -float(self._task.cost(sensed, command)),
-            bool(self._task.failed(sensed)),
-            False,
-            info,
-        )
+        reward = -float(self._task.cost(sensed, command))
+        return observation, reward, bool(self._task.failed(sensed)), False, info
 
     def render(self) -> Any:
         from robodyn.sim.drawing import draw
@@ -91,9 +86,8 @@ class RobotEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def _sense(self) -> tuple[np.ndarray, dict]:
         q, qd = self.robot.sense(self._q.numpy(), self._qd.numpy(), self.np_random)
-        observation = self._task.observe(
-            torch.from_numpy(q), torch.from_numpy(qd), self._previous, self._goal
-        )
+        sensed_q, sensed_qd = map(torch.from_numpy, (q, qd))
+        observation = self._task.observe(sensed_q, sensed_qd, self._previous, self._goal)
         return observation.float().numpy(), {"q": q, "qd": qd}
 
 

@@ -51,10 +51,8 @@ def _policy(env: gymnasium.Env, hertz: float, rng: np.random.Generator) -> tuple
         motion = from_rest(random_waves(limits, REACH, hertz, rng))
         return _computed_torque(env.robot, motion), {"q": motion(np.zeros(1))[0][0]}
     # The cart's jolts swing the pole, and the feedback keeps it on its track.
-    waves, jolts = (
-        random_waves(limits[:1], REACH, hertz, rng),
-        correlated_commands(space.low, space.high, rng),
-    )
+    waves = random_waves(limits[:1], REACH, hertz, rng)
+    jolts = correlated_commands(space.low, space.high, rng)
     return lambda t, info: CART_GAIN * (waves(np.array([t]))[0][0] - info["q"][:1]) + next(jolts), None
 
 

@@ -19,10 +19,8 @@ def random_waves(limits: np.ndarray, reach: float, hertz: float, rng: np.random.
     """
     shape = WAVES, len(limits)
     omega = 2 * np.pi * hertz * (np.linspace(0.25, 0.85, WAVES)[:, None] + rng.uniform(0, 0.15, shape))
-    phase, amplitude = (
-        rng.uniform(0, 2 * np.pi, shape),
-        reach * np.ptp(limits, axis=1) / 2 / omega / (1 / omega).sum(0),
-    )
+    phase = rng.uniform(0, 2 * np.pi, shape)
+    amplitude = reach * np.ptp(limits, axis=1) / 2 / omega / (1 / omega).sum(0)
 
     def motion(t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         angle = omega * t[:, None, None] + phase
@@ -47,7 +45,6 @@ def correlated_commands(low: np.ndarray, high: np.ndarray, rng: np.random.Genera
     """Endless random commands within the bounds. They move a robot further than white noise would."""
     level = np.zeros(np.shape(low))
     while True:
-        level = COMMAND_CORRELATION * level + (1 - COMMAND_CORRELATION**2) ** 0.5 * rng.standard_normal(
-            level.shape
-        )
+        fresh = (1 - COMMAND_CORRELATION**2) ** 0.5 * rng.standard_normal(level.shape)
+        level = COMMAND_CORRELATION * level + fresh
         yield np.clip((high + low) / 2 + (high - low) / 4 * level, low, high)

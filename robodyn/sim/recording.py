@@ -86,9 +86,8 @@ class RecordLog(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     def _read(self, observation: Any, info: dict, action: Any) -> _Sample:
         if self._mujoco_joints:
             inner: Any = self.env.unwrapped
-            places, rates = (
-                a[self._mujoco_joints] for a in (inner.model.jnt_qposadr, inner.model.jnt_dofadr)
-            )
+            places = inner.model.jnt_qposadr[self._mujoco_joints]
+            rates = inner.model.jnt_dofadr[self._mujoco_joints]
             return _Sample(inner.data.qpos[places], inner.data.qvel[rates], inner.data.qfrc_actuator[rates])
         if self._joint_state is None:
             return _Sample(info["q"], info["qd"], info.get("effort"))

@@ -25,12 +25,13 @@ class ServoArm:
         self.servos = tomli.loads((FOLDER / "servos.toml").read_text(encoding="utf-8"))
         self.period = 1 / self.servos["rate"]
         self._substeps = math.ceil(self.period / SUBSTEP)
-        self._model = model = import_mujoco().MjModel.from_xml_path(str(self.urdf))
+        mujoco = import_mujoco()
+        self._model = model = mujoco.MjModel.from_xml_path(str(self.urdf))
         model.opt.timestep = self.period / self._substeps
         model.dof_damping = self.servos["damping"]
         model.dof_armature = self.servos["armature"]
         model.dof_solimp[:, :2] = 0.999  # so that friction sticks
-        import_mujoco().mj_setConst(model, import_mujoco().MjData(model))
+        mujoco.mj_setConst(model, mujoco.MjData(model))
         self.names = [model.joint(number).name for number in range(model.njnt)]
 
     def random_targets(self, seconds: float, rng: np.random.Generator, step: float = 0.15) -> np.ndarray:

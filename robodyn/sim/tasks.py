@@ -129,9 +129,9 @@ class Track(Reach):
         return q, np.r_[q, np.zeros_like(q)]
 
     def advance_goal(self, goal: Tensor) -> Tensor:
-        (q, qd), middle = goal.chunk(2, -1), (self.plant.robot.lowest + self.plant.robot.highest) / 2
-        cos, sin = (self.frequency * self.plant.period).cos(), (self.frequency * self.plant.period).sin()
-        offset = q - middle
-        return torch.cat(
-            [middle + cos * offset + sin * qd / self.frequency, cos * qd - sin * offset * self.frequency], -1
-        )
+        q, qd = goal.chunk(2, -1)
+        middle = (self.plant.robot.lowest + self.plant.robot.highest) / 2
+        offset, angle = q - middle, self.frequency * self.plant.period
+        next_q = middle + angle.cos() * offset + angle.sin() * qd / self.frequency
+        next_qd = angle.cos() * qd - angle.sin() * offset * self.frequency
+        return torch.cat([next_q, next_qd], -1)
