@@ -34,7 +34,7 @@ def export(
     log: Log | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write the model as C (with a header and a CMake file), ONNX or a CasADi function, as the suffix says.
+    """Write the model as C (with a header and a CMake file), ONNX, CasADi, URDF or MJCF, by the suffix.
 
     With .urdf, or .xml for MuJoCo, it writes the model's `mechanism` as a robot description. A forward
     model can be C or CasADi, and a mechanism that was fitted on transitions a description too. Only

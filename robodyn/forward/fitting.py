@@ -44,10 +44,10 @@ def fit_forward(
     previous_actions: Array | None = None,
     device: str | torch.device = "cpu",
 ) -> LearnedDynamics | Twin:
-    """Learn the dynamics of any continuous-control environment. `summary()` then says what was found.
+    """Learn any environment's dynamics from transitions, or a `Twin` from a `Log` with position targets.
 
     `fit_forward(log, urdf=None)` fits a twin of a position-controlled robot to a log with `target`. Its
-    state is q and q̇, its action the target, and its step the log's period.
+    state is q and q̇, its action the target, and its step the log's period. `summary()` says what was found.
 
     Args:
         states, next_states: (rows, state size), in the order of time.
