@@ -36,7 +36,7 @@ def fit_twin(log: Log, urdf: PathArg | None = None, seed: int = 0, parts: Sequen
     generator = seeded(seed)
     description = None if urdf is None else read_description(urdf)
     joints = log.joints if description is None else described_joints(description, log.joints)
-    recording = recording_of(log)
+    recording = recording_of(log, joints.names)
 
     # Each servo by itself: first what all servos have, and then what the recording supports.
     waves = waves_of(joints.types)

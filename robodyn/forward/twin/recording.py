@@ -143,13 +143,14 @@ def period_of(log: Log) -> float:
     return float(f"{steps[steps < 1.75 * np.median(steps)].mean():.6g}")
 
 
-def recording_of(log: Log) -> Recording:
+def recording_of(log: Log, names: tuple[str, ...]) -> Recording:
+    """Messages call the joints by `names`, as the twin will."""
     if log.target is None:
         raise InputError("a twin needs a log with `target`. For one of efforts, see robodyn.forward_model")
     if np.array_equal(log.target, log.q):
         raise InputError("the targets are a copy of the positions: give the set-points that were commanded")
     if not all(log.actuated):
-        passive = log.joint_names[log.actuated.index(False)]
+        passive = names[log.actuated.index(False)]
         raise InputError(f"a twin needs a servo on every joint, and {passive} is passive")
     period = period_of(log)
     assert log.t is not None
@@ -176,7 +177,7 @@ def recording_of(log: Log) -> Recording:
     recording = Recording(
         every * period, period, target, q, None if log.tau is None else tau, trusted, runs, _resolution(log.q)
     )
-    _require_following(recording, log.joint_names)
+    _require_following(recording, names)
     return recording
 
 

@@ -149,9 +149,16 @@ def test_wrong_targets_are_refused_with_the_cause(signals, change, cause):
         robodyn.fit_forward(as_log(signals, target=change(signals["target"])))
 
 
+def test_messages_name_numbered_joints_as_the_description_does(signals, tmp_path):
+    (tmp_path / "arm.xml").write_text(ARM)
+    log = as_log(signals, joint_names=None, target=signals["target"] * [1, -1])
+    with pytest.raises(InputError, match="elbow does not follow"):
+        robodyn.fit_forward(log, urdf=tmp_path / "arm.xml")
+
+
 def test_a_joint_that_friction_holds_is_no_mismatch(signals):
     small = recorded(signals["target"][:300] * [1, 0.01] + [0, 1.4])
-    assert recording_of(as_log(small)).driven.all()
+    assert recording_of(as_log(small), NAMES).driven.all()
 
 
 def test_targets_that_copy_the_positions_are_refused(signals):
