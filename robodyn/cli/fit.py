@@ -146,10 +146,11 @@ def fit(
 
 
 def _suits_a_twin(log: "Log") -> bool:
+    from robodyn.logs.diagnose import has_unsigned_efforts
+
     if log.target is None or log.tau is None:
         return log.target is not None
-    # Hobby servos report the size of their current, and many drivers zeros. Neither teaches a torque.
-    if is_unsigned := bool(log.tau.min() == 0 and all(log.actuated)):
+    if is_unsigned := has_unsigned_efforts(log):
         click.echo(
             "Warning: the efforts are never negative, so this fits a twin, unless --no-twin.", err=True
         )

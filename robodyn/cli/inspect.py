@@ -67,6 +67,7 @@ def _reading(report: dict[str, Any]) -> Iterator[str]:
     if settings.get("cutoff"):
         computed = " and ".join(name for name in ("qd", "qdd") if name not in report["columns"])
         text = f"  computed {computed} below {settings['cutoff']:g} Hz, for {settings['rows']:,} rows"
+        text += "; a fit may choose another cutoff" * bool(settings["automatic"])
         text += "; each effort is held until the next row" * (settings["hold"] and "tau" in report["columns"])
         yield text + f"; it acts {settings['delay']:g} s late" * bool(settings["delay"])
 

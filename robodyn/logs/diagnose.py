@@ -11,6 +11,11 @@ from robodyn.logs.motion_flaws import motion_flaws, moving_joints, wrong_units
 from robodyn.logs.velocity_delay import delay_in_words, with_velocities_in_time
 from robodyn.logs.wrapping import unwrapped
 
+UNSIGNED = (
+    "the efforts are never negative: if they lack their sign, as a hobby servo's do, a model of them is "
+    "wrong. Fit a twin on the position targets instead"
+)
+
 
 def misreadings(log: Log) -> list[str]:
     """Signs of a wrong unit, clock or column. Cheap enough for every file that is read."""
@@ -28,7 +33,7 @@ def flaws(log: Log) -> list[str]:
     if delay:
         found.append(f"{delay_in_words(delay)}: preparation shifts them")
     found += [flaw.text for flaw in (*log.flaws, *motion_flaws(log)) if not flaw.dropped_rows]
-    return [*found, *_clock_faults(log), *_spikes(log), *_saturation(log), *_weak_excitation(log)]
+    return [*found, *_clock_faults(log), *_spikes(log), *_effort_faults(log), *_weak_excitation(log)]
 
 
 def _degrees(log: Log) -> Iterator[str]:
@@ -39,6 +44,11 @@ def _degrees(log: Log) -> Iterator[str]:
             "unless the joints really turn that often, pass --position-unit deg, "
             "or --gears if they are the motors' angles"
         )
+
+
+def has_unsigned_efforts(log: Log) -> bool:
+    """Hobby servos report the size of their current, and many drivers zeros. Neither teaches a torque."""
+    return log.tau is not None and bool(log.tau.min() == 0) and all(log.actuated)
 
 
 def _clock_faults(log: Log) -> Iterator[str]:
@@ -71,9 +81,11 @@ def _spikes(log: Log) -> Iterator[str]:
                 yield f"{name} of {joint} has spikes of up to {size.max():.3g} {_where(spikes)}"
 
 
-def _saturation(log: Log) -> Iterator[str]:
+def _effort_faults(log: Log) -> Iterator[str]:
     if log.tau is None:
         return
+    if has_unsigned_efforts(log) and log.tau.any():
+        yield UNSIGNED
     for joint, driven, effort, q in zip(log.joint_names, log.actuated, abs(log.tau.T), log.q.T, strict=True):
         # At rest a simulated or commanded effort is constant too, at whatever level.
         clipped = (effort >= effort.max() * (1 - 1e-9)) & (np.diff(q, prepend=q[0]) != 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.logs.damage import outliers
-from robodyn.logs.diagnose import misreadings, moving_joints
+from robodyn.logs.diagnose import UNSIGNED, has_unsigned_efforts, misreadings, moving_joints
 from robodyn.logs.log import JOINT_SIGNALS, Log
 from robodyn.logs.prepare import Prepared
 from robodyn.logs.wrapping import unwrapped
@@ -51,6 +51,8 @@ def screen(log: Log) -> list[str]:
     forward = np.maximum(log.qd, 0).sum(0) / np.maximum(np.abs(log.qd).sum(0), 1e-300)
     notes = misreadings(log)
     followers = [mimic.link for mimic in mimic_joints(log)]
+    if has_unsigned_efforts(log):
+        notes.append(UNSIGNED)
     if shuffled(log):
         notes.append(
             "the rows do not look like a motion in the order of time: shuffled rows make the intervals too "

@@ -30,6 +30,11 @@ def test_a_sound_log(tmp_path):
         assert part in result.output
 
 
+def test_a_cutoff_that_was_not_given_is_said_to_be_provisional(tmp_path):
+    assert "a fit may choose another cutoff" in run(tmp_path).output
+    assert "another cutoff" not in run(tmp_path, "--cutoff", "8").output
+
+
 def test_json_holds_findings_from_reading_and_from_the_signals(tmp_path):
     table = TABLE.clip([0, -9, -9, -9, -9, -9, -0.5], None)
     table[:, 6] = table[:, 6].clip(max=0.5)

@@ -33,6 +33,7 @@ def test_a_noisy_but_sound_log_has_no_findings(motion):
         ("tau", lambda x: x + 40 * np.outer(np.arange(200) == 70, [0, 1, 0]), "tau of joint2 has spikes"),
         ("tau", lambda x: x.clip(-20, 20), "joint3 is saturated at 20"),
         ("tau", lambda x: x * [0, 1, 1], "joint1 is zero in every row"),
+        ("tau", lambda x: np.abs(x).round(-1), "the efforts are never negative"),
         ("tau", lambda x: None, "there is no effort"),
         ("q", lambda x: x * [1, 1, 0.01], "hardly excited, with a travel under 0.05 rad or 5 mm: joint3"),
         ("q", lambda x: x * 0.01, "nothing moves"),

@@ -7,6 +7,7 @@ import torch
 import robodyn
 from robodyn import InputError, Log, RobodynWarning
 from robodyn.models.fit.workers import Workers
+from robodyn.models.screening import screen
 from robodyn.models.terms.robot_residual import RobotResidual
 from robodyn.sim.motion import random_waves
 from robodyn.sim.robot import SimulatedRobot
@@ -203,6 +204,13 @@ WAM = SimulatedRobot("wam").urdf
 def test_what_cannot_be_fitted_is_refused_with_its_cause(arm, change, options, message):
     with pytest.raises(InputError, match=message):
         robodyn.fit(Log(**arm() | change(arm())), **options)
+
+
+def test_efforts_without_a_sign_are_warned_of(arm):
+    signals = arm()
+    assert screen(Log(**signals)) == []
+    (note,) = screen(Log(**signals | {"tau": np.abs(signals["tau"]).round(1)}))
+    assert "never negative" in note
 
 
 def test_one_way_motion_and_a_dead_effort_are_warned_of(arm):
