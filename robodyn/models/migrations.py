@@ -5,6 +5,7 @@ The numbers here are the constants that the older version took from its source. 
 
 import numpy as np
 
+from robodyn.rigid.veiled_paths import veil, veil_in_xml
 from robodyn.storage.versioned import Arrays
 
 
@@ -38,6 +39,7 @@ def _name_the_terms(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
         },
         "most_counted_rows": 50_000,
     }
+    header["payload_factor"] = [1.0] * len(header["dof"])
     header["baseline"]["lags"] = [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024]
 
     prefixes = {
@@ -70,8 +72,13 @@ def _name_the_terms(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
     return header, renamed
 
 
-def _take_the_new_defaults(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
-    """Version 4 only adds fields to the header, whose defaults mean what version 3 meant."""
+def _veil_the_paths(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
+    """Version 3 stored absolute paths. It also took no hard acceleration for a new pose."""
+    header["spec"]["calibration"]["hard_acceleration"] = None
+    if description := header.get("description"):
+        description["path"] = veil(description["path"])
+        description["urdf"] = veil_in_xml(description["urdf"])
+        description["mjcf"] = description["mjcf"] and veil_in_xml(description["mjcf"])
     return header, arrays
 
 
@@ -89,4 +96,4 @@ def _complete_the_baseline(header: dict, arrays: Arrays) -> tuple[dict, Arrays]:
     return header, arrays
 
 
-MIGRATIONS = _add_baseline_and_payload, _name_the_terms, _take_the_new_defaults, _complete_the_baseline
+MIGRATIONS = _add_baseline_and_payload, _name_the_terms, _veil_the_paths, _complete_the_baseline

@@ -51,8 +51,8 @@ class Header(Struct, Generic[AnyTerm]):
     baseline: Baseline
     rows: float
     dof: tuple[float, ...]
+    payload_factor: tuple[float, ...]
     description: Description | None = None
-    payload_factor: tuple[float, ...] = ()
 
 
 def write_model(
@@ -75,8 +75,8 @@ def write_model(
         model.baseline,
         posterior.rows,
         model.dof,
-        description,
         model.calibration.payload_factor,
+        description,
     )
     arrays = module_arrays(model.term_sum) | module_arrays(model.calibration, "calibration.")
     _format().write(path, header, arrays | {"moments": posterior.moments.numpy()}, overwrite)
@@ -90,7 +90,7 @@ def read_model(path: PathArg) -> tuple[Joints, Preparation, FitSummary, Model, D
         posterior.rows = header.rows
         model.calibration.dof = header.dof
         model.baseline = header.baseline
-        model.calibration.payload_factor = header.payload_factor or model.calibration.payload_factor
+        model.calibration.payload_factor = header.payload_factor
         load_module_arrays(model.calibration, arrays, "calibration.")
         of_terms = {name: arrays[name] for name in arrays if not name.startswith(("calibration.", "moments"))}
         load_module_arrays(model.term_sum, of_terms)

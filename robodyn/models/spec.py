@@ -56,10 +56,14 @@ class Topology(Struct, frozen=True, kw_only=True):
         return [motor for motor, row in enumerate(self.coupling) if any(row[:motor] + row[motor + 1 :])]
 
     @property
+    def followers(self) -> list[int]:
+        """The mimic joints."""
+        return [mimic.link for mimic in self.mimics]
+
+    @property
     def passive(self) -> list[int]:
         """The joints without a motor, and with a motion of their own."""
-        followers = [mimic.link for mimic in self.mimics]
-        return [j for j, actuated in enumerate(self.actuated) if not actuated and j not in followers]
+        return [j for j, actuated in enumerate(self.actuated) if not actuated and j not in self.followers]
 
 
 class TermSpec(Struct, frozen=True, tag_field="term", forbid_unknown_fields=True):
@@ -79,7 +83,8 @@ class CalibrationSpec(Struct, frozen=True, kw_only=True):
     new_pose_distance: float = 0.1  # outside the logged positions, as a share of their range
     new_pose_factor: float = 2.25  # on variances there: held-out regions reach too little outside to learn it
     least_range: float = 0.01  # rad or m, added to each joint's logged range
-    hard_acceleration: float | None = None  # times the typical one: harder motion counts as a new pose
+    # A slow log hides more of the inertia than its own hardest accelerations show.
+    hard_acceleration: float | None = 2.5  # times the typical one: harder motion counts as a new pose
 
 
 AnyTerm = TypeVar("AnyTerm", bound=TermSpec)

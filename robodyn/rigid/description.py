@@ -13,7 +13,7 @@ from robodyn.errors import InputError
 from robodyn.rigid.chain import DOWNWARD
 from robodyn.rigid.conventions import JointConvention, urdf_as_logged
 from robodyn.rigid.mjcf import read_mjcf
-from robodyn.rigid.veiled_paths import is_absolute, is_readable, unveil, veil, veil_in_xml
+from robodyn.rigid.veiled_paths import is_readable, unveil, veil, veil_in_xml
 from robodyn.storage.atomic import PathArg
 
 LARGEST_FILE = 20_000_000  # bytes
@@ -38,12 +38,6 @@ class Description:
     mjcf: str | None
     gravity: tuple[float, ...]
     conventions: tuple[JointConvention, ...] = ()
-
-    def __post_init__(self) -> None:
-        if is_absolute(self.path):  # just read, or from a model file of an earlier release
-            object.__setattr__(self, "path", veil(self.path))
-            object.__setattr__(self, "urdf", veil_in_xml(self.urdf))
-            object.__setattr__(self, "mjcf", self.mjcf and veil_in_xml(self.mjcf))
 
     def __str__(self) -> str:
         return PurePosixPath(self.path).name
@@ -90,4 +84,5 @@ def read_description(path: PathArg, gravity: Sequence[float] | None = None) -> D
     except (ExpatError, ValueError, LookupError, RecursionError) as error:
         raise InputError(f"cannot use {path} as a URDF or MJCF: {error}") from error
     downward = tuple(map(float, (own or DOWNWARD) if gravity is None else gravity))
-    return Description(str(place), hashlib.sha256(contents).hexdigest(), urdf, mjcf, downward)
+    sha256 = hashlib.sha256(contents).hexdigest()
+    return Description(veil(str(place)), sha256, veil_in_xml(urdf), mjcf and veil_in_xml(mjcf), downward)

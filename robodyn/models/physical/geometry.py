@@ -23,8 +23,7 @@ class Geometry:
     """It is in float64 on the host, and needs no estimate."""
 
     def __init__(self, description: Description, joints: Sequence[str], mimics: tuple[Mimic, ...]) -> None:
-        """`mimics` are the model's, which may have found some that the description lacks."""
-        # A model of an earlier release may hold joints still that are coupled to the log's.
+        """`mimics` are the model's. They replace the description's, whose other joints are held still."""
         links = max([len(joints), *(mimic.link + 1 for mimic in mimics)])
         robot = read_urdf(description, joints, links=links)
         self._joints = len(joints)
