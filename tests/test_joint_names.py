@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from robodyn.checks.joint_limits import JointLimits, largest_magnitudes
+from robodyn.checks.given_limits import largest_magnitudes
+from robodyn.checks.joint_limits import JointLimits
 from robodyn.errors import InputError
 from robodyn.joint_names import spelled_like
 from robodyn.logs.joints import Joints, matching_columns
@@ -36,7 +37,7 @@ def test_a_log_matches_a_model_that_holds_the_old_spelling():
 
 def test_limits_and_a_urdf_match_a_model_that_holds_the_old_spelling(tmp_path):
     joints = Joints.with_defaults(2, ["panda_joint_2", "panda_joint_1"])
-    assert largest_magnitudes({"panda_joint1": 10, "panda_joint_2": 20}, joints).tolist() == [20, 10]
+    assert largest_magnitudes("jerks", {"panda_joint1": 10, "panda_joint_2": 20}, joints).tolist() == [20, 10]
     body = "".join(
         f'<joint name="panda_joint{k}" type="revolute"><parent link="l{k - 1}"/><child link="l{k}"/>'
         f'<limit effort="{10 * k}"/></joint>'

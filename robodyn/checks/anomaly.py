@@ -12,13 +12,13 @@ import numpy as np
 from scipy import special
 
 from robodyn.checks.findings import Event, Finding
-from robodyn.checks.joint_limits import probability
 from robodyn.checks.predicted_log import PredictedLog
 from robodyn.logs.filtering import running_means
 from robodyn.logs.log import episode_slices
 from robodyn.models.baseline import REVERSAL_SPEED, Baseline, Errors
 
-LASTING_SHARE, OTHER_UNIT = 0.5, 3.0  # of the rows; and a factor on the efforts that no load explains
+LASTING_SHARE = 0.5  # of the rows
+OTHER_UNIT = 3.0  # a factor on the efforts that no load explains
 
 
 class Channel(NamedTuple):
@@ -32,16 +32,18 @@ CHANNELS = (Channel("sudden", 0.02), Channel("sudden", 0.2), Channel("slow", 3.0
 
 def judge_anomalies(motion: PredictedLog, false_alarm_rate: float) -> tuple[Finding, list[Event], np.ndarray]:
     log, prediction = motion.log, motion.prediction
-    alarms = np.zeros((len(log), len(CHANNELS), len(log.joints)), np.int8)
-    detector = AnomalyDetector(motion.model.core.baseline, log.actuated, motion.period, false_alarm_rate)
     if log.tau is None or log.qd is None:
         return Finding(None, "Not checked: the log has no measured effort."), [], np.zeros(log.q.shape, bool)
-    error, speed = log.tau - prediction.mean, log.qd / motion.standardiser.typical_speed
+    error = log.tau - prediction.mean
+    speed = log.qd / motion.standardiser.typical_speed
     errors = motion.standardiser(error, prediction.std, prediction.epistemic_std, log.qd)
+    alarms = np.zeros((len(log), len(CHANNELS), len(log.joints)), np.int8)
+    detector = AnomalyDetector(motion.model.core.baseline, log.actuated, motion.period, false_alarm_rate)
     for run in episode_slices(motion.stretch):
         detector.reset()
         alarms[run] = detector(Errors(errors.score[run], errors.lasting[run]), speed[run])
-    events, anomalous = [], np.asarray(alarms.any(axis=1))
+    events = []
+    anomalous = np.asarray(alarms.any(axis=1))
     for joint, sign in product(range(len(log.joints)), (1, -1)):
         raised = alarms[..., joint] == sign
         for run in motion.runs(raised.any(axis=1)):
@@ -73,12 +75,14 @@ def _advice(motion: PredictedLog, share: float, false_alarm_rate: float) -> str:
 
 def _without_echoes_of_friction(events: list[Event]) -> list[Event]:
     """More friction also looks like a sudden load in each stroke of the other direction."""
-    kept, worn = [], list[Event]()
+    kept = []
+    worn: list[Event] = []
     for event in sorted(events, key=lambda event: event.start):
         worn = [friction for friction in worn if friction.end >= event.start]
         if not any(_explains(friction, event) for friction in worn):
             kept.append(event)
-        worn += [event] * (event.kind == "friction")
+        if event.kind == "friction":
+            worn.append(event)
     return kept
 
 
@@ -95,8 +99,7 @@ class AnomalyDetector:
     def __init__(
         self, baseline: Baseline, actuated: tuple[bool, ...], period: float, false_alarm_rate: float
     ) -> None:
-        rate = probability("false_alarm_rate", false_alarm_rate)
-        self._threshold = -special.ndtri(rate / (2 * len(CHANNELS) * sum(actuated)))
+        self._threshold = -special.ndtri(false_alarm_rate / (2 * len(CHANNELS) * sum(actuated)))
         self._gains = np.array([[-np.expm1(-period / channel.seconds)] for channel in CHANNELS])
         self._left = np.array([_left_by_averaging(baseline, period, gain) for gain in self._gains[:, 0]])
         self._along_motion = np.array([[channel.kind == "friction"] for channel in CHANNELS[1:]])
@@ -105,13 +108,17 @@ class AnomalyDetector:
 
     def reset(self) -> None:
         """For a new episode."""
-        self._means, self._variances, self._fresh = np.zeros(self._shape), np.ones(self._shape), np.ones(1)
+        self._means = np.zeros(self._shape)
+        self._variances = np.ones(self._shape)
+        self._fresh = np.ones(1)
 
     def __call__(self, errors: Errors, relative_speed: np.ndarray) -> np.ndarray:
         """From (rows, joints) to (rows, channels, joints): the sign of each mean in alarm, or else 0."""
-        score, gains = errors.score[:, None], self._gains
+        score = errors.score[:, None]
+        gains = self._gains
         # So that even an episode of one row is judged:
-        self._means[0], self._fresh = np.where(self._fresh, errors.score[0], self._means[0]), np.zeros(1)
+        self._means[0] = np.where(self._fresh, errors.score[0], self._means[0])
+        self._fresh = np.zeros(1)
         variances = self._left + (1 - self._left) * errors.lasting[:, None]
         bounds = self._threshold * np.sqrt(running_means(variances, gains, self._variances))
         quickest = running_means(score, gains[:1], self._means[:1])

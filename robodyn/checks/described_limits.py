@@ -29,8 +29,10 @@ class LimitFile:
     """Its joints are taken by name, or all from base to tip if the model has no names."""
 
     def __init__(self, path: PathArg, model: InverseDynamics | Twin) -> None:
-        self.path, self.model = path, model
-        description, joints = read_description(path), model.joints
+        self.path = path
+        self.model = model
+        description = read_description(path)
+        joints = model.joints
         names = read_urdf(description).names
         if joints.named or set(spelled_like(joints.names, names)) <= set(names):
             names = joints.names
@@ -39,9 +41,8 @@ class LimitFile:
                 f"the model has {len(joints)} unnamed joints, and {path} has {len(names)}: give numbers"
             )
         if model.description is not None and model.description.conventions:
-            description = replace(
-                description, conventions=_still_to_apply(description, model.description, names)
-            )
+            conventions = _still_to_apply(description, model.description, names)
+            description = replace(description, conventions=conventions)
         self.robot = read_urdf(description, names)
 
     def efforts(self) -> np.ndarray:
@@ -99,10 +100,10 @@ def _sits_alike(first: DescribedRobot, second: DescribedRobot, joint: int) -> bo
     """Whether a joint has the same axis and zero in both, judged by links that both name alike."""
 
     def shared_link(carrier: int) -> str | None:
-        both = [name for name in first.frames if name in second.frames]
-        return next(
-            (n for n in both[::-1] if first.frames[n].carrier == second.frames[n].carrier == carrier), None
-        )
+        for name, frame in reversed(first.frames.items()):
+            if name in second.frames and frame.carrier == second.frames[name].carrier == carrier:
+                return name
+        return None
 
     parent, child = shared_link(first.chain.parents[joint]), shared_link(joint)
     if parent is None or child is None:

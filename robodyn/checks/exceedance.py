@@ -56,7 +56,8 @@ def trajectory_risk(margins: Margins, stretch: np.ndarray, period: float, baseli
         length = run.stop - run.start
         count = min(max(round(length * period / WINDOW), 1), length)
         opens[run.start + length * np.arange(count) // count] = True
-    window, steps = np.cumsum(opens) - 1, period / baseline.period
+    window = np.cumsum(opens) - 1
+    steps = period / baseline.period
     survival = np.ones(margins.lasting.shape[1])
     for rows in episode_slices(np.flatnonzero(opens)[window] // BATCH_ROWS):  # whole windows
         lasting = np.minimum(margins.lasting[rows], MOST_LASTING)
@@ -85,7 +86,8 @@ def _survival(
     beyond = -special.log_ndtr(_LEVELS)
     upward = 2 * special.owens_t(_LEVELS, np.sqrt((1 - correlation) / (1 + correlation)))
     crossing = -steps * np.log1p(-np.minimum(upward / special.ndtr(_LEVELS), 1 - 1e-12))
-    hazard, slight = np.zeros((len(_DRAWS), window[-1] + 1)), 0.0
+    hazard = np.zeros((len(_DRAWS), window[-1] + 1))
+    slight = 0.0
     for sign, level in zip((1, -1), levels, strict=True):
         alone = special.ndtr(-level) * max(steps, 1)
         counted = alone > negligible / len(level)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from robodyn.errors import InputError
 
-MAX_RISK, FALSE_ALARM_RATE = 0.05, 0.001
+MAX_RISK = 0.05
+FALSE_ALARM_RATE = 0.001
 FINDINGS = ("novelty", "limits", "anomalies", "coverage")
 
 

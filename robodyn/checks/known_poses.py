@@ -14,12 +14,15 @@ from scipy.spatial import KDTree
 from robodyn.models.model import Model
 from robodyn.models.rows import Rows
 
-STATES, STEPS, NEIGHBOURS = 2048, 60, 4
+STATES = 2048
+STEPS = 60
+NEIGHBOURS = 4
 START_WIDTHS = (2.0, 1.0, 1.0)  # of the random q, qd and qdd, relative to the log's
 FIRST_STEP = 0.4  # on that scale too
 FAMILIAR_ENOUGH = 0.15  # a novelty: lower still, all states would gather where the log is densest
 RANGE_MARGIN = 0.05  # of a joint's logged range
-REST_SHARES, REST_FLOORS = [[0.25], [1.0]], [[0.05], [0.5]]  # of qd and qdd: relative, and in rad or m
+REST_SHARES = [[0.25], [1.0]]  # of the typical qd and qdd
+REST_FLOORS = [[0.05], [0.5]]  # rad or m, per s and per s²
 SAME_POSE = 0.01  # of a joint's spread
 
 Novelty = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # from q, qd and qdd (rows, joints)
@@ -49,7 +52,8 @@ class KnownPoses:
         )
         margin = RANGE_MARGIN * (highest - lowest) + self._spread / 10
         self._lowest, self._highest = lowest - margin, highest + margin
-        self._states, self.resolution = _familiar_states(core), SAME_POSE * self._spread
+        self._states = _familiar_states(core)
+        self.resolution = SAME_POSE * self._spread
         self._tree = KDTree(self.place(self._states[0]))
 
     def novelty(self, q: np.ndarray, score: Novelty) -> np.ndarray:
@@ -85,5 +89,6 @@ def _familiar_states(core: Model) -> np.ndarray:
         (slope,) = torch.autograd.grad(scores.clamp_min(FAMILIAR_ENOUGH).log().sum(), x)
         momentum = momentum / 2 + slope / (torch.linalg.vector_norm(slope, dim=(0, 2), keepdim=True) + 1e-9)
         x = x.detach() - FIRST_STEP * (1 - step / STEPS) ** 1.5 * momentum
-    states, reached = (origin + unit * x).cpu().double().numpy(), scores.detach().cpu().double().numpy()
+    states = (origin + unit * x).cpu().double().numpy()
+    reached = scores.detach().cpu().double().numpy()
     return states[:, reached <= max(1, np.sort(reached)[NEIGHBOURS])]

@@ -14,7 +14,7 @@ from robodyn.checks import exceedance
 from robodyn.checks.findings import Event, Finding
 from robodyn.checks.fitted_angles import logs_from_zero
 from robodyn.checks.joint_limits import JointLimits, effort_shares, effort_text
-from robodyn.checks.predicted_log import EVENT_GAP, PredictedLog
+from robodyn.checks.predicted_log import PredictedLog, Timeline
 from robodyn.logs.log import Log
 from robodyn.logs.wrapping import angles_for_ranges, turn_hint
 
@@ -38,10 +38,13 @@ def judge_limits(
         return Finding(None, "Not checked: no limits were given."), [], risks
     # Every given row counts: a log that ends in a protective stop has its overload at the very edge.
     samples = np.zeros((len(given), 3, len(log.joints)))
-    samples[motion.prepared.rows, 1] = log.qd
-    for number, values in enumerate([given.q, given.qd, given.tau]):
-        samples[:, number] = samples[:, number] if values is None else values
     samples[:, 0] = angles_for_ranges(given, limits.positions, logs_from_zero(motion.model.core))
+    if given.qd is None:
+        samples[motion.prepared.rows, 1] = log.qd
+    else:
+        samples[:, 1] = given.qd
+    if given.tau is not None:
+        samples[:, 2] = given.tau
     exceeded = limits.exceeded(samples)
     least = np.max(np.abs(samples[:, 1]) / limits.speeds) if exceeded[:, 1].any() else 1.0
     least = math.ceil(100 * least) / 100
@@ -51,10 +54,13 @@ def judge_limits(
             texts.append(f"The {kind}s are within their limits.")
     if least > 1:
         texts.append(f"Taking {least:.2f} times as long would keep the speed limits.")
-    passed, risks = not events, risks._replace(slowdown=least)
+    passed = not events
+    risks = risks._replace(slowdown=least)
     if np.isfinite(limits.efforts).any():
         text, overloads, risks = _judge_efforts(motion, limits.efforts, exceeded[:, 2], max_risk, least)
-        passed, texts, events = passed and risks.total <= max_risk, [*texts, text], events + overloads
+        passed = passed and risks.total <= max_risk
+        texts.append(text)
+        events += overloads
     elif not limits.unknown:
         texts.append("There is no effort limit.")
     if exceeded[:, 0].any() or limits.unknown:
@@ -72,20 +78,21 @@ def judge_path(
     given: Log, period: float, limits: JointLimits, samples: np.ndarray, exceeded: np.ndarray
 ) -> tuple[list[str], list[Event]]:
     """Positions and speeds, which need no model."""
+    timeline = Timeline(given, np.arange(len(given)), period, np.zeros(len(given)))
+    ranges = {"position": limits.positions, "speed": np.c_[-limits.speeds, limits.speeds]}
     texts, events = [], []
-    for signal, kind in enumerate(["position", "speed"]):
-        ends = limits.positions if signal == 0 else np.c_[-limits.speeds, limits.speeds]
+    for signal, (kind, ends) in enumerate(ranges.items()):
         for joint in np.flatnonzero(exceeded[:, signal].any(axis=0)).tolist():
-            values, name, (low, high) = samples[:, signal, joint], given.joint_names[joint], ends[joint]
-            excess, rows = np.maximum(low - values, values - high), np.flatnonzero(exceeded[:, signal, joint])
-            for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1 + EVENT_GAP / period) + 1):
-                start, end = (None if given.t is None else float(given.t[row]) for row in run[[0, -1]])
-                worst = float(values[run[excess[run].argmax()]])
-                events.append(Event(kind, int(run[0]), int(run[-1]), start, end, name, worst))
-            worst, row = values[excess.argmax()], excess.argmax()
+            values = samples[:, signal, joint]
+            low, high = ends[joint]
+            excess = np.maximum(low - values, values - high)
+            for run in timeline.runs(exceeded[:, signal, joint]):
+                events.append(timeline.event(run, kind, joint, values[run][excess[run].argmax()]))
+            row = excess.argmax()
+            hint = turn_hint(given, joint, low, high) if kind == "position" else ""
             texts.append(
-                f"The {kind} of {name} reaches {worst:.4g} in row {row}, outside {low:g} to {high:g}."
-                + (turn_hint(given, int(joint), low, high) if kind == "position" else "")
+                f"The {kind} of {given.joint_names[joint]} reaches {values[row]:.4g} in row {row}, "
+                f"outside {low:g} to {high:g}.{hint}"
             )
     return texts, events
 
@@ -95,9 +102,11 @@ def _judge_efforts(
 ) -> tuple[str, list[Event], Risks]:
     log = motion.log
     margins = exceedance.margins(motion.standardiser, motion.prediction, np.asarray(log.qd), bounds)
-    per_row, per_joint = exceedance.row_risk(margins.levels), _joint_risks(motion, margins, 1.0, slice(None))
+    per_row = exceedance.row_risk(margins.levels)
+    per_joint = _joint_risks(motion, margins, 1.0, slice(None))
     slowdown: float | None = 1.0
-    remedy, risky = "", exceedance.any_of(per_joint) > max_risk
+    remedy = ""
+    risky = exceedance.any_of(per_joint) > max_risk
     if risky or least_slowdown > 1:
         slowdown, remedy = _suggest_slowdown(motion, bounds, max_risk, least_slowdown)
     rows, joints = np.nonzero(exceeded)
@@ -159,12 +168,11 @@ def _suggest_slowdown(
     if shares.max() > 1:
         row, joint = map(int, np.unravel_index(shares.argmax(), holding.shape))
         verdict = "No slow-down helps, because gravity alone is too much"
-    limit = (
-        f"{effort_text(bounds[joint], log.joints.effort_units[joint])} that {log.joint_names[joint]} may use"
-    )
+    limit = effort_text(bounds[joint], log.joints.effort_units[joint])
+    name = log.joint_names[joint]
     pose = f"the pose of row {motion.prepared.rows[row]}"
     taken = abs(holding[row, joint]) if bounds[joint, 0] == -bounds[joint, 1] else holding[row, joint]
-    return None, f" {verdict}: holding {pose} takes {taken:.3g} of the {limit}."
+    return None, f" {verdict}: holding {pose} takes {taken:.3g} of the {limit} that {name} may use."
 
 
 def smallest_slowdown(passes: Callable[[float], bool]) -> float | None:

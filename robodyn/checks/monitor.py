@@ -11,7 +11,8 @@ import torch
 from numpy.typing import ArrayLike
 
 from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK, finding_names
-from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
+from robodyn.checks.given_limits import Limits, Ranges, probability
+from robodyn.checks.joint_limits import JointLimits
 from robodyn.checks.monitor_library import MonitorLibrary
 from robodyn.checks.monitor_program import REASONS, UNTRUSTED, monitor_program
 from robodyn.checks.online_filter import online_filter
@@ -118,9 +119,12 @@ class Monitor:
             raise InputError(f"period is in seconds, and must lie between 1e-5 and 1, not {period!r}")
         if delay is not None and not (isinstance(delay, int | float | np.number) and 0 <= delay < np.inf):
             raise InputError(f"delay must be zero or more seconds, not {delay!r}")
-        joints, settings = model.joints, model.preparation.updated(Preparation(cutoff))
+        joints = model.joints
+        settings = model.preparation.updated(Preparation(cutoff))
         bounds = JointLimits(model, limits, positions, speeds)
-        max_risk, warn_only = probability("max_risk", max_risk), finding_names(warn_only)
+        max_risk = probability("max_risk", max_risk)
+        false_alarm_rate = probability("false_alarm_rate", false_alarm_rate)
+        warn_only = finding_names(warn_only)
         cutoff = settings.cutoff or LEAST_CUTOFF
         cutoff = max(cutoff, LEAST_CUTOFF) if settings.automatic else cutoff
         effort_delay = acting_delay(settings, joints.effort, period)
@@ -132,7 +136,9 @@ class Monitor:
         program = monitor_program(model, period, online, bounds, warn_only, max_risk, false_alarm_rate)
         self._library = MonitorLibrary(program, realtime(model))
         with torch.inference_mode(False):
-            self._model, self._joints, self.delay = deepcopy(model), len(joints), online.lag * period
+            self._model = deepcopy(model)
+        self._joints = len(joints)
+        self.delay = online.lag * period
 
     @property
     def wear(self) -> Drift | None:

@@ -45,7 +45,9 @@ class MonitorLibrary:
         return self.program, self._predict, self._memory.copy()
 
     def __setstate__(self, state: tuple) -> None:
-        self.program, self._predict, memory = program, predict, _ = state
+        program, predict, memory = state
+        self.program = program
+        self._predict = predict
         head = [c_preamble(), defines({"PYTHON_JOINTS": program.joints})]
         self._library = library = load_library("\n".join([*head, *program.code.filled("python"), ENTRIES]))
         library.start.argtypes = library.reset.argtypes = [c_void_p, c_void_p]
@@ -59,7 +61,8 @@ class MonitorLibrary:
             len(program.familiar),
         )
         self._addresses = ctypes.addressof(self._model), self._memory.ctypes.data
-        self._size, self._joints = -(-library.verdict_size() // 8), program.joints
+        self._size = -(-library.verdict_size() // 8)
+        self._joints = program.joints
 
     def reset(self) -> None:
         self._library.reset(*self._addresses)
@@ -69,7 +72,8 @@ class MonitorLibrary:
 
         Those are the reasons, warnings, delay and novelty, the numbers (8, joints) and the flags (3, joints).
         """
-        verdict, joints = np.empty(self._size), self._joints
+        verdict = np.empty(self._size)
+        joints = self._joints
         address = ctypes.addressof(c_char.from_buffer(verdict.data))  # quicker than `verdict.ctypes`
         found = self._library.step(*self._addresses, sample.tobytes(), len(sample), address)
         numbers = np.ndarray((8, joints), np.float64, verdict, 16)

@@ -27,7 +27,8 @@ from robodyn.models.rows import LARGEST_SIGNAL
 
 REASONS = ("starting", "bad sample", *FINDINGS)  # in the order of their bits in monitor.h
 UNTRUSTED = sum(1 << REASONS.index(name) for name in ("starting", "bad sample", "coverage"))
-BLOCK_SECONDS, LONGEST_BLOCK = 0.04, 16  # the drift test sees the means of such blocks of samples
+BLOCK_SECONDS = 0.04  # the drift test sees the means of such blocks of samples
+LONGEST_BLOCK = 16  # samples
 
 EXPORTED = """
 ${tables}
@@ -84,13 +85,17 @@ def monitor_program(
     max_risk: float,
     false_alarm_rate: float,
 ) -> MonitorProgram:
-    core, joints = model.core, len(model.joints)
-    standardiser, known = core.standardiser(), known_poses(core)
+    core = model.core
+    joints = len(model.joints)
+    standardiser = core.standardiser()
+    known = known_poses(core)
     turn = turn_of(model.joints)
     angles = AngleStream(model.joints, limits.positions, logs_from_zero(core))
     block = int(np.clip(BLOCK_SECONDS / period, 1, LONGEST_BLOCK))
     detector = AnomalyDetector(core.baseline, model.joints.actuated, period, false_alarm_rate)
-    evidence, drift, freeze = NoveltyEvidence(period), DriftTest(block * period, turn), FreezeTest(period, 1)
+    evidence = NoveltyEvidence(period)
+    drift = DriftTest(block * period, turn)
+    freeze = FreezeTest(period, 1)
     stuck = StuckTest(model.joints, standardiser.typical_speed)
     observer = core.baseline.observer
     levels = [RecentLevels(observer, period)] if observer else []
@@ -112,14 +117,16 @@ def monitor_program(
         return [risk, (risk > max_risk).any(axis=1)]
 
     def detect_anomalies(sample: np.ndarray, moments: np.ndarray) -> list[ArrayLike]:
-        (_, qd, _, tau), (mean, std, epistemic_std) = sample, moments
+        _, qd, _, tau = sample
+        mean, std, epistemic_std = moments
         errors = standardiser(tau - mean, std, epistemic_std, qd)
         return [tau - mean, (detector(errors, qd / standardiser.typical_speed) != 0).any(axis=1)]
 
     def find_stuck(sample: np.ndarray, moments: np.ndarray) -> list[ArrayLike]:
         return [stuck(np.concatenate([sample, moments]), np.array([period])).any(axis=0)]
 
-    tracer, row = NumpyTracer([angles, detector, evidence, drift, *stuck.parts, *levels]), (1, joints)
+    tracer = NumpyTracer([angles, detector, evidence, drift, *stuck.parts, *levels])
+    row = 1, joints
     tracer.function("unwrap", lambda q, near: [q - nearest_turn(q - near, turn)], row, row)
     tracer.function("stopped_in_motion", lambda past: [freeze.stopped_in_motion(past)], (freeze.rows, 3, 1))
     tracer.function("restart_drift_test", drift.restart)
@@ -171,8 +178,9 @@ def monitor_program(
         "window": sizes["WINDOW"],
         "taps": sizes["TAPS"],
         "recent": freeze.rows,
+        "state_size": tracer.first_state.size,
     }
-    code = Part(header, f"{source}\n\n{driver}", fields | {"state_size": tracer.first_state.size})
+    code = Part(header, f"{source}\n\n{driver}", fields)
     return MonitorProgram(joints, code, tracer.table, known.table().astype(np.float32))
 
 

@@ -19,7 +19,8 @@ SIGNALS = ("position", "velocity", "acceleration")
 ENOUGH_EVIDENCE = 0.25  # s
 OUTRIGHT = 50.0  # one row with this novelty is enough
 NOVEL_SHARE = 0.15  # a log is also novel if so many of its rows are, however briefly
-EXPLAINED_ROWS, EXPLAINED_EVENTS = 64, 1000
+EXPLAINED_ROWS = 64
+EXPLAINED_EVENTS = 1000
 
 
 @torch.no_grad()
@@ -62,7 +63,9 @@ class NoveltyEvidence:
 
 
 def judge_novelty(motion: PredictedLog, scores: np.ndarray, warns_only: bool) -> tuple[Finding, list[Event]]:
-    log, novel, added = motion.log, scores > 1, np.zeros(len(scores))
+    log = motion.log
+    novel = scores > 1
+    added = np.zeros(len(scores))
     for rows in episode_slices(motion.stretch):
         added[rows] = NoveltyEvidence(motion.period).add(scores[rows])
     found = sorted(motion.runs(novel), key=lambda run: -added[run.stop - 1])
@@ -89,7 +92,8 @@ def judge_novelty(motion: PredictedLog, scores: np.ndarray, warns_only: bool) ->
 
 def _outside_range(motion: PredictedLog, joint: int) -> str:
     """How far the joint leaves its fitted range, if it does and that has ends."""
-    core, q = motion.model.core, motion.log.q[:, joint]
+    core = motion.model.core
+    q = motion.log.q[:, joint]
     if core.topology.continuous[joint]:
         return ""
     low, high = core.baseline.position_ranges[joint]
@@ -100,7 +104,8 @@ def _outside_range(motion: PredictedLog, joint: int) -> str:
 
 
 def _caveat(motion: PredictedLog, novel: np.ndarray) -> str:
-    log, evidence = motion.log, "the model extrapolates there, with wider intervals"
+    log = motion.log
+    evidence = "the model extrapolates there, with wider intervals"
     if log.tau is not None:
         low, high = motion.prediction.interval(0.95)
         inside = ((low <= log.tau) & (log.tau <= high))[novel][:, list(log.actuated)].mean()
@@ -115,7 +120,8 @@ def _causes(model: InverseDynamics, log: Log, rows: np.ndarray) -> list[tuple[in
     A signal's share is its distance from the log's centre times the slope of the log novelty along it. For a
     Mahalanobis distance, those shares would add up to the whole.
     """
-    core, rows = model.core, rows[:: 1 + len(rows) // EXPLAINED_ROWS]
+    core = model.core
+    rows = rows[:: 1 + len(rows) // EXPLAINED_ROWS]
     signals = np.stack([np.asarray(signal)[rows] for signal in (log.q, log.qd, log.qdd)])
     state = core.anchor.new_tensor(signals).requires_grad_()
     with torch.enable_grad():

@@ -7,7 +7,8 @@ import numpy as np
 from robodyn.checks.anomaly import judge_anomalies
 from robodyn.checks.completeness import judge_completeness
 from robodyn.checks.findings import FALSE_ALARM_RATE, MAX_RISK, finding_names
-from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
+from robodyn.checks.given_limits import Limits, Ranges, probability
+from robodyn.checks.joint_limits import JointLimits
 from robodyn.checks.limit_check import judge_limits, nearer_limits
 from robodyn.checks.novelty import judge_novelty, novelty
 from robodyn.checks.predicted_log import PredictedLog
@@ -52,24 +53,27 @@ def check(
             such row fails the check.
         wear: whether to report what has drifted by the end of a recording. It changes no finding.
     """
-    max_risk, warn_only = probability("max_risk", max_risk), finding_names(warn_only)
+    max_risk = probability("max_risk", max_risk)
+    false_alarm_rate = probability("false_alarm_rate", false_alarm_rate)
+    warn_only = finding_names(warn_only)
     if isinstance(model, Twin):
         if wear:
             raise InputError("wear is tracked from efforts, which a twin has not: compare two fits instead")
-        rate = probability("false_alarm_rate", false_alarm_rate)
         bounds = JointLimits(model, limits, positions, speeds, partial=True)
-        return check_servos(model, log, bounds, max_risk, rate, warn_only)
+        return check_servos(model, log, bounds, max_risk, false_alarm_rate, warn_only)
     standardiser = core_of(model).standardiser()
     bounds = JointLimits(model, limits, positions, speeds, partial=True)
     prepared = prepared_for(model, log)
     checked = prepared.log
-    prediction, scores = model.predict(checked.q, checked.qd, checked.qdd), novelty(model, checked)
+    prediction = model.predict(checked.q, checked.qd, checked.qdd)
+    scores = novelty(model, checked)
     if not (sound := np.isfinite(prediction.mean + prediction.std).all(axis=1) & np.isfinite(scores)).all():
         raise InputError(
             f"row {prepared.rows[sound.argmin()]} is so extreme that it has no finite prediction"
         )
 
-    period, stretch = sample_period(checked, model.core.baseline.period), stretch_numbers(checked)
+    period = sample_period(checked, model.core.baseline.period)
+    stretch = stretch_numbers(checked)
     motion = PredictedLog(checked, prepared.rows, period, stretch, model, standardiser, prepared, prediction)
     novel, novel_events = judge_novelty(motion, scores, "novelty" in warn_only)
     within, limit_events, risks = judge_limits(motion, bounds, max_risk)

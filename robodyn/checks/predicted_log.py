@@ -34,7 +34,9 @@ class Timeline:
     def event(
         self, run: slice, kind: str, joint: int, size: float, causes: tuple[tuple[str, str], ...] = ()
     ) -> Event:
-        t, first, last = self.log.t, run.start, run.stop - 1
+        t = self.log.t
+        first = run.start
+        last = run.stop - 1
         start, end = (None if t is None else float(t[row]) for row in (first, last))
         rows = int(self.rows[first]), int(self.rows[last])
         return Event(kind, *rows, start, end, self.log.joint_names[joint], float(size), causes)

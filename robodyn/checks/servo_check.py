@@ -65,9 +65,8 @@ def check_servos(
         replay.row_risk[:, OF_SERVOS] = replay.ever_met[:, OF_SERVOS] = 0
     within, limit_events, slowdown = _judge_limits(twin, replay, timeline, bounds, max_risk, is_plan)
     if not is_plan and saturated.any():
-        within = replace(
-            within, text=f"{within.text} A servo may have saturated in {saturated.sum():,} rows."
-        )
+        remark = f"A servo may have saturated in {saturated.sum():,} rows."
+        within = replace(within, text=f"{within.text} {remark}")
     alarms = _judge_anomalies(twin, replay, timeline, false_alarm_rate, saturated | (novelty > 1), is_plan)
     own = np.where(twin.values["effort_limit"] < NO_LIMIT / 2, twin.values["effort_limit"], np.inf)
     return CheckResult(
@@ -109,7 +108,8 @@ def _risk(replay: Replay) -> float:
 
 def _judge_novelty(twin: Twin, replay: Replay, timeline: Timeline) -> tuple[Finding, list[Event], np.ndarray]:
     """A row's novelty is its largest distance from the middle of a familiar range, over half that range."""
-    shown, mean = twin.spec.shown, replay.prediction.mean
+    shown = twin.spec.shown
+    mean = replay.prediction.mean
     low, high = (each.numpy(force=True).reshape(2, -1) for each in twin._logged_range())
     error = FAMILIAR_ERROR * np.maximum(shown.following_error, np.median(shown.following_error))
     signals = {"position": mean, "velocity": replay.qd, "following error": replay.target - mean}
@@ -126,17 +126,18 @@ def _judge_novelty(twin: Twin, replay: Replay, timeline: Timeline) -> tuple[Find
         text = "The poses, speeds and following errors are like those of the fitted log."
         return Finding(True, text), [], scores.max(axis=(1, 2))
 
-    names, events = replay.log.joint_names, []
+    names = replay.log.joint_names
+    events = []
     for joint, name in enumerate(names):
         for run in timeline.runs((scores[..., joint] > 1).any(1)):
             peaks = scores[run, :, joint].max(0)
             causes = tuple((name, signal) for signal, peak in zip(signals, peaks, strict=True) if peak > 1)
             events.append(timeline.event(run, "novel", joint, peaks.max(), causes))
     row, signal, joint = np.unravel_index(scores.argmax(), scores.shape)
-    largest = (shown.speed, shown.following_error)[signal - 1][joint]
-    logged = (
-        f"{shown.lowest[joint]:.3g} to {shown.highest[joint]:.3g}" if signal == 0 else f"up to {largest:.3g}"
-    )
+    if signal == 0:
+        logged = f"{shown.lowest[joint]:.3g} to {shown.highest[joint]:.3g}"
+    else:
+        logged = f"up to {(shown.speed if signal == 1 else shown.following_error)[joint]:.3g}"
     text = (
         f"{(scores > 1).any(axis=(1, 2)).mean():.1%} of the rows leave what the fitted log showed, at "
         f"{timeline.names((scores > 1).any(axis=(0, 1)))}. Most of all, the {list(signals)[signal]} of "
@@ -151,7 +152,8 @@ def _judge_limits(
     """The logged values count as they are, and the particles for what the servos make of the targets."""
     if not (is_plan or bounds.any):
         return Finding(None, "Not checked: no limits were given."), [], 1.0
-    log, risk = replay.log, _risk(replay)
+    log = replay.log
+    risk = _risk(replay)
     samples = np.stack([replay.measured, np.zeros_like(log.q) if log.qd is None else log.qd, 0 * log.q], 1)
     exceeded = bounds.exceeded(samples)[:, :2]
     texts, events = judge_path(log, timeline.period, bounds, samples, exceeded)
@@ -196,7 +198,8 @@ def _slowdown(twin: Twin, replay: Replay, bounds: JointLimits, max_risk: float) 
 
 def _slowed(replay: Replay, factor: float) -> Log:
     """The plan at its own rate."""
-    log, period = replay.log, period_of(replay.log)
+    log = replay.log
+    period = period_of(replay.log)
     assert log.t is not None
     clocks, paths = [], []
     for rows in (run.rows for run in replay.runs):
@@ -228,13 +231,10 @@ def _judge_anomalies(
             kind = list(MEMORIES)[raised[run].sum(0).argmax()]
             events.append(timeline.event(run, kind, joint, error[run, joint].mean()))
     anomalous = np.asarray(signs.any(1))
+    if not events and is_plan:
+        return Alarms(Finding(True, "The targets make the twin follow the plan."), [], anomalous)
     if not events:
-        text = (
-            "The targets make the twin follow the plan."
-            if is_plan
-            else "The servos follow their targets as the twin does."
-        )
-        return Alarms(Finding(True, text), [], anomalous)
+        return Alarms(Finding(True, "The servos follow their targets as the twin does."), [], anomalous)
     if is_plan:
         text = f"The targets do not make the twin follow the plan, at {timeline.names(anomalous.any(0))}."
         return Alarms(Finding(False, text), events, anomalous)
@@ -262,7 +262,8 @@ def alarm_signs(twin: Twin, replay: Replay, false_alarm_rate: float) -> np.ndarr
     A twin's errors have heavy tails, so the bound is that of a Laplace distribution with the same 95% band.
     At rest it also allows for where friction happened to stop the joint.
     """
-    error, values = replay.measured - replay.prediction.mean, twin.values
+    error = replay.measured - replay.prediction.mean
+    values = twin.values
     joints = error.shape[1]
     factor = special.ndtri(0.975) * np.log(false_alarm_rate / joints) / np.log(0.05)
     slack = values["coulomb_friction"] / values["position_gain"] + values["dead_band"]
@@ -289,8 +290,7 @@ def _coverage(replay: Replay) -> Finding:
         return Finding(False, f"The real motion was not checked: {listed(flaws)}.")
     if short := [run.rows[0] for run in replay.runs if len(run.rows) < SHORTEST_JUDGED]:
         return Finding(False, f"The stretch from row {short[0]} is too short for a replay.")
-    glitches = np.count_nonzero((replay.measured != log.q).any(1))
-    remark = f" In {glitches:,} of them, what looked like an encoder's glitch was passed over." * bool(
-        glitches
-    )
-    return Finding(True, f"All {len(log):,} rows were checked.{remark}")
+    text = f"All {len(log):,} rows were checked."
+    if glitches := np.count_nonzero((replay.measured != log.q).any(1)):
+        text += f" In {glitches:,} of them, what looked like an encoder's glitch was passed over."
+    return Finding(True, text)

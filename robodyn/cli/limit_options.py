@@ -18,7 +18,7 @@ def parse_limits(_context: click.Context, _option: click.Parameter, texts: tuple
     text = ",".join(texts)
     if not texts or text.lower().endswith(LIMIT_FILES):
         return text or None
-    from robodyn.checks.joint_limits import named_once
+    from robodyn.checks.given_limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
     try:
@@ -41,7 +41,7 @@ def parse_ranges(_context: click.Context, _option: click.Parameter, texts: tuple
     text = ",".join(texts)  # so that a repeated flag adds limits, and never hides some
     if not texts or text.lower().endswith(LIMIT_FILES):
         return text or None
-    from robodyn.checks.joint_limits import named_once
+    from robodyn.checks.given_limits import named_once
 
     entries = [entry.rpartition("=") for entry in text.split(",")]
     try:

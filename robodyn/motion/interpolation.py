@@ -29,7 +29,8 @@ def controller_curves(t: np.ndarray, q: np.ndarray, qd: np.ndarray, qdd: np.ndar
 
 def extremes(curve: BPoly) -> tuple[np.ndarray, np.ndarray]:
     """Tight bounds from below and from above, (intervals, joints), which hold at every instant."""
-    basis, places = BPoly(np.eye(len(curve.c))[:, None], [0, 1]), np.linspace(0, 1, len(curve.c))
+    basis = BPoly(np.eye(len(curve.c))[:, None], [0, 1])
+    places = np.linspace(0, 1, len(curve.c))
     lowest = highest = curve.c[0]
     for start, end in pairwise(np.linspace(0, 1, PARTS + 1)):
         to_part = np.linalg.solve(basis(places), basis(start + (end - start) * places))

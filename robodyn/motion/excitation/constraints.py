@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from robodyn.bayes.arrays import as_tensor
 from robodyn.checks.fitted_angles import logs_from_zero
-from robodyn.checks.joint_limits import Limits, Ranges, is_urdf, largest_magnitudes, position_limits
+from robodyn.checks.given_limits import Ranges
+from robodyn.checks.joint_limits import position_limits
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.logs.joints import Joints
 from robodyn.logs.wrapping import TURN, nearest_turn, turn_of, turns_from_range
 from robodyn.models.inverse import InverseDynamics
 from robodyn.models.model import Model
@@ -46,9 +46,8 @@ def ranges_and_start(
     if positions is not None:
         ranges = position_limits(positions, fitted, ranges)
     ranges = _numbers("positions", ranges, (len(joints), 2))
-    if guessed := [
-        joint for joint in model.baseline.guessed_ranges if (ranges[joint] == logged[joint]).any()
-    ]:
+    guessed = [joint for joint in model.baseline.guessed_ranges if (ranges[joint] == logged[joint]).any()]
+    if guessed:
         names = ", ".join(joints.names[joint] for joint in guessed)
         message = (
             f"this model does not know the logged range of {names}, "
@@ -64,17 +63,6 @@ def ranges_and_start(
         if not low <= position <= high:
             raise InputError(f"{name} would start at {position:g}, outside its range of {low:g} to {high:g}")
     return ranges, pose
-
-
-def magnitudes(name: str, given: Limits | None, joints: Joints, default: np.ndarray | float) -> np.ndarray:
-    """Limits of speed or acceleration (joints,), which are given like those of effort."""
-    if is_urdf(given):
-        raise InputError(f"{name} are not read from a URDF: give numbers")
-    try:
-        found = largest_magnitudes(given, joints)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    return np.where(np.isfinite(found), found, default)
 
 
 def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -12,17 +12,19 @@ from numpy.typing import ArrayLike
 from robodyn import defaults
 from robodyn.bayes.arrays import seeded
 from robodyn.checks.findings import MAX_RISK
-from robodyn.checks.joint_limits import JointLimits, Limits, Ranges, probability
+from robodyn.checks.given_limits import Limits, Ranges, largest_magnitudes, probability
+from robodyn.checks.joint_limits import JointLimits
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.log import Log, build_log
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.motion.excitation.constraints import magnitudes, ranges_and_start
+from robodyn.motion.excitation.constraints import ranges_and_start
 from robodyn.motion.excitation.information import Information
 from robodyn.motion.excitation.search import SAMPLES, Search
 from robodyn.motion.excitation.spline import DEGREE, Bounds, sample
 
 SPACING = 0.4  # s between knots, at the least
-SECONDS, RATES = (2, 120), (10, 10_000)
+SECONDS = 2, 120
+RATES = 10, 10_000
 PEAK_SPEED = 2.0  # of a typical motion, relative to its root mean square
 
 
@@ -75,7 +77,8 @@ def excite(
         rate: of the result's rows, in Hz. `seconds` is rounded to a whole number of them.
     """
     search = set_up(model, limits, seconds, positions, speeds, accelerations, start, max_risk, rate)
-    rng, period = np.random.default_rng(seeded(seed).initial_seed()), search.spacing / SAMPLES
+    rng = np.random.default_rng(seeded(seed).initial_seed())
+    period = search.spacing / SAMPLES
     points = search.run(Information(model, period, search.states(search.resting)).choose, rng, progress)
     stuck = (np.ptp(points, axis=0) == 0) & (search.bounds.lowest < search.bounds.highest)
     if stuck.any():
@@ -100,7 +103,8 @@ def set_up(
     rate: float,
 ) -> Search:
     """The search for `excite`'s arguments, which are checked here."""
-    scales, joints = core_of(model).scales, model.joints
+    scales = core_of(model).scales
+    joints = model.joints
     if not all(joints.actuated):
         raise InputError("a robot with a passive joint cannot follow a given motion, so none can be designed")
     for name, value, (low, high) in (("seconds", seconds, SECONDS), ("rate", rate, RATES)):
@@ -113,10 +117,11 @@ def set_up(
         raise InputError(f"the motion will use all the effort that it may, so {name} needs a limit too")
     ranges, pose = ranges_and_start(positions, start, allowed.positions, model)
     t = np.arange(round(seconds * rate) + 1) / rate
-    fastest = magnitudes("speeds", speeds, joints, PEAK_SPEED * scales.speed.cpu().double().numpy())
+    asked = largest_magnitudes("speeds", speeds, joints)
+    fastest = np.where(np.isfinite(asked), asked, PEAK_SPEED * scales.speed.cpu().double().numpy())
     # What was not asked for keeps within a URDF's limits, or `check` would refuse the motion.
     fastest = np.minimum(fastest, allowed.speeds) if speeds is None else fastest
-    hardest = magnitudes("accelerations", accelerations, joints, math.inf)
+    hardest = largest_magnitudes("accelerations", accelerations, joints)
     # The hardest acceleration is a reversal at full speed from one knot to the next. So the knots are spread
     # until it is allowed, and where the motion is too short for that, the speed gives way.
     least_periods = math.ceil(rate * max(SPACING, (2 * fastest / hardest).max()) - 1e-9)

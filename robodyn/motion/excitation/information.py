@@ -8,7 +8,7 @@ from torch import Tensor
 
 from robodyn.bayes.linalg import cholesky, identity, log_determinant, whiten
 from robodyn.bayes.selection import information_gain
-from robodyn.models.inverse import InverseDynamics, core_of
+from robodyn.models.inverse import InverseDynamics
 from robodyn.models.rows import Rows
 
 State = tuple[Tensor, ...]  # q, qd and qdd, each (..., rows, joints)
@@ -19,7 +19,7 @@ class Information:
 
     def __init__(self, model: InverseDynamics, period: float, motion: State) -> None:
         """For a motion sampled every `period` seconds, and recorded at the rate of the fitted log."""
-        self._features = core_of(model).whitened_features()
+        self._features = model.core.whitened_features()
         self._logged_rows = period / model.core.baseline.period  # that one sample stands for
         white = self._white(motion)
         self._precision = identity(white.shape[-1], white) + white.T @ white

@@ -19,7 +19,9 @@ from robodyn.motion.excitation.spline import DEGREE, Bounds, sample, variations
 from robodyn.motion.risk import risk_of_rows
 
 SAMPLES = 4  # between two knots, starting on one, where the acceleration has its extremes
-STRETCH, POOL, SWEEPS = 14, 48, 6  # control points, variations of them, and pools per control point
+STRETCH = 14  # control points
+POOL = 48  # variations of a stretch
+SWEEPS = 6  # pools per control point
 CHANCES = 2  # per second, among which the accepted risk is first shared out
 LONGEST_PERIOD = 0.01  # s: rows that are farther apart may miss an effort's peak
 SHRINKINGS = (*(0.98**count for count in range(10)), *(0.8**count for count in range(1, 15)), 0.0)

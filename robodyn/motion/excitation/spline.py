@@ -24,7 +24,8 @@ def sample(points: np.ndarray, spacing: float, t: np.ndarray) -> tuple[np.ndarra
     """q, qd and qdd (..., times, joints) of points (..., count, joints). t is clipped to the motion."""
     knots = spacing * (np.arange(points.shape[-2] + DEGREE + 1) - DEGREE)
     # About the first point, so that a rest there is exact.
-    origin, t = points[..., :1, :], t.clip(0, knots[-DEGREE - 1])
+    origin = points[..., :1, :]
+    t = t.clip(0, knots[-DEGREE - 1])
     spline = BSpline(knots, points - origin, DEGREE, axis=-2)
     q = spline(t) + (origin[0] if points.ndim == 2 else origin)
     return q, spline(t, 1), spline(t, 2)
@@ -36,7 +37,8 @@ def variations(points: np.ndarray, bounds: Bounds, count: int, rng: np.random.Ge
     Each changes some joints by a bump of any place, width and height. The first is the stretch itself.
     """
     length, joints = points.shape
-    shape, place = (count, 1, joints), np.arange(length)[:, None]
+    shape = count, 1, joints
+    place = np.arange(length)[:, None]
     centre, width = rng.uniform(DEGREE - 1, length - DEGREE, shape), rng.uniform(0.3, length / 4, shape)
     height = np.minimum(bounds.stride * width, bounds.highest - bounds.lowest) * rng.normal(size=shape)
     moved = rng.random(shape) < rng.uniform(1 / joints, 1, (count, 1, 1))

@@ -18,19 +18,12 @@ from numbers import Real
 import numpy as np
 
 from robodyn.checks.findings import MAX_RISK
-from robodyn.checks.joint_limits import (
-    JointLimits,
-    Limits,
-    Ranges,
-    effort_shares,
-    effort_text,
-    probability,
-)
+from robodyn.checks.given_limits import Limits, Ranges, largest_magnitudes, probability
+from robodyn.checks.joint_limits import JointLimits, effort_shares, effort_text
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.clock import sample_period
 from robodyn.logs.log import Log, build_log
 from robodyn.models.inverse import InverseDynamics, core_of
-from robodyn.motion.excitation.constraints import magnitudes
 from robodyn.motion.retiming.path import Path, tolerance_for
 from robodyn.motion.retiming.plan import one_path, positions_and_ranges
 from robodyn.motion.retiming.rows import Rows, verified_rows
@@ -41,7 +34,8 @@ from robodyn.motion.risk import risk_between_rows, risk_of_rows
 LEAST_RATE, HIGHEST_RATE = 100.0, 20_000.0  # Hz
 FIRST_DURATIONS = np.geomspace(0.05, 500, 14)  # s for each piece of the path
 ROWS_AT_RISK = 200  # a first guess at a motion's risk over that of one row
-ROUNDS, RISK_USED = 6, 0.8
+ROUNDS = 6
+RISK_USED = 0.8  # the share of the accepted risk that the rounds aim at
 HOPELESS = 0.05  # an excess over a limit that is no inexactness of the search
 
 
@@ -75,16 +69,15 @@ def retime(
             or, with a warning, as much as the plan's noise needs, up to 0.0032.
     """
     core_of(model)
-    joints, risk = model.joints, probability("risk", risk)
+    joints = model.joints
+    risk = probability("risk", risk)
     plan = one_path(model, plan)
     rate = _rate(plan, rate)
     bounds = JointLimits(model, limits, positions, speeds)
     q, ranges = positions_and_ranges(model, plan, bounds)
     path = Path(q, tolerance_for(q) if tolerance is None else _positive("tolerance", tolerance, 1.0), ranges)
-    higher = [
-        magnitudes(*each, joints, np.inf) for each in (("accelerations", accelerations), ("jerks", jerks))
-    ]
-    kinematic = np.array([bounds.speeds, *higher])
+    hardest = largest_magnitudes("accelerations", accelerations, joints)
+    kinematic = np.array([bounds.speeds, hardest, largest_magnitudes("jerks", jerks, joints)])
     usage = Usage(model, bounds.efforts, kinematic, max(risk / ROWS_AT_RISK, 1e-12), 1 / rate)
     _refuse_hopeless(path, usage)
     rows = _fastest_rows(path, usage, ranges, risk, rate)
@@ -96,10 +89,13 @@ def retime(
 
 def _fastest_rows(path: Path, usage: Usage, ranges: np.ndarray, risk: float, rate: float) -> Rows:
     timing = _first_timing(path, usage).regridded(0.3).fastest(usage, 3.0, 8).regridded(1.0)
-    smooth, best, radius = usage.with_some_jerk_limit(timing), None, 1.0
+    smooth = usage.with_some_jerk_limit(timing)
+    best = None
+    radius = 1.0
     # The margin on each row's effort is adjusted until the whole motion has about the accepted risk.
     for _ in range(ROUNDS):
-        timing, radius = timing.fastest(smooth, radius, 6).watching_excesses(smooth), 0.25
+        timing = timing.fastest(smooth, radius, 6).watching_excesses(smooth)
+        radius = 0.25
         if (used := smooth.effort_shares(*timing.motion(timing.fine)[:3]).max()) > 1 + HOPELESS:
             continue
         rows = verified_rows(timing, usage.kinematic, ranges, rate)
@@ -141,7 +137,8 @@ def _rate(plan: Log, given: float | None) -> float:
 def _refuse_hopeless(path: Path, usage: Usage) -> None:
     """Refuse a path that is too heavy to hold, or that nothing would slow down."""
     u = np.union1d(Timing.steady(path, 1).fine, path.nodes)
-    q, joints = path(u)[0], usage.model.joints
+    q = path(u)[0]
+    joints = usage.model.joints
     moving = np.ptp(q, axis=0) > 0
     free = np.isinf(usage.efforts).all(axis=1) & np.isinf(usage.kinematic[1:]).all(axis=0)
     if free[moving].all():
@@ -169,7 +166,8 @@ def _first_timing(path: Path, usage: Usage) -> Timing:
 
 
 def _no_timing(timing: Timing, usage: Usage, risk: float) -> InputError:
-    shares, joints = usage.effort_shares(*timing.motion(timing.fine)[:3]).max(0), usage.model.joints
+    shares = usage.effort_shares(*timing.motion(timing.fine)[:3]).max(0)
+    joints = usage.model.joints
     point, joint = np.unravel_index(shares.argmax(), shares.shape)
     return InputError(
         f"no timing keeps the risk under {risk:g}: {_place(timing.path, timing.fine[point])}, friction and "

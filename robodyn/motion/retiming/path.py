@@ -76,7 +76,8 @@ class Path:
 
     def progress(self, u: np.ndarray, q: np.ndarray) -> np.ndarray:
         """How far along the plan positions (points, joints) are, each of which is near the path at its u."""
-        s, piece = self._distance(u)[0], np.searchsorted(self.stops[1:-1], u, "right")
+        s = self._distance(u)[0]
+        piece = np.searchsorted(self.stops[1:-1], u, "right")
         slope = self._curve(s, 1)
         ahead = ((q - self._curve(s)) * slope).sum(1) / np.maximum((slope**2).sum(1), 1)
         return (s + ahead).clip(self._corners[piece], self._corners[piece + 1])
@@ -110,7 +111,8 @@ def tolerance_for(q: np.ndarray) -> float:
     if needed == TOLERANCE:
         return TOLERANCE
     if needed > MOST_SMOOTHING:
-        advice, needed = f"to keep that out of the motion, raise the tolerance to {needed:g}", TOLERANCE
+        advice = f"to keep that out of the motion, raise the tolerance to {needed:g}"
+        needed = TOLERANCE
     else:
         advice = f"the path is smoothed with a tolerance of {needed:g}"
     warnings.warn(f"the plan's positions look noisy or coarse: {advice}", RobodynWarning, stacklevel=3)
@@ -119,7 +121,8 @@ def tolerance_for(q: np.ndarray) -> float:
 
 def _spline(arc: np.ndarray, points: np.ndarray, tolerance: float, ranges: np.ndarray | None) -> PPoly:
     """Within the tolerance of the lines through the points, with few nodes, so that noise makes no bends."""
-    nodes, rows = arc[[0, -1]], np.union1d(arc, (arc[:-1] + arc[1:]) / 2)
+    nodes = arc[[0, -1]]
+    rows = np.union1d(arc, (arc[:-1] + arc[1:]) / 2)
     while True:
         s = np.union1d(rows, nodes[:-1, None] + np.diff(nodes)[:, None] * SAMPLES)
         lines = along(s, arc, points)
@@ -141,7 +144,8 @@ def _least_squares(s: np.ndarray, q: np.ndarray, nodes: np.ndarray, ranges: np.n
     """The cubic spline with these nodes that is nearest to q(s), and has its ends."""
     knots = np.pad(nodes, 3, "edge")
     basis = BSpline.design_matrix(s, knots, 3).tocsc()
-    inner, weights = basis[:, 1:-1], np.gradient(s)[:, None]
+    inner = basis[:, 1:-1]
+    weights = np.gradient(s)[:, None]
     # About the start, so that a joint that does not move stays exactly where it is.
     rest = q - q[0] - basis[:, [-1]] @ (q[-1:] - q[0])
     weighted = inner.multiply(weights).T

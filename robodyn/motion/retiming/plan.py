@@ -5,10 +5,7 @@ import warnings
 import numpy as np
 
 from robodyn.checks.fitted_angles import logs_from_zero
-from robodyn.checks.joint_limits import (
-    ROUNDING,
-    JointLimits,
-)
+from robodyn.checks.joint_limits import ROUNDING, JointLimits
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.logs.joints import matching_columns
 from robodyn.logs.log import Log, require_log, take_joints

@@ -48,7 +48,9 @@ def too_intricate(what: str) -> InputError:
 
 def _outline(q: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """The rows that the Douglas-Peucker algorithm keeps, and every row's distance along their chords."""
-    vertices, pending, arc = [0], [len(q) - 1], np.zeros(len(q))
+    vertices = [0]
+    pending = [len(q) - 1]
+    arc = np.zeros(len(q))
     while pending:
         rows = slice(vertices[-1], pending[-1] + 1)
         progress, astray = _along_chord(q[rows])

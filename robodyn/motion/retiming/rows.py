@@ -72,7 +72,8 @@ def _own_slowdown(timing: Timing, kinematic: np.ndarray) -> np.ndarray:
 
 
 def _sampled(timing: Timing, steps: np.ndarray, rate: float) -> Rows:
-    stops, plan = np.r_[0, steps.cumsum()], timing.path.plan
+    stops = np.r_[0, steps.cumsum()]
+    plan = timing.path.plan
     t = np.arange(stops[-1] + 1) / rate
     clock = np.interp(t, t[stops], timing.stop_times)
     q, qd, qdd, _ = timing.motion(timing.places(clock))
@@ -102,7 +103,9 @@ def _distances(curve: BPoly, rows: Rows, timing: Timing) -> np.ndarray:
 
     Neither may go back, so this bounds the Fréchet distance: a motion that leaves out a row fails it too.
     """
-    path, plan, between = timing.path, timing.path.plan, times_between(rows.t)
+    path = timing.path
+    plan = timing.path.plan
+    between = times_between(rows.t)
 
     def progress(t: np.ndarray) -> np.ndarray:
         u = timing.places(np.interp(t, rows.t, rows.clock))

@@ -31,7 +31,8 @@ Usage = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 def motion_of(geometry: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
     """q, qd, qdd and jerk from the path's derivatives (4, points, joints), and b with its own (3, points)."""
-    (q, first, second, third), (square, slope, bend) = geometry, b[..., None]
+    q, first, second, third = geometry
+    square, slope, bend = b[..., None]
     jerk = np.sqrt(square) * (third * square + 1.5 * second * slope + first * bend / 2)
     return q, first * np.sqrt(square), second * square + first * slope / 2, jerk
 
@@ -76,22 +77,20 @@ class Timing:
 
     def places(self, t: np.ndarray) -> np.ndarray:
         """The u at these times."""
-        return CubicHermiteSpline(self.times, self.fine, self.spline(self.fine) ** 0.5)(t).clip(
-            0, self.path.length
-        )
+        speeds = self.spline(self.fine) ** 0.5
+        return CubicHermiteSpline(self.times, self.fine, speeds)(t).clip(0, self.path.length)
 
     def motion(self, u: np.ndarray) -> tuple[np.ndarray, ...]:
         return motion_of(self.path(u), np.array([self.spline(u, order) for order in range(3)]))
 
     def regridded(self, density: float) -> "Timing":
         """About the same timing, with knots that are dense where it is slow, and where the path bends."""
-        path, u = self.path, np.union1d(self.fine, self.path.nodes)
-        shape = KNOTS_A_PIECE * np.interp(
-            u, path.stops, range(len(path.stops))
-        ) + KNOTS_A_RADIAN * path.turning(u)
-        count = density * (
-            shape / 2 + (LEAST_KNOTS + shape[-1]) * np.interp(u, self.fine, self.times) / self.duration
-        )
+        path = self.path
+        u = np.union1d(self.fine, self.path.nodes)
+        pieces = np.interp(u, path.stops, range(len(path.stops)))
+        shape = KNOTS_A_PIECE * pieces + KNOTS_A_RADIAN * path.turning(u)
+        elapsed = np.interp(u, self.fine, self.times)
+        count = density * (shape / 2 + (LEAST_KNOTS + shape[-1]) * elapsed / self.duration)
         knots = np.interp(np.linspace(0, count[-1], round(count[-1])), count, u)
         centres = np.convolve(np.pad(knots, DEGREE - 1, "edge"), np.ones(DEGREE) / DEGREE, "valid")
         return Timing(path, knots, self.spline(centres))
@@ -106,13 +105,15 @@ class Timing:
 
         Where no timing keeps the limits, it is one that breaks them least.
         """
-        nodes, turns = self.path.nodes[1:-1], self.path.reversals[:, None]
+        nodes = self.path.nodes[1:-1]
+        turns = self.path.reversals[:, None]
         around_turns = turns + np.r_[0, NEAR_A_REVERSAL, -NEAR_A_REVERSAL] * np.sqrt(self.spline(turns))
-        u = np.r_[
-            self.between_knots(CONSTRAINED), nodes - 1e-5, nodes + 1e-5, around_turns.ravel(), self.watched
-        ]
+        around_nodes = np.r_[nodes - 1e-5, nodes + 1e-5]
+        u = np.r_[self.between_knots(CONSTRAINED), around_nodes, around_turns.ravel(), self.watched]
         u = np.sort(u).clip(0, self.path.length)
-        geometry, bases, timing = np.tile(self.path(u), (1, 4, 1)), self._bases(u), self
+        geometry = np.tile(self.path(u), (1, 4, 1))
+        bases = self._bases(u)
+        timing = self
         widths = np.gradient(u)
         for _ in range(most_steps):
             relative = [basis @ _diagonal(timing.coefficients) for basis in bases]
@@ -124,7 +125,8 @@ class Timing:
             gains = widths * b[0] ** -1.5 @ relative[0] / (2 * timing.duration)
             most = np.minimum(radius, FASTEST / timing.coefficients - 1).clip(0)
             change = _best_change(used, slopes, relative, gains, -radius / (1 + radius), most)
-            before, timing = timing.duration, replace(timing, coefficients=timing.coefficients * (1 + change))
+            before = timing.duration
+            timing = replace(timing, coefficients=timing.coefficients * (1 + change))
             progress = abs(before / timing.duration - 1)
             if progress < CLOSE_ENOUGH and used.max() < 1 + 5 * CLOSE_ENOUGH:
                 break
@@ -134,7 +136,9 @@ class Timing:
 
     def _bases(self, u: np.ndarray) -> list[sparse.csr_array]:
         """From the coefficients to b, b′ and b″ at these points."""
-        knots, derivative, bases = self.spline.t, _diagonal(np.ones(len(self.coefficients))), []
+        knots = self.spline.t
+        derivative = _diagonal(np.ones(len(self.coefficients)))
+        bases = []
         for degree in range(DEGREE, DEGREE - 3, -1):
             bases.append(BSpline.design_matrix(u, knots, degree) @ derivative)
             knots = knots[1:-1]
@@ -157,9 +161,8 @@ def _best_change(
     Each point has a costly slack, so the program always has a solution.
     """
     sizes = np.array([abs(basis).sum(1) for basis in bases])
-    point, limit = np.nonzero(
-        used + most.max(initial=-least) * (np.abs(slopes) * sizes[..., None]).sum(0) > 1
-    )
+    reach = most.max(initial=-least) * (np.abs(slopes) * sizes[..., None]).sum(0)
+    point, limit = np.nonzero(used + reach > 1)
     rows = sum(
         _diagonal(slope[point, limit]) @ basis[point] for slope, basis in zip(slopes, bases, strict=True)
     )

@@ -38,7 +38,8 @@ class Usage:
 
     def with_some_jerk_limit(self, timing: Timing) -> "Usage":
         """Without one, the acceleration would jump and ring between the points at which it is limited."""
-        peaks, (*lower, jerks) = np.abs(timing.motion(timing.fine)[2]).max(0), self.kinematic
+        peaks = np.abs(timing.motion(timing.fine)[2]).max(0)
+        *lower, jerks = self.kinematic
         own = np.maximum(peaks, peaks.max() / 4) / LEAST_RISE
         return replace(self, kinematic=np.array([*lower, np.where(np.isinf(jerks), own, jerks)]))
 
