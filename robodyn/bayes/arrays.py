@@ -85,11 +85,6 @@ def generator_on(device: torch.device, seed: int | None) -> torch.Generator | No
     on_host = seeded(seed)
     if device.type == "cpu" or device == torch.device("meta"):
         return on_host
-    if is_recording(device):
+    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
         raise InputError("a CUDA graph cannot restart from a seed: pass seed=None, and use torch.manual_seed")
     return torch.Generator(device).manual_seed(on_host.initial_seed())
-
-
-def is_recording(device: torch.device) -> bool:
-    """Whether work for this device goes into a CUDA graph now."""
-    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()

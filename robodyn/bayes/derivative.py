@@ -42,9 +42,9 @@ def forward_kl(prior: DerivativePrior, points: Tensor, jacobian: Tensor, belief:
     inputs = shape.shape[-1]
     if prior.mean is not None:
         mean = mean - prior.mean(points)
-    prior_root = (
-        identity(inputs, shape) if prior.covariance is None else cholesky(prior.covariance(points).double())
-    )
+    prior_root = identity(inputs, shape)
+    if prior.covariance is not None:
+        prior_root = cholesky(prior.covariance(points).double())
     # π's covariance is `ratio` σ² times its root squared, and p's is σ² C.
     ratio = torch.ones_like(noise) if prior.noise_scaled else 1 / noise
     trace = ratio * whiten(root[..., None, :, :], prior_root).square().sum((-2, -1))

@@ -42,7 +42,8 @@ class Estimator(ABC):
         y = torch.atleast_1d(as_tensor("y", y, mean).detach().cpu())[..., order]
         if y.shape[:1] != mean.shape[:1] or y.numel() != mean.numel():
             raise InputError(f"y must have shape {tuple(mean.shape)}, and has {tuple(y.shape)}")
-        error, spread = (y.reshape(mean.shape) - mean).square().sum(0), (y - y.mean(0)).square().sum(0)
+        error = (y.reshape(mean.shape) - mean).square().sum(0)
+        spread = (y - y.mean(0)).square().sum(0)
         return torch.where(spread > 0, 1 - error / spread, (error == 0).double()).mean().item()
 
     def __sklearn_is_fitted__(self) -> bool:

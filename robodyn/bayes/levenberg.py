@@ -55,10 +55,8 @@ def improved(
         accepted = gain > 0
         pairs = zip(tried, best, strict=True)
         best = best._make(new.where(accepted.view(-1, *[1] * (new.ndim - 1)), old) for new, old in pairs)
-        damping = torch.where(
-            accepted, schedule.accepted * dampings[winners, each], schedule.rejected * damping
-        )
-        damping = damping.clamp(schedule.least, MOST)
+        lowered = schedule.accepted * dampings[winners, each]
+        damping = torch.where(accepted, lowered, schedule.rejected * damping).clamp(schedule.least, MOST)
         if converged > 0 and torch.where(accepted, gain < converged, damping > HOPELESS).all():
             break
     return taken(best, best.cost.argsort())

@@ -65,15 +65,13 @@ def posterior(data: Statistics, precision: Tensor, noise_prior: InverseGamma | N
     explained = whiten(root, data.cross)
     mean = torch.linalg.solve_triangular(root.mT, explained, upper=True)
     misfit = (data.squares - explained.square().sum(-2)).clamp_min(0) + NOISE_FLOOR * data.rows
-    shared = (
-        -(log_determinant(root) - size * precision.log() + data.rows * math.log(2 * math.pi))[..., None] / 2
-    )
+    volume = log_determinant(root) - size * precision.log() + data.rows * math.log(2 * math.pi)
+    shared = -volume[..., None] / 2
     if noise_prior is None:
         noise = misfit / data.rows
         return Posterior(mean, root, noise, math.inf, shared - data.rows * (noise.log() + 1) / 2)
     shape = noise_prior.shape + data.rows / 2
     scale = noise_prior.scale + misfit / 2
-    normaliser = (
-        math.lgamma(shape) - math.lgamma(noise_prior.shape) + noise_prior.shape * math.log(noise_prior.scale)
-    )
+    normaliser = math.lgamma(shape) - math.lgamma(noise_prior.shape)
+    normaliser += noise_prior.shape * math.log(noise_prior.scale)
     return Posterior(mean, root, scale / (shape - 1), 2 * shape, shared + normaliser - shape * scale.log())

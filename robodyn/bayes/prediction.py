@@ -1,5 +1,6 @@
 """A predictive distribution, over NumPy arrays or over tensors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,8 +81,16 @@ def finite_dof(prediction: Prediction) -> np.ndarray:
     return np.minimum(prediction.dof, GAUSSIAN_DOF)
 
 
+def arrays_of(prediction: Prediction) -> tuple[Array, Array, Array]:
+    return prediction.mean, prediction.epistemic_std, prediction.aleatoric_std
+
+
+def mapped(function: Callable[[Array], Array], prediction: Prediction) -> Prediction:
+    """With each of its arrays selected, reshaped or cast by this function."""
+    mean, epistemic, aleatoric = map(function, arrays_of(prediction))
+    return Prediction(mean, epistemic, aleatoric, prediction.dof)
+
+
 def on_host(prediction: Prediction) -> Prediction:
     """The same prediction over float64 NumPy arrays."""
-    arrays = prediction.mean, prediction.epistemic_std, prediction.aleatoric_std
-    mean, epistemic, aleatoric = (torch.as_tensor(a).detach().cpu().double().numpy() for a in arrays)
-    return Prediction(mean, epistemic, aleatoric, prediction.dof)
+    return mapped(lambda array: torch.as_tensor(array).detach().cpu().double().numpy(), prediction)

@@ -18,7 +18,7 @@ from robodyn.bayes.features import FeatureNetwork
 from robodyn.bayes.last_layer import STREAM_ROWS, BayesianLastLayer
 from robodyn.bayes.linalg import whiten
 from robodyn.bayes.posterior import InverseGamma, Posterior
-from robodyn.bayes.prediction import Array, Prediction, on_host
+from robodyn.bayes.prediction import Array, Prediction, mapped, on_host
 from robodyn.bayes.selection import select
 from robodyn.bayes.training import Training
 from robodyn.bayes.validation import USES, train_with_validation
@@ -117,9 +117,10 @@ class GBLL(Estimator):
         chunks = [fitted.layer(chunk) for chunk in self._standardised(x).split(STREAM_ROWS)]
         mean, leverage = map(torch.cat, zip(*chunks, strict=True))
         noise = (fitted.layer.noise.sqrt() * fitted.y_scale).expand_as(mean)
-        arrays = mean * fitted.y_scale + fitted.y_mean, noise * leverage.sqrt(), noise
-        mean, epistemic, aleatoric = (array[:, 0] if fitted.flat else array for array in arrays)
-        prediction = Prediction(mean, epistemic, aleatoric, (fitted.belief.dof,) * len(fitted.y_mean))
+        dof = (fitted.belief.dof,) * len(fitted.y_mean)
+        prediction = Prediction(mean * fitted.y_scale + fitted.y_mean, noise * leverage.sqrt(), noise, dof)
+        if fitted.flat:
+            prediction = mapped(lambda array: array[:, 0], prediction)
         return _as_given(prediction, x)
 
     def predict_derivative(self, x: Array) -> tuple[Array, Array]:
@@ -128,9 +129,8 @@ class GBLL(Estimator):
         The outputs' axis is left out if y had none. The inputs are in the order of this x's columns.
         """
         fitted = self._state()
-        mean, shape = derivative_distribution(
-            fitted.layer.network.jacobian(self._standardised(x)), fitted.belief
-        )
+        jacobian = fitted.layer.network.jacobian(self._standardised(x))
+        mean, shape = derivative_distribution(jacobian, fitted.belief)
         units = fitted.y_scale[:, None] / fitted.x_scale
         covariance = shape[:, None] * fitted.belief.noise[:, None, None] * units[:, None] * units[..., None]
         mean, covariance = (array[:, 0] if fitted.flat else array for array in (mean * units, covariance))
@@ -307,6 +307,4 @@ def _as_given(prediction: Prediction, x: Array) -> Prediction:
     if not isinstance(x, Tensor):
         return on_host(prediction)
     dtype = x.dtype if x.is_floating_point() else torch.get_default_dtype()
-    arrays = prediction.mean, prediction.epistemic_std, prediction.aleatoric_std
-    mean, epistemic, aleatoric = (array.to(dtype) for array in arrays)
-    return Prediction(mean, epistemic, aleatoric, prediction.dof)
+    return mapped(lambda array: array.to(dtype), prediction)

@@ -68,7 +68,8 @@ def _keep_best_step(
     @torch.no_grad()
     def check() -> None:
         nonlocal step, best_score, best_state
-        if (step := step + 1) % CHECK_EVERY and step < training.steps:
+        step += 1
+        if step % CHECK_EVERY and step < training.steps:
             return
         dof = layer.condition(layer.statistics(seen_x, seen_y)).dof
         mean, leverage = layer(unseen_x)

@@ -11,7 +11,8 @@ from robodyn.evaluation.metrics import aligned
 
 HORIZONS = (1, 5, 10, 25, 50)
 PARTICLES = 79  # an 80th draw lies between the second lowest and the second highest with a chance of 95%
-MOST_STARTS, STARTS_AT_ONCE = 512, 16  # each few starts meet other posterior samples
+MOST_STARTS = 512
+STARTS_AT_ONCE = 16  # each few starts meet other posterior samples
 LONGEST_HORIZON = 1000
 
 
@@ -72,17 +73,19 @@ def score_forecasts(
         raise InputError(f"no unbroken run of these transitions has {min(horizons)} steps")
     # Past the end of its run, a forecast goes on under the last action, and does not count.
     rows = starts[:, None] + np.minimum(np.arange(usable[-1]), left[:, None] - 1)
-    scored, groups = np.array(usable) - 1, np.array_split(rows, -(-len(rows) // STARTS_AT_ONCE))
+    scored = np.array(usable) - 1
+    groups = np.array_split(rows, -(-len(rows) // STARTS_AT_ONCE))
     seeds = np.random.default_rng(seed).integers(2**63, size=len(groups))
     futures = [
         rollout(whole[group[:, 0]], actions[group], PARTICLES, seed=each)[:, :, scored, : states.shape[1]]
         for group, each in zip(groups, seeds, strict=True)
     ]
-    particles, truth = np.concatenate(futures, 1), next_states[rows[:, scored]]
-    results = [
-        _metrics(steps, particles[:, kept, i], truth[kept, i], states[starts[kept]])
-        for i, (steps, kept) in enumerate((steps, left >= steps) for steps in usable)
-    ]
+    particles = np.concatenate(futures, 1)
+    truth = next_states[rows[:, scored]]
+    results = []
+    for i, steps in enumerate(usable):
+        kept = left >= steps
+        results.append(_metrics(steps, particles[:, kept, i], truth[kept, i], states[starts[kept]]))
     return ForecastMetrics(tuple(names), tuple(results))
 
 

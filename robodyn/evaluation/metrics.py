@@ -62,14 +62,16 @@ def aligned(table: Sequence[Sequence[str]]) -> str:
 def score(prediction: Prediction, tau: np.ndarray, joints: Joints) -> Metrics:
     """Compare a prediction with the measured efforts (rows, joints)."""
     prediction = on_host(prediction)
-    error, dof = tau - prediction.mean, finite_dof(prediction)
+    error = tau - prediction.mean
+    dof = finite_dof(prediction)
     scale = prediction.std * np.sqrt(1 - 2 / dof)
     # The level of the narrowest central interval that holds each effort.
     needed = 2 * special.stdtr(dof, np.abs(error) / scale) - 1
     grid = np.linspace(0.05, 0.95, 19)
     miscalibration = np.mean([np.abs((needed <= level).mean(0) - level) for level in grid], axis=0)
     low, high = prediction.interval(0.95)
-    squared, log_prob = np.mean(error**2, 0), prediction.log_prob(tau).mean(0)
+    squared = np.mean(error**2, 0)
+    log_prob = prediction.log_prob(tau).mean(0)
     crps = (scale * _standard_crps(error / scale, dof)).mean(0)
     each = tuple(
         JointMetrics(

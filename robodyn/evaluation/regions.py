@@ -20,14 +20,16 @@ class Region(NamedTuple):
 
 def outer_regions(pose: Tensor, qd: Tensor, qdd: Tensor) -> dict[str, Region]:
     """What each refit goes without, from dimensionless signals (rows, ...) in the order of time."""
-    pose, rows = pose - pose.mean(0), len(pose)
+    rows = len(pose)
+    pose = pose - pose.mean(0)
     direction = torch.linalg.eigh((pose.T @ pose).double()).eigenvectors[:, -1].to(pose)
     along = pose @ direction * direction[direction.abs().argmax()].sign()  # the vector's sign is arbitrary
     speed, acceleration = qd.norm(dim=1), qdd.norm(dim=1)
     block = torch.arange(rows, device=speed.device) * TIME_BLOCKS // rows
     regions = {}
     for number, (name, score) in enumerate(zip(REGIONS, (along, -along, speed, acceleration), strict=True)):
-        skipped, outer = block % BLOCK_STRIDE == 2 * number + 1, torch.zeros_like(block, dtype=torch.bool)
+        skipped = block % BLOCK_STRIDE == 2 * number + 1
+        outer = torch.zeros_like(block, dtype=torch.bool)
         outer[score.argsort(stable=True)[-round(OUTER_SHARE * rows) :]] = True
         regions[name] = Region(skipped | outer, skipped & ~outer)
     return regions

@@ -15,7 +15,7 @@ them: they reach only a little outside the rest of the log, and a log has few in
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -24,7 +24,7 @@ from torch import Tensor, nn
 from robodyn.bayes.prediction import Prediction
 from robodyn.models.rows import rows_last
 from robodyn.models.spec import ModelSpec
-from robodyn.models.terms.base import TERM_CLASSES, VariancePart, below
+from robodyn.models.terms.base import TERM_CLASSES, VariancePart, below, total
 from robodyn.models.terms.residual import ResidualTerm
 
 LEAST_DOF = 3.0  # below this, a Student-t's standard deviation says little about its bulk
@@ -108,7 +108,7 @@ class Calibration(nn.Module):
     def forward(self, parts: Parts) -> Prediction:
         mean, variances = self.variances(parts)
         epistemic, aleatoric = (
-            _total(variances[part.name] for part in self.variance_parts if part.epistemic == kind).sqrt()
+            total(variances[part.name] for part in self.variance_parts if part.epistemic == kind).sqrt()
             for kind in (True, False)
         )
         return Prediction(mean, epistemic, aleatoric, self.dof)
@@ -120,7 +120,7 @@ class Calibration(nn.Module):
         """The mean, and the scaled variance of each part: (rows, joints)."""
         blend, shares = self._blend(parts.means)
         choices = torch.zeros_like(blend), *parts.means.residuals.values()
-        disagreement = _total(
+        disagreement = total(
             share * (mean - blend).square() for share, mean in zip(shares, choices, strict=True)
         )
         distance = parts.distance_outside_range / self.spec.new_pose_distance
@@ -146,7 +146,7 @@ class Calibration(nn.Module):
             optimiser.zero_grad()
             dof = self._set(draws)
             mean, variances = self.variances(parts)
-            scale = (_total(variances.values()) * (1 - 2 / dof)).sqrt()
+            scale = (total(variances.values()) * (1 - 2 / dof)).sqrt()
             log_prob = torch.distributions.StudentT(dof, mean, scale, validate_args=False).log_prob(tau)
             value = draws.square().sum() / (2 * EVIDENCE) - log_prob.mean(0)[list(counted)].sum()
             value.backward()
@@ -176,15 +176,8 @@ class Calibration(nn.Module):
             odds.append(value if limit is None else value * below(ratio, limit))
         alone = sum(odds, zero + 1).reciprocal()
         shares = [each * alone for each in odds]
-        blend = sum(
-            (share * mean for share, mean in zip(shares, means.residuals.values(), strict=True)), zero
-        )
-        return blend, [alone, *shares]
-
-
-def _total(values: Iterable[Tensor]) -> Tensor:
-    first, *others = values
-    return sum(others, first)
+        weighted = (share * mean for share, mean in zip(shares, means.residuals.values(), strict=True))
+        return sum(weighted, zero), [alone, *shares]
 
 
 def _joined(pieces: Sequence[Any], stride: int) -> Any:

@@ -59,7 +59,6 @@ def compiled_row(
     rows = np.array(given, np.float64)
     if not (like.is_cpu and shape[0] <= MOST_COMPILED_JOINTS and np.abs(rows).max() < LARGEST_SIGNAL):
         return None
-    found = compiled_if_possible(
-        module, row_function(call, shape[0], len(given)), [like], warn=False, lanes=1
-    )
+    function = row_function(call, shape[0], len(given))
+    found = compiled_if_possible(module, function, [like], warn=False, lanes=1)
     return found[0].row(found[1], rows)[0] if found and isinstance(found[0], CpuKernel) else None

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor, usable_device
-from robodyn.bayes.prediction import Array, Prediction
+from robodyn.bayes.prediction import Array, Prediction, arrays_of, mapped
 from robodyn.errors import InputError, RobodynWarning
 from robodyn.evaluation.metrics import Metrics, aligned, score
 from robodyn.logs.clock import sample_period
@@ -115,9 +115,8 @@ class InverseDynamics(nn.Module):
         if shape[-1:] != (count,) or any(signal.shape != shape for signal in state):
             shapes = ", ".join(str(tuple(signal.shape)) for signal in state)
             raise InputError(f"q, qd and qdd must have one shape, (..., {count} joints), and have {shapes}")
-        if found := compiled_rows(core, _mean_and_spreads, state):
-            results = found
-        else:
+        results = compiled_rows(core, _mean_and_spreads, state)
+        if results is None:
             rows = Rows(*(signal.reshape(-1, count) for signal in state))
             chunks = rows.chunks(CPU_ROWS if anchor.is_cpu else DEVICE_ROWS)
             parts = [
@@ -170,8 +169,7 @@ class InverseDynamics(nn.Module):
 
 
 def _mean_and_spreads(core: Model, q: Tensor, qd: Tensor, qdd: Tensor) -> list[Tensor]:
-    prediction = core(Rows(q, qd, qdd))
-    return [prediction.mean, prediction.epistemic_std, prediction.aleatoric_std]
+    return list(arrays_of(core(Rows(q, qd, qdd))))
 
 
 def core_of(model: InverseDynamics) -> Model:
@@ -194,14 +192,12 @@ class Screened(NamedTuple):
     sound: np.ndarray
 
     def sound_part(self) -> tuple[Prepared, Prediction]:
-        prepared, p, sound = self
-        tau = np.asarray(self.prepared.smooth_tau)
+        prepared, prediction, sound = self
         if sound.all():
-            return prepared, p
-        part = prepared._replace(
-            log=prepared.log.select(sound), smooth_tau=tau[sound], rows=prepared.rows[sound]
-        )
-        return part, Prediction(p.mean[sound], p.epistemic_std[sound], p.aleatoric_std[sound], p.dof)
+            return prepared, prediction
+        tau = np.asarray(prepared.smooth_tau)[sound]
+        part = prepared._replace(log=prepared.log.select(sound), smooth_tau=tau, rows=prepared.rows[sound])
+        return part, mapped(lambda array: array[sound], prediction)
 
 
 def screened(model: InverseDynamics, log: Log, least_share: float = 0.5) -> Screened:

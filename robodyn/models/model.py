@@ -82,6 +82,11 @@ class Model(nn.Module):
     def dof(self) -> tuple[float, ...]:
         return self.calibration.dof
 
+    @property
+    def revision(self) -> int:
+        """Rises whenever the predictions change."""
+        return self.term_sum.revision
+
     def forward(self, rows: Rows) -> Prediction:
         return self.calibration(self.term_sum(rows))
 
@@ -153,15 +158,13 @@ class Model(nn.Module):
         posterior = terms.posterior
 
         def placed(weights: Tensor, start: int) -> Tensor:
-            return nn.functional.pad(
-                weights, (start, posterior.moments.shape[1] - 1 - start - weights.shape[1])
-            ).T
+            after = posterior.moments.shape[1] - 1 - start - weights.shape[1]
+            return nn.functional.pad(weights, (start, after)).T
 
         means = Means(placed(posterior.weights, 0), {}, {})  # blending is linear, so it works on weights too
         for term in terms.residuals:
-            means.residuals[term.name] = (
-                placed(term.mean_weights(), terms.places[term.name].start) * posterior.noise.sqrt()
-            )
+            own = placed(term.mean_weights(), terms.places[term.name].start)
+            means.residuals[term.name] = own * posterior.noise.sqrt()
             means.ratios[term.name] = torch.ones_like(means.linear)
         weights = self.calibration.mean(means).T.to(posterior.moments)
         return (squared_error(posterior.moments, weights) / posterior.rows).sqrt()
@@ -176,23 +179,16 @@ class Model(nn.Module):
     def error_sources(self, rows: Rows) -> ErrorSources:
         """The calibrated variance, split by the independent draws that it is due to."""
         posterior = self.term_sum.posterior
-        factor, others, noise = self._error_scales(rows)
-        # Each joint's Cholesky factor starts with the shared weights, and given those the joints' own are
-        # independent. So the joints' factors together are one of the whole posterior.
-        white = (posterior.spread.triu() @ self.term_sum.linear_columns(rows)).permute(2, 0, 1)
-        shared, own = (factor[..., None] * white).split(
-            [posterior.shared, posterior.size - posterior.shared], -1
-        )
-        return ErrorSources(shared, torch.cat([own, others], -1), noise)
-
-    def _error_scales(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-        """The calibration's factor on the error of the linear terms' weights, and the standard deviations
-        of the other epistemic parts (rows, joints, parts) and of the noise."""
         parts = self.calibration.variance_parts
         variances = self._variances(rows, self.term_sum.means(rows))
         others = torch.stack([variances[p.name] for p in parts if p.epistemic and p != WEIGHTS], -1)
-        noise = torch.stack([variances[part.name] for part in parts if not part.epistemic]).sum(0)
-        return variances[WEIGHTS.name].sqrt(), (others + 1e-20).sqrt(), noise.sqrt()
+        noise = torch.stack([variances[p.name] for p in parts if not p.epistemic]).sum(0)
+        # Each joint's Cholesky factor starts with the shared weights, and given those the joints' own are
+        # independent. So the joints' factors together are one of the whole posterior.
+        white = (posterior.spread.triu() @ self.term_sum.linear_columns(rows)).permute(2, 0, 1)
+        spread = variances[WEIGHTS.name].sqrt()[..., None] * white
+        shared, own = spread.tensor_split([posterior.shared], -1)
+        return ErrorSources(shared, torch.cat([own, (others + 1e-20).sqrt()], -1), noise.sqrt())
 
     def _variances(self, rows: Rows, means: Means) -> dict[str, Tensor]:
         """Calibrated, by part. That of the linear terms' weights is only the factor on it."""
@@ -215,8 +211,3 @@ class Model(nn.Module):
         worth = (posterior.row_weight.double() / posterior.noise).sqrt()[:, None, None]
         whitening = whiten(root, identity(len(root), root)).T[own] * worth
         return lambda rows: terms.linear_columns(rows).mT.double() @ whitening
-
-    @property
-    def revision(self) -> int:
-        """Rises whenever the predictions change."""
-        return self.term_sum.revision

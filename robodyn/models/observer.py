@@ -102,7 +102,8 @@ class RecentLevels:
         self.reset()
 
     def reset(self) -> None:
-        detectors, joints = len(self._observer.detectors), len(self._observer.friction)
+        detectors = len(self._observer.detectors)
+        joints = len(self._observer.friction)
         self._variance, self._friction = np.zeros((2, detectors, joints))
         # The last column is the mean of ones, which tells how much of the others is still their start.
         self._once, self._twice = np.zeros((2, detectors, joints + 1))

@@ -79,9 +79,9 @@ def needed_widening(folds: Sequence[tuple[Model, Rows]], joints: int) -> list[fl
         return [1.0] * joints
     errors = []
     for model, rows in folds:
-        prediction = model(rows := rows.at_most(MOST_SCORED))
-        errors.append(
-            ((rows.effort - prediction.mean).abs() / (prediction.interval(LEVEL)[1] - prediction.mean)).cpu()
-        )
+        rows = rows.at_most(MOST_SCORED)
+        prediction = model(rows)
+        half_width = prediction.interval(LEVEL)[1] - prediction.mean
+        errors.append(((rows.effort - prediction.mean).abs() / half_width).cpu())
     needed = torch.cat(errors).quantile(LEVEL, 0)
     return (1 + FURTHER_AWAY * (needed.maximum(needed.square().mean().sqrt()) - 1).clamp_min(0)).tolist()

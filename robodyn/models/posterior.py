@@ -30,8 +30,8 @@ class Posterior(nn.Module):
     weights: Tensor  # mean, (joints, size)
     spread: Tensor  # transposed Cholesky factor of each joint's covariance, (joints, size, size)
     added_covariance: Tensor  # of the shared weights, such as that of a payload which an update has learned
-    untraced = ("rows",)
     widening: Tensor  # (): for the spread, the priors' variance counts as this many times as large
+    untraced = ("rows",)
 
     def __init__(self, joints: int, shared: int, own: int, features: int) -> None:
         super().__init__()
@@ -107,7 +107,6 @@ class Posterior(nn.Module):
             if round_ >= PRIOR_ROUNDS // 2:
                 pinned |= bounded & (weights < 0)
                 self.precision.masked_fill_(pinned, PINNED)
-            self.noise.copy_(
-                shared_regression.squared_error(linear_moments, self.weights.double()) / rows + least_noise
-            )
+            squares = shared_regression.squared_error(linear_moments, self.weights.double())
+            self.noise.copy_(squares / rows + least_noise)
         self.condition(linear_moments)

@@ -12,8 +12,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-WIDEST_LAYER = 512
-MOST_LAYERS = 8
 _IN_PLACE: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh_,
     "silu": partial(nn.functional.silu, inplace=True),
@@ -42,8 +40,6 @@ class Predictor(nn.Module):
         self, batch: int, inputs: int, outputs: int, hidden: Sequence[int] = (), activation: str = "tanh"
     ) -> None:
         super().__init__()
-        self.batch = batch
-        self.inputs = inputs
         self.outputs = outputs
         self.activation = activation
         self.layers = nn.ModuleList(Dense(batch, *sizes) for sizes in pairwise([inputs, *hidden]))
@@ -58,10 +54,8 @@ class Predictor(nn.Module):
         features = torch.cat([hidden, x], 1) if self.layers else x
         # Apart, and with the root's zeros stated, so that compiled code can skip whatever is not needed.
         sizes = [self.outputs, features.shape[1] + 1]
-        (weight, root), (bias, offset) = (
-            self.readout.weight.split(sizes, 1),
-            self.readout.bias.split(sizes, 1),
-        )
+        weight, root = self.readout.weight.split(sizes, 1)
+        bias, offset = self.readout.bias.split(sizes, 1)
         variance = torch.baddbmm(offset, root.triu(), features).square().sum(1, keepdim=True)
         return torch.cat([torch.baddbmm(bias, weight, features), variance], 1)
 

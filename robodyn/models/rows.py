@@ -1,7 +1,7 @@
 """Samples of a robot's motion, as tensors."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -50,9 +50,8 @@ class Rows(NamedTuple):
         return self.q.shape[0]
 
     def take(self, index: Tensor | slice) -> "Rows":
-        return self._replace(
-            **{name: signal[index] for name, signal in self._asdict().items() if signal is not None}
-        )
+        signals: Any = (None if signal is None else signal[index] for signal in self)
+        return Rows(*signals)
 
     def chunks(self, size: int = CHUNK_ROWS) -> list["Rows"]:
         """By default, pieces small enough for their features to stay in the cache."""

@@ -38,17 +38,7 @@ class Scales(nn.Module):
     def __init__(self, topology: Topology) -> None:
         super().__init__()
         self.topology = topology
-        for name in (
-            "centre",
-            "spread",
-            "lowest",
-            "highest",
-            "speed",
-            "acceleration",
-            "effort",
-            "load",
-            "sign",
-        ):
+        for name in Scales.__annotations__:
             self.register_buffer(name, torch.ones(topology.joints))
 
     def measure(self, rows: Rows) -> "Scales":

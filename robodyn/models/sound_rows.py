@@ -17,7 +17,7 @@ from robodyn.models.screening import shuffled
 FLAT = 10.0  # a predicted effort varies so many times more than its std, and than a dead channel's noise
 
 
-def sound_rows(log: Log, prediction: Prediction, period: float, least_share: float = 0.5) -> np.ndarray:
+def sound_rows(log: Log, prediction: Prediction, period: float, least_share: float) -> np.ndarray:
     """A mask of the prepared log's rows. It warns of the others, and refuses a log with too many of them."""
     flaws = dead_efforts(log, prediction, period) + ([] if shuffled(log) else false_motion(log))
     sound = np.ones(len(log), bool)
@@ -39,8 +39,10 @@ def dead_efforts(log: Log, prediction: Prediction, period: float) -> list[Flaw]:
     spread = prediction.mean.std(axis=0)
     usual = np.maximum(np.median(prediction.std, axis=0), log.tau.std(axis=0))
     flat = (spread > FLAT * usual) & log.actuated
-    text = f"the effort of {', '.join(names[flat])} hardly changes while the predicted one does"
-    flaws = [flaw_at(log, slice(None), f"{text}: its channel is dead, or in another unit")] * bool(flat.any())
+    flaws = []
+    if flat.any():
+        text = f"the effort of {', '.join(names[flat])} hardly changes while the predicted one does"
+        flaws.append(flaw_at(log, slice(None), f"{text}: its channel is dead, or in another unit"))
     for joint, rows in _dead_holds(log, prediction, period):
         if not flat[joint]:
             text = f"the effort of {names[joint]} stays at {log.tau[rows.start, joint]:.4g} from row"

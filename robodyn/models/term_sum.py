@@ -1,6 +1,5 @@
 """A model's terms with their posteriors, before calibration."""
 
-from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import cast
 
@@ -14,7 +13,7 @@ from robodyn.models.predictor import Predictor
 from robodyn.models.rows import CHUNK_ROWS, LARGEST_SIGNAL, Rows
 from robodyn.models.scales import Scales
 from robodyn.models.spec import ModelSpec
-from robodyn.models.terms.base import TERM_CLASSES, LinearTerm, Term
+from robodyn.models.terms.base import TERM_CLASSES, LinearTerm, Term, total
 from robodyn.models.terms.residual import ResidualTerm
 from robodyn.models.terms.rigid_body import RigidBody
 
@@ -65,7 +64,7 @@ class TermSum(nn.Module):
             predict(torch.cat(each)[None]) for predict, each in zip(self.predictors, columns, strict=True)
         ]
         mean, variance = torch.cat(outputs).unbind(1)
-        return self.parts(rows, self._means(mean.T, rows, self.residuals), variance.T)
+        return self.parts(rows, self._means(mean.T, rows), variance.T)
 
     def parts(self, rows: Rows, means: Means, weights_variance: Tensor) -> Parts:
         noise = self.posterior.noise.expand_as(rows.q)
@@ -84,11 +83,10 @@ class TermSum(nn.Module):
     def means(self, rows: Rows) -> Means:
         """Those of `forward`, without the work for the variances."""
         rows = rows.vectorised()
-        return self._means(self.linear_effort(rows), rows, self.residuals)
+        return self._means(self.linear_effort(rows), rows)
 
     def linear_effort(self, rows: Rows) -> Tensor:
-        first, *others = (term.effort(self.weights_of(term), rows, self.scales) for term in self.linear)
-        return sum(others, first)
+        return total(term.effort(self.weights_of(term), rows, self.scales) for term in self.linear)
 
     def linear_columns(self, rows: Rows) -> Tensor:
         """(joints, posterior.size, rows)."""
@@ -107,12 +105,12 @@ class TermSum(nn.Module):
 
     def moments_of(self, rows: Rows, weights: Tensor | None = None) -> Tensor:
         """The moments of any number of rows, on the host. Each row counts once, or as its weight says."""
-        total = torch.zeros_like(self.posterior.moments, device=rows.q.device)
+        moments = torch.zeros_like(self.posterior.moments, device=rows.q.device)
         for first in range(0, rows.size, CHUNK_ROWS):
             chunk = slice(first, first + CHUNK_ROWS)
             columns = self.stacked_columns(rows.take(chunk))
-            total += moments_of(*columns, weights=None if weights is None else weights[chunk])
-        return total.cpu()
+            moments += moments_of(*columns, weights=None if weights is None else weights[chunk])
+        return moments.cpu()
 
     def anchor_moments(self) -> Tensor:
         """The part of the moments from the anchors of passive joints: their only nonzero efforts."""
@@ -149,10 +147,10 @@ class TermSum(nn.Module):
             residual.refresh_predictor()
         self.revision += 1
 
-    def _means(self, linear: Tensor, rows: Rows, residuals: Sequence[ResidualTerm]) -> Means:
+    def _means(self, linear: Tensor, rows: Rows) -> Means:
         means = Means(linear, {}, {})
         unit = self.posterior.noise.sqrt()
-        for term in residuals:
+        for term in self.residuals:
             output = term.predictor(term.inputs(rows, self.scales))
             mean, means.ratios[term.name] = term.mean_and_ratio(output)
             means.residuals[term.name] = mean * unit

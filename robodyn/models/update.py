@@ -52,7 +52,9 @@ def updated(model: Model, prepared: Prepared, half_life: float | None, payload: 
     def moments_of(index: Tensor | slice) -> Tensor:
         return model.term_sum.moments_of(rows.take(index), weights[index].to(rows.q.device))
 
-    result = given(new := moments_of(slice(None)), total := weights.sum().item())
+    new = moments_of(slice(None))
+    total = weights.sum().item()
+    result = given(new, total)
     if payload:
         measured = Rows.of(prepared.log, model.anchor)
         folds = [

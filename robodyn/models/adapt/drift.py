@@ -36,14 +36,12 @@ class Drift:
     interval_factor: np.ndarray
 
     def __str__(self) -> str:
-        table = [
-            ["drift of", "unit", "offset", "Coulomb friction", "viscous friction", "inertia", "intervals"]
-        ]
+        kinds = "offset", "Coulomb friction", "viscous friction", "inertia"
+        table = [["drift of", "unit", *kinds, "intervals"]]
         for j in np.flatnonzero(self.joints.actuated):
             cells = (f"{getattr(self, name)[j]:+.3g} ± {self.std[name][j]:.2g}" for name in PHYSICAL)
-            table.append(
-                [self.joints.names[j], self.joints.effort_units[j], *cells, f"×{self.interval_factor[j]:.2f}"]
-            )
+            factor = f"×{self.interval_factor[j]:.2f}"
+            table.append([self.joints.names[j], self.joints.effort_units[j], *cells, factor])
         return aligned(table)
 
     def as_dict(self) -> dict[str, dict[str, float]]:

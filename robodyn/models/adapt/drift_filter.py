@@ -239,9 +239,8 @@ class DriftFilter(nn.Module):
         # A contact is judged without the local error, which would follow it. It stops all joints' learning,
         # since it loads them all. What lasts widens the intervals until it passes the gate.
         latest = far.clamp(-2 * spec.gate, 2 * spec.gate)
-        recent_error = old.recent_error + (row.elapsed / spec.contact_time).tanh() * (
-            latest - old.recent_error
-        )
+        share = (row.elapsed / spec.contact_time).tanh()
+        recent_error = old.recent_error + share * (latest - old.recent_error)
         untouched = _gate(recent_error.abs().amax(0) / spec.gate)
         trust = self.driven * untouched * _gate(far / (2 * spec.gate)) / (1 + far.square() / spec.tail)
         return _Innovation(error - prior.correction, far, near, recent_error, untouched, trust)

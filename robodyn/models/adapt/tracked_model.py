@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from robodyn.bayes.prediction import Prediction
+from robodyn.bayes.prediction import Prediction, arrays_of
 from robodyn.compiled.kernel import CpuKernel
 from robodyn.compiled.modules import Function, compiled_for_one_row, runs_compiled
 from robodyn.errors import InputError
@@ -79,9 +79,8 @@ class TrackedModel(nn.Module):
 
     def step_kernel(self) -> tuple[CpuKernel, Tensor]:
         """`step`, compiled, and its table. An InputError says why there is none."""
-        return compiled_for_one_row(
-            self, Function(TrackedModel.step, (self.state.shape, (4, len(self.state)), (1,)))
-        )
+        shapes = self.state.shape, (4, len(self.state)), (1,)
+        return compiled_for_one_row(self, Function(TrackedModel.step, shapes))
 
     def _filter_kernel(self) -> tuple[CpuKernel, Tensor]:
         joints = self.state.shape[:1]
@@ -89,12 +88,8 @@ class TrackedModel(nn.Module):
         return compiled_for_one_row(self.filter, Function(_next_state, shapes, recurrent=True))
 
 
-def moments_of(prediction: Prediction) -> tuple[Tensor, Tensor, Tensor]:
-    return prediction.mean, prediction.epistemic_std, prediction.aleatoric_std
-
-
 def filter_row(rows: Rows, prediction: Prediction, elapsed: Tensor) -> Row:
-    return Row(rows.q, rows.qd, rows.qdd, *moments_of(prediction), elapsed)
+    return Row(rows.q, rows.qd, rows.qdd, *arrays_of(prediction), elapsed)
 
 
 def observed_row(drift_filter: DriftFilter, state: Tensor, tau: Tensor, *signals: Tensor) -> list[Tensor]:

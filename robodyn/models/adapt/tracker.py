@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from typing_extensions import Self
 
 from robodyn.bayes.arrays import as_tensor, checked_array, load_module_arrays, module_arrays
-from robodyn.bayes.prediction import Array, Prediction, on_host
+from robodyn.bayes.prediction import Array, Prediction, arrays_of, mapped, on_host
 from robodyn.errors import InputError
 from robodyn.evaluation.metrics import Metrics, score
 from robodyn.logs.joints import Joints
@@ -25,7 +25,7 @@ from robodyn.logs.prepare import Prepared
 from robodyn.logs.repair import clock_unit
 from robodyn.models.adapt.drift import Drift, with_drift
 from robodyn.models.adapt.drift_filter import PHYSICAL, DriftFilter, DriftSpec, Row
-from robodyn.models.adapt.tracked_model import TrackedModel, filter_row, moments_of
+from robodyn.models.adapt.tracked_model import TrackedModel, filter_row
 from robodyn.models.inverse import InverseDynamics, core_of, screened
 from robodyn.models.rows import LARGEST_SIGNAL, Rows
 from robodyn.storage.atomic import PathArg
@@ -140,17 +140,11 @@ class Tracker(nn.Module):
         since = since if t is None else as_tensor("t", t, since) * self.clock.unit - (self.time or 0.0)
         if since.shape not in ((), shape[:-1]):
             raise InputError(f"t must be a number or of shape {tuple(shape[:-1])}, not {tuple(since.shape)}")
-        row = filter_row(
-            Rows(*signals), frozen, since.clamp(0, LONGEST_PAUSE).to(anchor).expand(shape[:-1])[..., None]
-        )
+        elapsed = since.clamp(0, LONGEST_PAUSE).to(anchor).expand(shape[:-1])[..., None]
+        row = filter_row(Rows(*signals), frozen, elapsed)
         flat = self.core.corrected(anchor, Row(*(values.reshape(-1, values.shape[-1]) for values in row)))
-        mean, epistemic, aleatoric = (values.view(shape) for values in moments_of(flat))
-        prediction = Prediction(mean, epistemic, aleatoric, flat.dof)
-        return (
-            prediction
-            if any(isinstance(values, Tensor) for values in named.values())
-            else on_host(prediction)
-        )
+        prediction = mapped(lambda values: values.view(shape), flat)
+        return prediction if any(map(torch.is_tensor, named.values())) else on_host(prediction)
 
     predict = forward
 
@@ -209,7 +203,7 @@ class Tracker(nn.Module):
             step, clock.time = clock.next(stamp)
             steps.append([step])
         assert clock.time is not None
-        return Row(q, qd, qdd, *map(anchor.new_tensor, (*moments_of(prediction), steps))), tau, clock.time
+        return Row(q, qd, qdd, *map(anchor.new_tensor, (*arrays_of(prediction), steps))), tau, clock.time
 
 
 def tracked_prediction(tracker: Tracker, log: Log, ahead: float = 1.0) -> tuple[Log, Prediction]:
@@ -219,13 +213,13 @@ def tracked_prediction(tracker: Tracker, log: Log, ahead: float = 1.0) -> tuple[
     prepared, frozen = screened(tracker.model, log).sound_part()
     row, tau, _ = tracker._filter_rows(prepared, frozen)
     core = tracker.core
-    state = tracker.core.state
+    state = core.state
     pieces = []
     seconds = row.elapsed[:, 0].cpu().double().cumsum(0)
     sizes = ((seconds - seconds[0] + 1e-5) // ahead).unique_consecutive(return_counts=True)[1].tolist()
     for *signals, efforts in zip(*(values.split(sizes) for values in (*row, tau)), strict=True):
         piece = Row(*signals)
-        pieces.append(moments_of(core.corrected(state, piece._replace(elapsed=piece.elapsed.cumsum(0)))))
+        pieces.append(arrays_of(core.corrected(state, piece._replace(elapsed=piece.elapsed.cumsum(0)))))
         state = core.advanced(state, piece, efforts)
     mean, epistemic, aleatoric = map(torch.cat, zip(*pieces, strict=True))
     return prepared.log, on_host(Prediction(mean, epistemic, aleatoric, core.model.dof))

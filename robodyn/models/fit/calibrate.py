@@ -12,7 +12,7 @@ HELD_OUT_ROWS = 2000  # scored per region
 
 
 def calibrate(
-    unseen: Mapping[str, tuple[TermSum, Rows]], joints: Joints
+    unseen: Mapping[str, tuple[TermSum, Rows]], whole: TermSum, joints: Joints
 ) -> tuple[Calibration, dict[str, Metrics]]:
     """The calibration on all regions, and each region's metrics under a calibration on the others."""
     held_out = {}
@@ -20,10 +20,10 @@ def calibrate(
         rows = rows.at_most(HELD_OUT_ROWS)
         held_out[name] = refit(rows), rows.effort
     # Without a chain, nothing is said about a passive joint that could be wrong.
-    counted = refit.spec.topology.driven if refit.rigid_body is None else range(len(joints))
+    counted = whole.spec.topology.driven if whole.rigid_body is None else range(len(joints))
 
     def without(region: str | None) -> Calibration:
-        return Calibration(refit.spec).fit([held_out[name] for name in held_out if name != region], counted)
+        return Calibration(whole.spec).fit([held_out[name] for name in held_out if name != region], counted)
 
     metrics = {
         name: score(without(name)(parts), tau.cpu().double().numpy(), joints)

@@ -72,9 +72,9 @@ class ChainSearch:
         # With columns for lag and ripple, wrong chains would fit too well.
         self.drive = Drive(DriveSpec(lag_speeds=(), ripple_orders=()), self.topology).to(self.scale)
         coupled = CoupledDriveSpec(lag_speeds=())
-        self.coupled = (
-            [CoupledDrive(coupled, self.topology).to(self.scale)] if coupled.suits(self.topology) else []
-        )
+        self.coupled = []
+        if coupled.suits(self.topology):
+            self.coupled.append(CoupledDrive(coupled, self.topology).to(self.scale))
         self.shared = len(self.scale) + sum(term.size for term in self.coupled)
         gain = 0.1 if effort_is_torque else 1.0
         widths = [
@@ -124,7 +124,8 @@ class ChainSearch:
         """The effort (rows, joints) of this table's chain and simple drives, with weights from these rows."""
         weights = self._settled(table[None], self._batch(rows.at_most(FITTED_ROWS)), True).weights[0]
         weights = shared_regression.per_joint(weights.to(self.scale), self.shared, self.topology.joints)
-        inertial, others = weights[0, : len(self.scale)], weights[:, None, len(self.scale) :]
+        inertial = weights[0, : len(self.scale)]
+        others = weights[:, None, len(self.scale) :]
         chain = self.chain(table)
         links = (inertial * self.scale).view(-1, LINK_PARAMETERS)
 
@@ -143,9 +144,8 @@ class ChainSearch:
         shape = count, self.topology.joints
         twist = torch.multinomial(torch.tensor([1.0, 6, 1]), math.prod(shape), True, generator=generator)
         twist = twist.view(shape)
-        twist[:, self.topology.parents.index(-1)] = torch.multinomial(
-            torch.tensor([2.0, 1, 1]), count, True, generator=generator
-        )
+        first = self.topology.parents.index(-1)
+        twist[:, first] = torch.multinomial(torch.tensor([2.0, 1, 1]), count, True, generator=generator)
         table = torch.randn(*shape, 5, generator=generator) * torch.tensor([0.1, 0.1, 0.15, 0.15, 0])
         table[..., 0] += RIGHT_ANGLE * twist
         table[..., 1] += RIGHT_ANGLE * torch.randint(4, shape, generator=generator)
@@ -153,11 +153,9 @@ class ChainSearch:
 
     def _children(self, parents: Tensor, generator: torch.Generator) -> Tensor:
         """Copies of the parents with two neighbouring joints drawn anew."""
-        joints = self.topology.joints
         chosen = torch.randint(len(parents), (CHILDREN,), generator=generator)
-        distance = torch.tensor(self.topology.depths) - torch.randint(
-            joints, (CHILDREN, 1), generator=generator
-        )
+        depth = torch.randint(self.topology.joints, (CHILDREN, 1), generator=generator)
+        distance = torch.tensor(self.topology.depths) - depth
         redrawn = ((distance == 0) | (distance == 1))[..., None].to(parents.device)
         return torch.where(redrawn, self._random(CHILDREN, generator), parents[chosen])
 
@@ -190,9 +188,8 @@ class ChainSearch:
         columns = chain_columns(self.chain(table), self.gain(table), self.scale, batch.rows)
         moments = self._moments(batch, columns)
         precision = moments.new_ones(shared + joints * self.drive.size)
-        weights = shared_regression.solve(
-            moments, shared, EFFECTIVE_ROWS / batch.size / noise, precision
-        ).weights
+        row_precision = EFFECTIVE_ROWS / batch.size / noise
+        weights = shared_regression.solve(moments, shared, row_precision, precision).weights
         error = shared_regression.squared_error(moments, shared_regression.per_joint(weights, shared, joints))
         noise = error / batch.size + self.scales.least_noise
         cost = (EFFECTIVE_ROWS * noise.log().sum(1) + weights.square().sum(1)) / 2

@@ -64,8 +64,7 @@ class DescriptionScore:
         """`nominal` has the description's inertials (links, 10), and `noise` each joint's rough error."""
         topology = scales.topology
         rows = rows.at_most(SCORED_ROWS)
-        followers = [mimic.link for mimic in topology.mimics]
-        self.joints = joints = [joint for joint in topology.driven if joint not in followers]
+        self.joints = joints = [joint for joint in topology.driven if joint not in topology.followers]
         self._chain = deepcopy(chain)
         self._nominal = nominal.ravel()
         self._is_torque = is_torque
@@ -89,9 +88,8 @@ class DescriptionScore:
         self._drives = np.concatenate([motors[joints], _pose_columns(q, scales)[joints], ripple], axis=1)
         self._rough_variance = noise[joints] ** 2 + self._least_variance
         ridge = self._rows / EFFECTIVE_ROWS * self._rough_variance
-        gram = self._drives @ self._drives.swapaxes(1, 2) + ridge[:, None, None] * np.eye(
-            len(self._drives[0])
-        )
+        gram = self._drives @ self._drives.swapaxes(1, 2)
+        gram += ridge[:, None, None] * np.eye(gram.shape[-1])
         self._drive_solver = np.linalg.solve(gram, self._drives)
         self._drive_basis = np.linalg.solve(np.linalg.cholesky(gram), self._drives)
         self._columns = lru_cache(4)(self._rigid_columns)
@@ -138,9 +136,8 @@ class DescriptionScore:
 
     def _scaled_columns(self, conventions: Conventions) -> np.ndarray:
         """Of the logged rows, for weights of about 1."""
-        return (
-            self._columns(replace(conventions, flipped=frozenset()))[..., : self._rows] * self._scale[:, None]
-        )
+        columns = self._columns(replace(conventions, flipped=frozenset()))
+        return columns[..., : self._rows] * self._scale[:, None]
 
     def _efforts(self, conventions: Conventions, weights: np.ndarray) -> np.ndarray:
         """`weights @ _scaled_columns`, at far less cost."""
@@ -181,9 +178,8 @@ class DescriptionScore:
                 ]
             )
             pulls = (precision * gain)[:, None] * cross
-            solution = np.linalg.solve(
-                hessian, np.r_[pulls.sum(0), pulls @ weights - gain_precision * log_gain]
-            )
+            information = np.r_[pulls.sum(0), pulls @ weights - gain_precision * log_gain]
+            solution = np.linalg.solve(hessian, information)
             weights = solution[:size]
             log_gain = log_gain + solution[size:].clip(-1, 1)
             gain = sign * np.exp(log_gain)
@@ -207,15 +203,13 @@ class DescriptionScore:
         # Only friction and rotors are taken out, which no description has right.
         motors = self._drives[:, : self._motors]
         both = np.stack([self._tau, efforts], axis=1)
-        tau, efforts = (both - both @ self._drive_solver[:, : self._motors].swapaxes(1, 2) @ motors).swapaxes(
-            0, 1
-        )
+        explained = both @ self._drive_solver[:, : self._motors].swapaxes(1, 2) @ motors
+        tau, efforts = (both - explained).swapaxes(0, 1)
         if not self._is_torque:
             gain = np.sum(tau * efforts, axis=1) / (np.sum(efforts**2, axis=1) + 1e-30)
             efforts = efforts * gain.clip(0)[:, None]
-        return (
-            np.mean((tau - efforts) ** 2, axis=1) + (NOMINAL_ERROR * self._load) ** 2 + self._least_variance
-        )
+        error = np.mean((tau - efforts) ** 2, axis=1)
+        return error + (NOMINAL_ERROR * self._load) ** 2 + self._least_variance
 
 
 def _pushes(q: np.ndarray, acceleration: np.ndarray) -> np.ndarray:

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robodyn.models.fit.chain_search import RIGHT_ANGLE
 from robodyn.models.fit.conventions import CLEAR, LIKELY, Conventions
 from robodyn.models.fit.description_score import MOUNTING, DescriptionScore
 
-RIGHT_ANGLE = math.pi / 2
 PRICE = LIKELY  # nats per row, for each change
 WHILE_SEARCHING = 0.5  # of that price: the first of several changes may gain little
 AS_GOOD = 0.15  # nats per row, within which the log cannot tell two conventions apart
@@ -115,9 +115,8 @@ class DescriptionSearch:
         """Those that differ only in the efforts' signs come together, because they share a regressor."""
         driven = frozenset(self._score.joints)
         everything = frozenset(now.order)
-        yield from (
-            replace(now, flipped=now.flipped ^ each) for each in [driven, *(frozenset({j}) for j in driven)]
-        )
+        for flip in [driven, *(frozenset({joint}) for joint in driven)]:
+            yield replace(now, flipped=now.flipped ^ flip)
         for joint in self._turning:
             yield (turned := replace(now, reversed=now.reversed ^ {joint}))
             yield replace(turned, flipped=now.flipped ^ ({joint} & driven))  # only its position was negated
@@ -192,16 +191,16 @@ class DescriptionSearch:
         count: float = min(flipped, 1 + driven - flipped) + len(now.reversed)
         count += len(now.partly_weightless) + (now.has_gravity != self._given.has_gravity)
         count += sum(1.5 if zero % RIGHT_ANGLE else 1 for zero in now.zeros if zero)
-        # A little less than a zero, which would also move the joint's limits.
-        mounted = now.has_gravity and now.gravity != self._given.gravity
-        return count + mounted * (
-            (0.9 if now.gravity in self._mountings() else 1.4) + self._gravity_is_stated
-        )
+        if self._is_remounted(now):  # a little less than a zero, which would also move the joint's limits
+            count += (0.9 if now.gravity in self._mountings() else 1.4) + self._gravity_is_stated
+        return count
+
+    def _is_remounted(self, now: Conventions) -> bool:
+        return now.has_gravity and now.gravity != self._given.gravity
 
     def _changes(self, now: Conventions) -> tuple:
         """What was changed, however far."""
-        mounted = now.has_gravity and now.gravity != self._given.gravity
-        return now.flipped, now.weightless, now.reversed, tuple(map(bool, now.zeros)), mounted
+        return now.flipped, now.weightless, now.reversed, tuple(map(bool, now.zeros)), self._is_remounted(now)
 
 
 def _distance(one: Conventions, other: Conventions) -> float:

@@ -48,10 +48,8 @@ def rivals(
         causes = ", and ".join(cause for cause, _ in changes) or "nothing needs correcting"
         flags = [flag for _, flag in changes]
         remedy = f"pass {' '.join(flags)}" if flags and all(flags) else "correct the description or the log"
-        opening = "it may be" if chosen == given else "the log fits about as well if, in place of that,"
-        messages.append(
-            f"{opening}{' that' * (chosen == given)} {causes}" + f": if so, {remedy}" * bool(changes)
-        )
+        opening = "it may be that" if chosen == given else "the log fits about as well if, in place of that,"
+        messages.append(f"{opening} {causes}: if so, {remedy}" if changes else f"{opening} {causes}")
     return messages
 
 

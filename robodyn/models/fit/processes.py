@@ -36,9 +36,8 @@ class Processes:
     def pooled(self, rows: Tensor) -> Tensor:
         """Everyone's rows, in the order of the ranks."""
         counts = self.total(len(rows) * (torch.arange(self.size) == self.rank)).tolist()
-        return self.total(
-            torch.nn.functional.pad(rows.T, (sum(counts[: self.rank]), sum(counts[self.rank + 1 :]))).T
-        )
+        before, after = sum(counts[: self.rank]), sum(counts[self.rank + 1 :])
+        return self.total(torch.nn.functional.pad(rows.T, (before, after)).T)
 
     def average(self, gradients: Sequence[Tensor]) -> None:
         """In place."""

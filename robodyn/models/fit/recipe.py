@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -39,16 +39,13 @@ from robodyn.models.terms.residual import ResidualTerm
 from robodyn.rigid.description import read_description
 from robodyn.storage.atomic import PathArg
 
-# A slow log hides more of the inertia than its own hardest accelerations show.
-CALIBRATION = CalibrationSpec(hard_acceleration=2.5)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """The settings of a fit. They are the same for every robot; only ablations and tests change them."""
 
     terms: tuple[TermSpec, ...] = DEFAULT_TERMS
-    calibration: CalibrationSpec = CALIBRATION
+    calibration: CalibrationSpec = field(default_factory=CalibrationSpec)
     schedule: Callable[[Training], Training] = replace  # adjusts each residual's own
     tempered: bool = True
 
@@ -107,10 +104,8 @@ def fit_recipe(
     processes = Processes(distributed, device)
 
     # 1. An even sample of the logs.
-    # No gravity in the efforts does not mean none on the robot.
-    description = (
-        None if urdf is None else read_description(urdf, gravity if np.any(np.array(gravity)) else None)
-    )
+    mounting = gravity if np.any(np.array(gravity)) else None  # none in the efforts is not none on the robot
+    description = None if urdf is None else read_description(urdf, mounting)
     sample = draw_sample(logs, processes, Reading(description=description))
     kinematics = Kinematics(sample, description, gravity, device, processes)
     joints = kinematics.joints
@@ -131,11 +126,10 @@ def fit_recipe(
     with workers(device, steps, progress, in_turn=processes.size > 1) as team:
         # 2. The chain's geometry, and with it the log's spikes, delay, conventions and cutoff.
         team.stage("Kinematics")
-        found = (
-            diagnose(sample, redraw, kinematics, generator, team)
-            if rigid
-            else without_chain(sample, redraw, kinematics)
-        )
+        if rigid:
+            found = diagnose(sample, redraw, kinematics, generator, team)
+        else:
+            found = without_chain(sample, redraw, kinematics)
         sample = found.sample
         rows, measured = (each.take(~found.spikes) for each in as_rows(sample.table, device))
         scales = kinematics.scales(rows, found.conventions, found.table)
@@ -144,7 +138,9 @@ def fit_recipe(
         # 3. Everything is fitted on the whole sample, and again without each of its outer regions.
         regions = outer_regions(scales.pose(rows.q), rows.qd / scales.speed, rows.qdd / scales.acceleration)
         seen = [rows, *(rows.take(~region.held_out) for region in regions.values())]
-        whole, *refits = fits = [_blank_fit(spec, scales, own) for own in seen]
+        fits = [_blank_fit(spec, scales, own) for own in seen]
+        whole = fits[0]
+        refits = dict(zip(regions, fits[1:], strict=True))
         if (table := found.table) is not None:
             search = kinematics.search(rows, found.conventions)
             team.map(lambda fit, own: install_chain(fit, own, search, table, fit is not whole), fits, seen)
@@ -163,14 +159,13 @@ def fit_recipe(
 
         # 5. The error bars, from each refit's errors in its region.
         team.stage("Calibration")
-        pairs = dict(zip(regions, zip(refits, regions.values(), strict=True), strict=True))
-        unseen = {name: (refit, measured.take(region.held_out)) for name, (refit, region) in pairs.items()}
-        calibration, held_out = calibrate(unseen, joints)
+        unseen = {name: (refits[name], measured.take(region.held_out)) for name, region in regions.items()}
+        calibration, held_out = calibrate(unseen, whole, joints)
         doubts = [*found.doubts, *widen_if_unidentified(whole, rows, joints), *poor_coverage(held_out)]
 
         # 6. The baseline of the risk checks.
         core = Model(whole, calibration, Baseline())
-        familiar = [(refit, rows.take(region.familiar)) for refit, region in pairs.values()]
+        familiar = [(refits[name], rows.take(region.familiar)) for name, region in regions.items()]
         ranges = position_ranges(rows, spec.topology.continuous)
         core.baseline = replace(measure_baseline(core, sample, familiar), position_ranges=ranges)
 

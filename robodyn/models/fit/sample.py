@@ -54,10 +54,9 @@ class Sample(NamedTuple):
     reading: Reading  # that it was drawn with
 
 
-def draw_sample(logs: Log | Iterable[Log], processes: Processes, reading: Reading | None = None) -> Sample:
+def draw_sample(logs: Log | Iterable[Log], processes: Processes, reading: Reading) -> Sample:
     stretch = None
     own = _EveryNth()
-    reading = reading or Reading()
     for count, (prepared, table) in enumerate(_tables(logs, processes, reading), 1):  # noqa: B007
         own.add(table)
         if stretch is None or len(table) > stretch[0]:
@@ -113,7 +112,9 @@ def _tables(
 
 def _prepared(logs: Log | Iterable[Log], processes: Processes, reading: Reading) -> Iterator[Prepared]:
     """Each piece, with the joints of the first, and the settings of the one with the most motion yet."""
-    settings, joints, most_motion = None, None, 0.0
+    settings = None
+    joints = None
+    most_motion = 0.0
     for name, log in _named(logs):
         require_log(log)
         if joints is None:

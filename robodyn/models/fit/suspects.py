@@ -57,7 +57,8 @@ def _orders(trial: Trial, joints: Joints, thorough: bool) -> Iterator[list[int]]
         yield order[::-1]
     faint = FAINT * scales.effort / scales.acceleration
     least = SMALL * trial.inertia.max()
-    sizes, bounds = trial.inertia.tolist(), (HEAVIER * trial.inertia.maximum(faint)).maximum(least).tolist()
+    sizes = trial.inertia.tolist()
+    bounds = (HEAVIER * trial.inertia.maximum(faint)).maximum(least).tolist()
     moved: list[int] = []
     for joint in order:  # each goes before those that are too light to carry it
         lighter = [other for other in moved if {joint, other} <= set(alike) and sizes[joint] > bounds[other]]

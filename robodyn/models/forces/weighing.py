@@ -93,7 +93,8 @@ def identify_payload(model: InverseDynamics, log: Log, frame: str | None = None)
     widths = heaviest * TYPICAL_LEVER ** np.array(MOMENT_ORDERS)
     units = np.outer(torque_signs(core.mechanics().gain), widths)
     mean, covariance = _posterior(core, rows, columns * torch.tensor(units[..., None]))
-    (mass, *moment), covariance = (mean * widths)[:4], (covariance * np.outer(widths, widths))[:4, :4]
+    mass, *moment = (mean * widths)[:4]
+    covariance = (covariance * np.outer(widths, widths))[:4, :4]
 
     if covariance[0, 0] > widths[0] ** 2 / 4:
         raise InputError(f"the efforts of this motion do not show a load at {frame}: move it about more")
@@ -116,9 +117,8 @@ def _posterior(model: Model, rows: Rows, columns: Tensor) -> tuple[np.ndarray, n
     sources = model.error_sources(rows)
     mechanics = model.mechanics()
     speed = rows.qd / model.scales.speed
-    friction = (
-        FRICTION_CHANGE * model.scales.effort * torch.stack([speed, (rows.qd / mechanics.rest_speed).tanh()])
-    )
+    direction = (rows.qd / mechanics.rest_speed).tanh()
+    friction = FRICTION_CHANGE * model.scales.effort * torch.stack([speed, direction])
     held = below(rows.qd / mechanics.rest_speed, 1.0) * mechanics.static_friction
     shared, own, drives, error, noise = (
         each.cpu().double()

@@ -54,10 +54,8 @@ class WrenchEstimator:
         chain = self._geometry.robot.chain
         self._signs = torque_signs(core.mechanics().gain)
         efforts = core.scales.load.tolist()
-        lengths = chain.translation[chain.path(link)[1:]].norm(dim=1).sum().item() + np.linalg.norm(
-            pose[:3, 3]
-        )
-        reach = max(lengths, LEAST_REACH)
+        lengths = chain.translation[chain.path(link)[1:]].norm(dim=1).sum().item()
+        reach = max(lengths + np.linalg.norm(pose[:3, 3]), LEAST_REACH)
         force = STRENGTH * max(
             effort / (1 if slides else reach)
             for effort, slides in zip(efforts, chain.prismatic, strict=False)

@@ -72,9 +72,8 @@ class Mechanism:
         self._joints = joints
         if mechanics.chain is None:
             raise InputError("this model was fitted without the rigid-body chain, so it has no mechanism")
-        self._geometry = (
-            None if description is None else Geometry(description, joints.names, model.topology.mimics)
-        )
+        mimics = model.topology.mimics
+        self._geometry = None if description is None else Geometry(description, joints.names, mimics)
         self.chain = chain = deepcopy(mechanics.chain).to("cpu", torch.float64)  # no public API
         torques = joints.effort == "torque"
         driven = np.array(joints.actuated)
@@ -129,9 +128,8 @@ class Mechanism:
         """The Coriolis and centrifugal efforts C(q, q̇) q̇, (..., joints)."""
         position, speed = self._state("q", q), self._state("qd", qd)
         if position.shape != speed.shape:
-            raise InputError(
-                f"q and qd must have one shape, and have {(*position.shape,)} and {(*speed.shape,)}"
-            )
+            shapes = f"{tuple(position.shape)} and {tuple(speed.shape)}"
+            raise InputError(f"q and qd must have one shape, and have {shapes}")
         return _like(self.robot.bias(position, speed) - self.gravity(position), q, qd)
 
     def friction(self, qd: Array) -> Array:

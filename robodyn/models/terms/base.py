@@ -108,6 +108,12 @@ class LinearTerm(Term):
         return [torch.eye(self.size).to(like)] * self.topology.joints
 
 
+def total(values: Iterable[Tensor]) -> Tensor:
+    """Their sum, without the addition to 0 that `sum` starts with."""
+    first, *others = values
+    return sum(others, first)
+
+
 def below(values: Tensor, threshold: float) -> Tensor:
     """A smooth step from 1 at zero, through 1/2 at ± the threshold, to 0."""
     return (1 + (values / threshold).square()).reciprocal()

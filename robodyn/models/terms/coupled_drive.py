@@ -56,9 +56,8 @@ class CoupledDrive(LinearTerm, spec=CoupledDriveSpec):
         }
 
     def mechanics(self, weights: Tensor, scales: Scales) -> dict[str, Any]:
-        rotors = (
-            self._by_motor(weights)[:, ROTOR] * self._efforts(scales) / self._typical(scales.acceleration)
-        )
+        accelerations = self._typical(scales.acceleration)
+        rotors = self._by_motor(weights)[:, ROTOR] * self._efforts(scales) / accelerations
         return {
             "rotor_inertia": scales.sign[:, None] * (self.levers.T * rotors) @ self.levers,
             "static_friction": scales.sign * (self.static_friction @ self.levers.abs()),

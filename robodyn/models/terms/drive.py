@@ -53,9 +53,8 @@ class Drive(LinearTerm, spec=DriveSpec):
         self.register_buffer("static_friction", torch.ones(topology.joints))
         self.register_buffer("ripple_orders", torch.Tensor(spec.ripple_orders)[:, None], persistent=False)
         swings = torch.Tensor([joint in topology.swinging for joint in range(topology.joints)])
-        self.register_buffer(
-            "weight_waves", swings[:, None, None] * (self.ripple_orders == 1), persistent=False
-        )
+        weight_waves = swings[:, None, None] * (self.ripple_orders == 1)
+        self.register_buffer("weight_waves", weight_waves, persistent=False)
 
     def columns(self, rows: Rows, scales: Scales) -> Tensor:
         # Waves that fit the logged range go astray outside it, unless they are the links' weight.

@@ -17,11 +17,14 @@ from robodyn.bayes.last_layer import BayesianLastLayer
 from robodyn.bayes.posterior import Statistics
 from robodyn.bayes.training import Training
 from robodyn.errors import InputError
-from robodyn.models.predictor import MOST_LAYERS, WIDEST_LAYER, Predictor
+from robodyn.models.predictor import Predictor
 from robodyn.models.rows import Rows
 from robodyn.models.scales import Scales
 from robodyn.models.spec import TermSpec, Topology
 from robodyn.models.terms.base import Term
+
+WIDEST_LAYER = 512
+MOST_LAYERS = 8
 
 
 class ResidualSpec(TermSpec, frozen=True, kw_only=True):
@@ -88,7 +91,7 @@ class ResidualTerm(Term):
 
     def refresh_predictor(self) -> None:
         layer = self.layer
-        network = self.layer.network
+        network = layer.network
         for dense, weight, bias in zip(self.predictor.dense, network.weights, network.biases, strict=False):
             dense.weight.copy_(weight.mT)
             dense.bias.copy_(bias.mT)
@@ -97,11 +100,9 @@ class ResidualTerm(Term):
 
     def mean_and_ratio(self, output: Tensor) -> tuple[Tensor, Tensor]:
         """Both (rows, joints), from the predictor's output."""
-        mean = output[:, :-1]
-        ratio = output[:, -1:].expand(-1, self.predictor.outputs, -1)
-        return self._with_passive_joints(mean.flatten(0, 1)).T, self._with_passive_joints(
-            ratio.flatten(0, 1)
-        ).T
+        mean = output[:, :-1].flatten(0, 1)
+        ratio = output[:, -1:].expand(-1, self.predictor.outputs, -1).flatten(0, 1)
+        return self._with_passive_joints(mean).T, self._with_passive_joints(ratio).T
 
     def _with_passive_joints(self, values: Tensor) -> Tensor:
         """From (actuated joints, ...) to (joints, ...), with zeros."""

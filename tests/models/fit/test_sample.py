@@ -36,9 +36,11 @@ def test_a_streamed_fit_has_the_posterior_of_all_rows_and_error_bars_that_hold(a
 def test_the_sample_is_even_whatever_the_pieces_and_a_piece_at_rest_hardly_counts(arm):
     log, rng = Log(**arm(rows=3000)), np.random.default_rng(0)
     pieces = [log.select(rows) for rows in np.split(np.arange(3000), [333, 1000, 2901])]
-    np.testing.assert_array_equal(sample.draw_sample(pieces, Processes()).table[:, :2], log.q[::4])
+    np.testing.assert_array_equal(
+        sample.draw_sample(pieces, Processes(), sample.Reading()).table[:, :2], log.q[::4]
+    )
     resting = Log(**dict(zip(Rows._fields[:4], rng.normal(0, 1e-3, (4, 5000, 2)), strict=True)))
-    assert sample.draw_sample([resting, log], Processes()).rows < 3100
+    assert sample.draw_sample([resting, log], Processes(), sample.Reading()).rows < 3100
 
 
 def test_scraps_of_raw_logs_neither_end_a_fit_nor_choose_its_filter(arm):
@@ -46,9 +48,9 @@ def test_scraps_of_raw_logs_neither_end_a_fit_nor_choose_its_filter(arm):
     whole = Log(t=signals["t"], q=np.round(signals["q"], 3), tau=signals["tau"])
     scrap, crumb = whole.select(slice(20)), whole.select(slice(5))
     with pytest.warns(RobodynWarning) as caught:
-        found = sample.draw_sample([scrap, whole, crumb, scrap], Processes())
+        found = sample.draw_sample([scrap, whole, crumb, scrap], Processes(), sample.Reading())
     assert any("log 2 is left out" in str(warning.message) for warning in caught)
-    assert found.preparation == sample.draw_sample(whole, Processes()).preparation
+    assert found.preparation == sample.draw_sample(whole, Processes(), sample.Reading()).preparation
 
 
 def test_pieces_of_another_programs_file_are_its_rows_and_name_its_row_numbers(arm, tmp_path):
