@@ -8,7 +8,6 @@ import click
 from robodyn.checks.findings import FALSE_ALARM_RATE
 from robodyn.cli.forward_options import open_model_or_twin
 from robodyn.cli.limit_options import (
-    PROBABILITY,
     limits_option,
     max_risk_option,
     positions_option,
@@ -17,6 +16,7 @@ from robodyn.cli.limit_options import (
 )
 from robodyn.cli.log_options import Reader, log_options
 from robodyn.cli.options import (
+    PROBABILITY,
     device_option,
     json_option,
     logs_argument,

@@ -87,8 +87,10 @@ def evaluate(
         from robodyn.report.reports import write_evaluation_report
 
         write_evaluation_report(report, model, log, metrics, subject, force)
-    fields, text = asdict(metrics), str(metrics)
+    fields = asdict(metrics)
+    text = str(metrics)
     if tracker:
         drift = tracker.observe(log).drift
-        fields, text = fields | {"drift": drift.as_dict()}, f"{text}\n\n{drift}"
+        fields["drift"] = drift.as_dict()
+        text += f"\n\n{drift}"
     click.echo(json.dumps(fields) if as_json else text)

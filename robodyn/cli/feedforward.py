@@ -25,7 +25,8 @@ def feedforward(twin_file: str, plan: str, output: str, force: bool, as_json: bo
     from robodyn.logs.log import signals_of, with_signals
 
     check_output(output, "plan")
-    twin, given = open_twin(twin_file), read(plan)
+    twin = open_twin(twin_file)
+    given = read(plan)
     motion = {name: values for name, values in signals_of(given).items() if name not in ("tau", "target")}
     plain = with_signals(given, motion)
     aimed = robodyn.feedforward(twin, plain)
@@ -40,6 +41,5 @@ def feedforward(twin_file: str, plan: str, output: str, force: bool, as_json: bo
         f"and {1e3 * errors['before']:.3g} without. The real robot adds the twin's own error.\n"
         f"Wrote {output} ({len(aimed):,} rows)"
     )
-    click.echo(
-        json.dumps({"output": output, "rows": len(aimed), "following_error": errors}) if as_json else text
-    )
+    result = {"output": output, "rows": len(aimed), "following_error": errors}
+    click.echo(json.dumps(result) if as_json else text)

@@ -24,6 +24,7 @@ from robodyn.cli.outputs import check_output, force_option, output_option, repor
 if TYPE_CHECKING:
     from robodyn.forward.twin.dynamics import Twin
     from robodyn.logs.log import Log
+    from robodyn.models.inverse import InverseDynamics
 
 STREAMED_BYTES = 100e6
 
@@ -83,13 +84,13 @@ def fit(
 
     check_output(output, "twin" if kind_of(output) == "twin" else "model")  # the logs will tell which
     check_output(report, "report")
+    subject = report_subject(output, "was fitted on", logs)
     with process_share(logs, device) as share:
         if stream is None:
-            stream = (
-                sum(Path(path).stat().st_size for path in share.paths if Path(path).is_file())
-                > STREAMED_BYTES
-            )
-        log, start = (read.stream if stream else read)(*share.paths), time.perf_counter()
+            size = sum(path.stat().st_size for path in map(Path, share.paths) if path.is_file())
+            stream = size > STREAMED_BYTES
+        log = read.stream(*share.paths) if stream else read(*share.paths)
+        start = time.perf_counter()
         first = log if isinstance(log, robodyn.Log) else _first_piece(log)
         if twin or (twin is None and _suits_a_twin(first)):
             if gravity or not physics or share.distributed:
@@ -102,11 +103,13 @@ def fit(
             if report is not None:
                 from robodyn.report.reports import write_replay_report
 
-                subject = report_subject(output, "was fitted on", logs)
                 write_replay_report(
                     report, fitted, robodyn.replay(fitted, whole), subject, force, fitted=True
                 )
-            click.echo(_twin_result(fitted, output, seconds, as_json))
+            if as_json:
+                click.echo(json.dumps({"output": output, "seconds": round(seconds, 1)} | _twin_facts(fitted)))
+            else:
+                click.echo(f"{fitted.summary()}\n\nWrote {output}, after {seconds:.0f} s")
             return
         check_output(output, "model")
         model = robodyn.fit(
@@ -127,22 +130,15 @@ def fit(
         from robodyn.report.reports import write_fit_report
 
         part = f"; the first {len(first):,} rows are shown" * (stream or share.distributed)
-        write_fit_report(report, model, first, report_subject(output, "was fitted on", logs) + part, force)
+        write_fit_report(report, model, first, subject + part, force)
     if as_json:
-        result = {"output": output, "seconds": round(seconds, 1)} | asdict(model.summary)
-        result["cutoff"] = model.preparation.cutoff
-        if physics:
-            arm = model.mechanism
-            result["parameters"] = arm.parameters.reset_index().to_dict("records")
-            result["base_parameters"] = arm.base_parameters.reset_index().to_dict("records")
-            result["rmse"] = {name: errors.tolist() for name, errors in arm.rmse.items()}
-            result["physics_passed"] = arm.agreement.passed
-        click.echo(json.dumps(result))
-    else:
-        click.echo(f"Fitted {len(model.joints)} joints on {model.summary.rows:,} rows in {seconds:.0f} s.")
-        click.echo(f"\n{model.summary}\n\nWrote {output}")
-        if first.target is not None:
-            click.echo("The logs have position targets too: --twin fits the servos that follow them.")
+        facts = _model_facts(model, physics)
+        click.echo(json.dumps({"output": output, "seconds": round(seconds, 1)} | facts))
+        return
+    click.echo(f"Fitted {len(model.joints)} joints on {model.summary.rows:,} rows in {seconds:.0f} s.")
+    click.echo(f"\n{model.summary}\n\nWrote {output}")
+    if first.target is not None:
+        click.echo("The logs have position targets too: --twin fits the servos that follow them.")
 
 
 def _suits_a_twin(log: "Log") -> bool:
@@ -164,12 +160,22 @@ def _first_piece(pieces: "Iterable[Log]") -> "Log":
         return next(iter(pieces))
 
 
-def _twin_result(twin: "Twin", output: str, seconds: float, as_json: bool) -> str:
+def _model_facts(model: "InverseDynamics", physics: bool) -> dict:
+    facts = asdict(model.summary) | {"cutoff": model.preparation.cutoff}
+    if physics:
+        arm = model.mechanism
+        facts["parameters"] = arm.parameters.reset_index().to_dict("records")
+        facts["base_parameters"] = arm.base_parameters.reset_index().to_dict("records")
+        facts["rmse"] = {name: errors.tolist() for name, errors in arm.rmse.items()}
+        facts["physics_passed"] = arm.agreement.passed
+    return facts
+
+
+def _twin_facts(twin: "Twin") -> dict:
     import numpy as np
 
-    if not as_json:
-        return f"{twin.summary()}\n\nWrote {output}, after {seconds:.0f} s"
-    spec, values, samples = twin.spec, twin.values, twin.sample_values(4000)
+    spec, values = twin.spec, twin.values
+    samples = twin.sample_values(4000)
     joints = [
         {
             "name": name,
@@ -185,6 +191,4 @@ def _twin_result(twin: "Twin", output: str, seconds: float, as_json: bool) -> st
         }
         for joint, name in enumerate(spec.joint_names)
     ]
-    return json.dumps(
-        {"output": output, "seconds": round(seconds, 1), "twin": True, "scale": spec.scale, "joints": joints}
-    )
+    return {"twin": True, "scale": spec.scale, "joints": joints}

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from robodyn.forward.twin.dynamics import Twin
     from robodyn.models.inverse import InverseDynamics
 
+FORWARD_KINDS = ("dynamics", "simulator", "twin")
+
 dt_option = click.option(
     "--dt", type=float, metavar="SECONDS", help="Use MODEL as a simulator with steps of this length."
 )
@@ -20,11 +22,7 @@ def open_model(path: str, dt: float | None, device: str = "cpu") -> "InverseDyna
     import robodyn
     from robodyn.storage.kinds import kind_of
 
-    if kind_of(path) not in (
-        "dynamics",
-        "simulator",
-        "twin",
-    ):  # `load` says what is wrong with any other file
+    if kind_of(path) not in FORWARD_KINDS:  # `load` says what is wrong with any other file
         model = robodyn.load(path, device=device)
         return model if dt is None else robodyn.forward_model(model, dt)
     if dt is not None:

@@ -28,7 +28,7 @@ def inspect(logs: tuple[str, ...], as_json: bool, read: Reader) -> None:
     reports = inspect_files(logs, read.layout, read.keys, read.max_gb)
     click.echo(json.dumps(reports) if as_json else "\n\n".join("\n".join(_lines(each)) for each in reports))
     if any(report["status"] != "readable" for report in reports):
-        raise click.exceptions.Exit(2)
+        click.get_current_context().exit(2)
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:

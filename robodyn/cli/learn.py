@@ -9,14 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from robodyn import defaults
-from robodyn.cli.options import (
-    device_option,
-    json_option,
-    progress_option,
-    seed_option,
-)
+from robodyn.cli.options import device_option, json_option, progress_option, seed_option
 from robodyn.cli.outputs import check_output, files_in_folder, force_option, may_write_beside
 from robodyn.cli.simulate import payload_option
 from robodyn.errors import InputError, RobodynWarning
@@ -90,6 +86,7 @@ def learn(
     start: str | None,
     payload: float,
     gif: bool,
+    progress: bool,
     force: bool,
     as_json: bool,
     **settings: Any,
@@ -106,13 +103,12 @@ def learn(
     from robodyn.sim.environment import make_environment
     from robodyn.storage.kinds import kind_of
 
-    source = click.get_current_context().get_parameter_source  # a resumed run supplies what was not typed
+    # A resumed run supplies the settings that were not typed.
+    source = click.get_current_context().get_parameter_source
     settings = {
-        name: value
-        for name, value in settings.items()
-        if source(name) is not click.core.ParameterSource.DEFAULT or name == "progress"
+        name: value for name, value in settings.items() if source(name) is not ParameterSource.DEFAULT
     }
-    function: Any = cost if cost in (None, "rewards") else _imported(cost)
+    function: Any = cost if cost is None or cost == "rewards" else _imported(cost)
     if start is not None:
         settings["dynamics"] = load_forward(start)
     with make_environment(environment, payload) as env:
@@ -139,13 +135,15 @@ def learn(
             cost=function,
             checkpoint=paths["checkpoint"],
             overwrite=force,
+            progress=progress,
             after_episode=report,
             **settings,
         )
     plot(agent)
     planned = any(episode.planned for episode in agent.episodes)
     if not planned:
-        steps, needed = sum(len(episode.actions) for episode in agent.episodes), agent.settings.random_steps
+        steps = sum(len(episode.actions) for episode in agent.episodes)
+        needed = agent.settings.random_steps
         warnings.warn(
             f"the run ended before any planning: all its {steps} steps were random, and planning starts "
             f"with the first episode after {needed}. Run it again with more --episodes",
@@ -168,7 +166,7 @@ def learn(
         click.echo(f"\nWrote {', '.join(paths.values())}")
 
 
-def _imported(reference: Any) -> Any:
+def _imported(reference: str) -> Any:
     module, _, function = reference.partition(":")
     if not module or not function:
         raise InputError(

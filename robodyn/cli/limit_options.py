@@ -1,57 +1,53 @@
 """The flags for limits and the accepted risk."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from robodyn.checks.findings import FINDINGS, MAX_RISK
-from robodyn.errors import InputError
+from robodyn.cli.options import PROBABILITY
 
 LIMIT_FILES = (".toml", ".json", ".urdf", ".xml", ".mjcf")
-PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
 def parse_limits(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
     """What `robodyn.check` takes as limits."""
     if len(texts) > 1 and not all("=" in text and not text.lower().endswith(LIMIT_FILES) for text in texts):
         raise click.BadParameter("it can be given more than once only with pairs such as elbow=15")
-    text = ",".join(texts)
-    if not texts or text.lower().endswith(LIMIT_FILES):
-        return text or None
-    from robodyn.checks.given_limits import named_once
-
-    entries = [entry.rpartition("=") for entry in text.split(",")]
-    try:
-        numbers = [float(number) for _, _, number in entries]
-        if all(sign for _, sign, _ in entries):
-            return named_once([(name.strip(), n) for (name, _, _), n in zip(entries, numbers, strict=True)])
-        if not any(sign for _, sign, _ in entries):
-            return numbers[0] if len(numbers) == 1 else numbers
-    except InputError:
-        raise
-    except ValueError:
-        pass
-    raise click.BadParameter(
-        "give numbers such as 25,20,15, pairs such as elbow=15, or a .toml, .json or .urdf file"
-    )
+    advice = "give numbers such as 25,20,15, pairs such as elbow=15, or a .toml, .json or .urdf file"
+    limits = _per_joint(texts, float, advice)
+    return limits[0] if isinstance(limits, list) and len(limits) == 1 else limits
 
 
 def parse_ranges(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
     """What `robodyn.check` takes as positions."""
+    advice = "give ranges such as -1:1,0:2.5, pairs such as elbow=0:2.5, or a .urdf file"
+    return _per_joint(texts, _range, advice)
+
+
+def _range(text: str) -> tuple[float, float]:
+    low, high = text.split(":")
+    return float(low), float(high)
+
+
+def _per_joint(
+    texts: tuple[str, ...], convert: Callable[[str], Any], advice: str
+) -> str | list | dict | None:
+    """A file's name, a list of values, or values by joint name."""
     text = ",".join(texts)  # so that a repeated flag adds limits, and never hides some
     if not texts or text.lower().endswith(LIMIT_FILES):
         return text or None
     from robodyn.checks.given_limits import named_once
 
-    entries = [entry.rpartition("=") for entry in text.split(",")]
+    names, signs, written = zip(*(entry.rpartition("=") for entry in text.split(",")), strict=True)
+    if any(signs) != all(signs):
+        raise click.BadParameter(advice)
     try:
-        ranges = [(float(low), float(high)) for low, high in (ends.split(":") for _, _, ends in entries)]
+        values = [convert(each) for each in written]
     except ValueError:
-        ranges = []
-    if not ranges or len({sign for _, sign, _ in entries}) > 1:
-        raise click.BadParameter("give ranges such as -1:1,0:2.5, pairs such as elbow=0:2.5, or a .urdf file")
-    names = [name.strip() for name, _, _ in entries]
-    return named_once(list(zip(names, ranges, strict=True))) if entries[0][1] else ranges
+        raise click.BadParameter(advice) from None
+    return named_once(list(zip(map(str.strip, names), values, strict=True))) if any(signs) else values
 
 
 def magnitudes_option(name: str, text: str) -> Any:

@@ -59,55 +59,35 @@ def _files(context: click.Context, option: click.Parameter, text: str | None) ->
     return {signal.strip(): name.strip() for signal, _, name in pairs} or None
 
 
-_RATIOS: dict[str, Any] = {"metavar": "RATIOS", "callback": _ratios}
-_COLUMNS: dict[str, Any] = {"metavar": "COLUMNS", "callback": _names}
+def _flag(metavar: str, text: str, callback: Any = None, **more: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": text, "callback": callback, **more}
+
+
 _LAYOUT_KEYS: dict[str, dict[str, Any]] = {
-    "t": _COLUMNS | {"help": "Where the time is."},
-    "q": _COLUMNS | {"help": "Where the positions are, such as 'pos_*', 'state[0:7]', '[1:7]' or 'x,theta'."},
-    "qd": _COLUMNS | {"help": "Where the velocities are; '' to compute them instead."},
-    "qdd": _COLUMNS | {"help": "Where the accelerations are; '' to compute them instead."},
-    "tau": _COLUMNS | {"help": "Where the efforts are."},
-    "target": _COLUMNS | {"help": "Where the position set-points are; '' to leave them out."},
-    "files": {
-        "metavar": "SIGNAL=FILE",
-        "callback": _files,
-        "help": "Which file holds which signal, such as q=a.txt,tau=b.txt.",
-    },
-    "period": {"type": float, "metavar": "SECONDS", "help": "Time between rows, in place of a clock."},
-    "time_unit": {"metavar": "UNIT", "help": "s, ms, us or ns."},
-    "position_unit": {"metavar": "UNIT", "help": "rad, deg, rev, m, cm or mm."},
-    "effort": {"metavar": "KIND", "help": "torque, current, voltage or command."},
-    "gain": {
-        "metavar": "NUMBERS",
-        "callback": _numbers,
-        "help": "Torque per unit of effort, for each joint.",
-    },
-    "gears": _RATIOS | {"help": "The log is motor-side: motor angle per joint angle, for each joint."},
-    "coupling": _RATIOS
-    | {"metavar": "MATRIX", "help": "How the gears' outputs turn with the joints, such as '1,0;1,1'."},
-    "motor_side": {
-        "metavar": "SIGNALS",
-        "callback": _names,
-        "help": "The motor-side signals, if not all are.",
-    },
-    "zero_offsets": {
-        "metavar": "NUMBERS",
-        "callback": _numbers,
-        "help": "Added to the joints' positions, in rad or m.",
-    },
-    "transmission": _RATIOS
-    | {"help": "The gear ratios or their matrix, for a log that is joint-side already."},
-    "joints": {"metavar": "NAMES", "callback": _names, "help": "The joints to read, from base to tip."},
-    "joint_names": {"metavar": "NAMES", "callback": _names, "help": "Names for all of the file's joints."},
-    "joint_types": {"metavar": "TYPES", "callback": _names, "help": "revolute or prismatic, for each joint."},
-    "topic": {"metavar": "NAME", "help": "The JointState topic of a ROS bag."},
-    "cutoff": {
-        "type": float,
-        "metavar": "HZ",
-        "help": "The filter for derivatives; chosen from the data if unset.",
-    },
+    "t": _flag("COLUMNS", "Where the time is.", _names),
+    "q": _flag("COLUMNS", "Where the positions are: 'pos_*', 'state[0:7]', '[1:7]' or 'x,theta'.", _names),
+    "qd": _flag("COLUMNS", "Where the velocities are; '' to compute them instead.", _names),
+    "qdd": _flag("COLUMNS", "Where the accelerations are; '' to compute them instead.", _names),
+    "tau": _flag("COLUMNS", "Where the efforts are.", _names),
+    "target": _flag("COLUMNS", "Where the position set-points are; '' to leave them out.", _names),
+    "files": _flag("SIGNAL=FILE", "Which file holds which signal, such as q=a.txt,tau=b.txt.", _files),
+    "period": _flag("SECONDS", "Time between rows, in place of a clock.", type=float),
+    "time_unit": _flag("UNIT", "s, ms, us or ns."),
+    "position_unit": _flag("UNIT", "rad, deg, rev, m, cm or mm."),
+    "effort": _flag("KIND", "torque, current, voltage or command."),
+    "gain": _flag("NUMBERS", "Torque per unit of effort, for each joint.", _numbers),
+    "gears": _flag("RATIOS", "The log is motor-side: motor angle per joint angle, for each joint.", _ratios),
+    "coupling": _flag("MATRIX", "How the gears' outputs turn with the joints, such as '1,0;1,1'.", _ratios),
+    "motor_side": _flag("SIGNALS", "The motor-side signals, if not all are.", _names),
+    "zero_offsets": _flag("NUMBERS", "Added to the joints' positions, in rad or m.", _numbers),
+    "transmission": _flag("RATIOS", "The gear ratios or their matrix, for a joint-side log.", _ratios),
+    "joints": _flag("NAMES", "The joints to read, from base to tip.", _names),
+    "joint_names": _flag("NAMES", "Names for all of the file's joints.", _names),
+    "joint_types": _flag("TYPES", "revolute or prismatic, for each joint.", _names),
+    "topic": _flag("NAME", "The JointState topic of a ROS bag."),
+    "cutoff": _flag("HZ", "The filter for derivatives; chosen from the data if unset.", type=float),
     "hold": {"is_flag": True, "default": None, "help": "Each effort stays applied until the next row."},
-    "delay": {"type": float, "metavar": "SECONDS", "help": "How long after its stamp an effort acts."},
+    "delay": _flag("SECONDS", "How long after its stamp an effort acts.", type=float),
     "drop_bad_rows": {"is_flag": True, "default": None, "help": "Read what is left of a corrupt log."},
 }
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
+
 model_argument = click.argument("model_file", metavar="MODEL", type=click.Path())
 logs_argument = click.argument("logs", nargs=-1, required=True, type=click.Path())
 device_option = click.option("--device", default="cpu", help="A torch device, such as cuda.")

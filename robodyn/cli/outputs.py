@@ -82,17 +82,6 @@ def may_write_beside(path: str, kind: str, force: bool) -> bool:
     return False
 
 
-def write_unless_edited(path: str, text: str, force: bool) -> None:
-    """A demo's plan, URDF and limits are there to be edited, so another run must not undo that."""
-    from robodyn.storage.atomic import atomic_path
-
-    if force or not Path(path).is_file():
-        with atomic_path(path) as scratch:
-            scratch.write_bytes(text.encode())
-    elif Path(path).read_bytes() != text.encode():
-        click.echo(f"Warning: kept {path}, which differs from the demo's. --force replaces it.", err=True)
-
-
 def save_motion(log: "Log", output: str, overwrite: bool) -> None:
     from robodyn.logs.log import signals_of
     from robodyn.report.row_table import RowTable
@@ -108,10 +97,14 @@ def save_motion(log: "Log", output: str, overwrite: bool) -> None:
         log.save(output, overwrite=overwrite)
 
 
-def files_in_folder(folder: str | Path, names: dict[str, str]) -> dict[str, str]:
-    """The path of each file, in a folder that is made if it is missing."""
+def make_folder(folder: str | Path) -> None:
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from error
+
+
+def files_in_folder(folder: str | Path, names: dict[str, str]) -> dict[str, str]:
+    """The path of each file, in a folder that is made if it is missing."""
+    make_folder(folder)
     return {role: str(Path(folder, name)) for role, name in names.items()}

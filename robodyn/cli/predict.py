@@ -8,7 +8,7 @@ import click
 from robodyn import defaults
 from robodyn.cli.forward_options import open_model_or_twin
 from robodyn.cli.log_options import Reader, log_options
-from robodyn.cli.options import device_option, json_option, logs_argument, model_argument
+from robodyn.cli.options import PROBABILITY, device_option, json_option, logs_argument, model_argument
 from robodyn.cli.outputs import check_output, force_option, output_option
 
 
@@ -18,7 +18,7 @@ from robodyn.cli.outputs import check_output, force_option, output_option
 @output_option("A .csv or .h5 file; printed if unset.", required=False)
 @click.option(
     "--level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=PROBABILITY,
     default=defaults.INTERVAL_LEVEL,
     help="The probability that the value lies between the columns low and high.",
 )

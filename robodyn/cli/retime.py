@@ -6,15 +6,9 @@ from typing import Any
 import click
 
 from robodyn.checks.findings import MAX_RISK
-from robodyn.cli.limit_options import (
-    PROBABILITY,
-    limits_option,
-    magnitudes_option,
-    positions_option,
-    speeds_option,
-)
+from robodyn.cli.limit_options import limits_option, magnitudes_option, positions_option, speeds_option
 from robodyn.cli.log_options import Reader, log_options
-from robodyn.cli.options import json_option, model_argument
+from robodyn.cli.options import PROBABILITY, json_option, model_argument
 from robodyn.cli.outputs import check_output, force_option, output_option, save_motion
 
 
@@ -52,12 +46,12 @@ def retime(
     import robodyn
 
     check_output(output, "plan")
-    model, given = robodyn.load(model_file), read(plan)
+    model = robodyn.load(model_file)
+    given = read(plan)
     fast = robodyn.retime(model, given, **settings)
     save_motion(fast, output, force)
     seconds, before = (None if log.t is None else float(log.t[-1] - log.t[0]) for log in (fast, given))
     result = {"output": output, "rows": len(fast), "seconds": seconds, "plan_seconds": before}
-    text = f"The motion takes {seconds:.3f} s" + (
-        "." if before is None else f", and the plan took {before:.3f} s with its pauses."
-    )
-    click.echo(json.dumps(result) if as_json else f"{text}\nWrote {output} ({len(fast):,} rows)")
+    plan_took = "" if before is None else f", and the plan took {before:.3f} s with its pauses"
+    text = f"The motion takes {seconds:.3f} s{plan_took}.\nWrote {output} ({len(fast):,} rows)"
+    click.echo(json.dumps(result) if as_json else text)

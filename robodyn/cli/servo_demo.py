@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from robodyn.cli.outputs import files_in_folder, write_unless_edited
+from robodyn.cli.demo_files import plan_text, write_unless_edited
+from robodyn.cli.outputs import files_in_folder, make_folder
 from robodyn.errors import InputError
 from robodyn.logs.log import Log
 from robodyn.sim.servo_arm import ServoArm
@@ -28,7 +29,8 @@ PUSH = 0.6  # N m, at the elbow from 5 to 6 s
 def write_servo_demo(folder: str, seed: int, force: bool) -> dict[str, str]:
     """Three LeRobot data sets of a simulated arm, its URDF and a plan. Returns their paths by role."""
     paths = files_in_folder(folder, FILES)
-    arm, rng = ServoArm(), np.random.default_rng(seed)
+    arm = ServoArm()
+    rng = np.random.default_rng(seed)
     _write_data_set(paths["train"], [arm.record(arm.random_targets(15, rng)) for _ in range(4)], force)
     _write_data_set(paths["test"], [arm.record(arm.random_targets(12, rng))], force)
 
@@ -37,20 +39,17 @@ def write_servo_demo(folder: str, seed: int, force: bool) -> dict[str, str]:
     pushes[round(5 / arm.period) : round(6 / arm.period), arm.names.index("elbow")] = PUSH
     _write_data_set(paths["bumped"], [arm.record(targets, pushes)], force)
 
-    plan = pd.DataFrame({"t": np.arange(round(4 / arm.period)) * arm.period})
-    for name, reach in zip(arm.names, (0.3, 0.2, -0.2), strict=True):
-        plan[f"q_{name}"] = -reach * np.cos(np.pi * plan["t"] / 2)
-    write_unless_edited(
-        paths["plan"], plan.to_csv(index=False, float_format="%.6f", lineterminator="\n"), force
-    )
+    t = np.arange(round(4 / arm.period)) * arm.period
+    q = np.outer(np.cos(np.pi * t / 2), [-0.3, -0.2, 0.2])
+    write_unless_edited(paths["plan"], plan_text(t, q, arm.names), force)
     write_unless_edited(paths["urdf"], arm.urdf.read_text(encoding="utf-8"), force)
     return paths
 
 
 def _write_data_set(folder: str, episodes: Sequence[Log], force: bool) -> None:
     """As much of LeRobot's version 3 as holds the motion, in degrees."""
-    names = {"info": "meta/info.json", "data": "data/chunk-000/file-000.parquet"}
-    info, data = (Path(folder, name) for name in names.values())
+    info = Path(folder, "meta/info.json")
+    data = Path(folder, "data/chunk-000/file-000.parquet")
     ours = info.is_file() and ROBOT_TYPE.encode() in info.read_bytes()
     if (info.exists() or data.exists()) and not ours and not force:
         raise InputError(
@@ -65,8 +64,8 @@ def _write_data_set(folder: str, episodes: Sequence[Log], force: bool) -> None:
         "total_frames": len(table),
         "features": {"action": joints, "observation.state": joints},
     }
-    for path in (info, data):
-        files_in_folder(path.parent, {})
+    make_folder(info.parent)
+    make_folder(data.parent)
     with atomic_path(info) as scratch:
         scratch.write_text(json.dumps(description, indent=2), encoding="utf-8")
     try:

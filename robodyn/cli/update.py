@@ -42,7 +42,9 @@ def update(
     import robodyn
 
     check_output(output, "model", may_be=model_file)
-    model, rows, squares = robodyn.load(model_file, device=device), 0, {"before": 0.0, "after": 0.0}
+    model = robodyn.load(model_file, device=device)
+    rows = 0
+    squares = {"before": 0.0, "after": 0.0}
     replaces = Path(output).exists() and Path(output).samefile(model_file)
     for log in [read(*logs)] if payload else read.stream(*logs):
         with warnings.catch_warnings():
@@ -63,6 +65,5 @@ def update(
     model.save(output, overwrite=force)
     rmse = {when: (total / rows) ** 0.5 for when, total in squares.items()}
     text = f"Learned from {rows:,} rows. Their RMSE was {rmse['before']:.3g}, and is {rmse['after']:.3g}."
-    click.echo(
-        json.dumps({"output": output, "rows": rows, "rmse": rmse}) if as_json else f"{text}\nWrote {output}"
-    )
+    result = {"output": output, "rows": rows, "rmse": rmse}
+    click.echo(json.dumps(result) if as_json else f"{text}\nWrote {output}")

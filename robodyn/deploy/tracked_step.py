@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from robodyn.deploy.stream_screen import StreamScreen
 from robodyn.errors import InputError, RobodynWarning
-from robodyn.logs.repair import CLOCK_UNITS, clock_unit
+from robodyn.logs.repair import clock_unit
+from robodyn.logs.units import CLOCK_UNITS
 from robodyn.models.adapt.tracker import Tracker
 from robodyn.models.rows import LARGEST_SIGNAL
 

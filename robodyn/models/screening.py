@@ -6,8 +6,9 @@ import numpy as np
 
 from robodyn.errors import InputError
 from robodyn.logs.damage import outliers
-from robodyn.logs.diagnose import UNSIGNED, has_unsigned_efforts, misreadings, moving_joints
+from robodyn.logs.diagnose import UNSIGNED, has_unsigned_efforts, misreadings
 from robodyn.logs.log import JOINT_SIGNALS, Log
+from robodyn.logs.motion_flaws import moving_joints
 from robodyn.logs.prepare import Prepared
 from robodyn.logs.wrapping import unwrapped
 from robodyn.models.rows import LARGEST_SIGNAL

@@ -1,1 +1,1 @@
-"""Plots."""
+"""Results for people and for other programs: pages, plots and tables."""

@@ -21,7 +21,8 @@ def write_replay(
 
     The environment must render "rgb_array", and repeat itself for a seed, as Gymnasium asks.
     """
-    fps, space = env.metadata.get("render_fps") or MAX_FPS, env.action_space
+    fps = env.metadata.get("render_fps") or MAX_FPS
+    space = env.action_space
     stride = math.ceil(max(fps / MAX_FPS, len(actions) / MAX_FRAMES))
     env.reset(seed=seed)
     frames = [_frame(env.render())]

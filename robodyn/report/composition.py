@@ -16,10 +16,11 @@ def variance_shares(model: InverseDynamics, log: Log) -> dict[str, np.ndarray]:
     The effort is the prepared log's, or without one the predicted. A part that works against the others has
     a negative share. A constant effort has none but zeros.
     """
-    rows = Rows.of(log, model.core.anchor).take(slice(None, None, step := 1 + len(log) // MOST_ROWS))
+    spaced = slice(None, None, 1 + len(log) // MOST_ROWS)
+    rows = Rows.of(log, model.core.anchor).take(spaced)
     parts = {name: part.cpu().double().numpy() for name, part in model.core.effort_parts(rows).items()}
     if log.tau is not None:
-        parts[UNEXPLAINED] = log.tau[::step] - sum(parts.values())
+        parts[UNEXPLAINED] = log.tau[spaced] - sum(parts.values())
     total = np.sum(list(parts.values()), axis=0)
     swing = (total - total.mean(0)) * (total.std(0) > 1e-6 * np.abs(total).max(0))
     variance = np.maximum(np.mean(swing**2, axis=0), 1e-300)

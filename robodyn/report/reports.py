@@ -19,7 +19,8 @@ from robodyn.models.physical.base_set import term_name
 from robodyn.models.physical.mechanism import HOW_TO_READ, HOW_TO_READ_BASE
 from robodyn.report.charts import calibration_figure, composition_figure
 from robodyn.report.composition import UNEXPLAINED, variance_shares
-from robodyn.report.page import Section, picture_of, write_page
+from robodyn.report.figures import picture_of
+from robodyn.report.page import Section, all_passed, write_page
 from robodyn.report.torque_plot import PLOTTED_POINTS, Mark, Signal, torque_figure
 from robodyn.storage.atomic import PathArg
 
@@ -38,27 +39,26 @@ PEAKS = "Where several rows share a pixel, a line spans their lowest and highest
 def write_fit_report(
     path: PathArg, model: InverseDynamics, log: Log, subject: str, overwrite: bool = False
 ) -> None:
-    log, summary = model.prepare(log), model.summary
+    log = model.prepare(log)
+    summary = model.summary
     findings = {name: _intervals(metrics) for name, metrics in summary.held_out.items()}
     findings["filter"] = Finding(None, cutoff_in_words(model.preparation))
     physical: list[Section] = []
     if model.core.mechanics().chain is not None:
         physics = model.mechanism.agreement
-        findings["physics"], physical = Finding(physics.passed, physics.text), _physical(model)
+        findings["physics"] = Finding(physics.passed, physics.text)
+        physical = _physical(model)
     if summary.untested:
         findings["description"] = Finding(None, summary.untested_in_words())
     # What was corrected is no fault of the model.
     findings |= {f"correction {n}": Finding(None, text) for n, text in enumerate(summary.corrections, 1)}
     doubts = [text for text in summary.warnings if text not in summary.corrections]
     findings |= {f"warning {number}": Finding(False, text) for number, text in enumerate(doubts, 1)}
-    good = all(finding.passed is not False for finding in findings.values())
+    good = all_passed(findings)
     verdict = "The error bars held on held-out regions" if good else "Use this model with care"
     picture = picture_of(torque_figure(log, model.predict(log.q, log.qd, log.qdd)))
-    efforts = Section(
-        "Efforts",
-        f"The model was fitted on these rows, so it does better here than on new ones. {PEAKS}",
-        picture,
-    )
+    remark = f"The model was fitted on these rows, so it does better here than on new ones. {PEAKS}"
+    efforts = Section("Efforts", remark, picture)
     sections = [efforts, _held_out_calibration(model), _composition(model, log), *physical]
     write_page(path, verdict, subject, findings, sections, overwrite)
 
@@ -67,10 +67,9 @@ def write_evaluation_report(
     path: PathArg, model: InverseDynamics, log: Log, metrics: Metrics, subject: str, overwrite: bool = False
 ) -> None:
     """For a prepared log."""
-    prediction, intervals = model.predict(log.q, log.qd, log.qdd), _intervals(metrics)
-    verdict = (
-        "The error bars hold on this log" if intervals.passed else "The error bars do not hold on this log"
-    )
+    prediction = model.predict(log.q, log.qd, log.qdd)
+    intervals = _intervals(metrics)
+    verdict = f"The error bars {'hold' if intervals.passed else 'do not hold'} on this log"
     worst = max(metrics.joints, key=lambda joint: joint.nmse or 0)
     errors = f"Relative to its effort, {worst.name} has the largest error: {worst.rmse:.3g} {worst.unit} RMS."
     sections = [
@@ -89,7 +88,8 @@ def write_evaluation_report(
 def write_check_report(
     path: PathArg, model: InverseDynamics | Twin, result: CheckResult, subject: str, overwrite: bool = False
 ) -> None:
-    log, marks = result.log, _marks(result)
+    log = result.log
+    marks = _marks(result)
     signal = Signal.of_replay(result.replay) if result.replay else None
     limits = None if signal else result.limits
     period = period_of(log) if isinstance(model, Twin) else sample_period(log, model.core.baseline.period)
@@ -112,10 +112,11 @@ def write_check_report(
         remark = f"Around the {event.kind} event of {event.joint} from row {event.start}."
         sections.append(Section("Close-up", remark, picture(slice(max(start - around, 0), end + around))))
     if isinstance(model, InverseDynamics):
-        calibration = (
-            _held_out_calibration(model) if log.tau is None else _calibration(log, result.prediction, log.tau)
-        )
-        sections += [calibration, _composition(model, log)]
+        if log.tau is None:
+            sections.append(_held_out_calibration(model))
+        else:
+            sections.append(_calibration(log, result.prediction, log.tau))
+        sections.append(_composition(model, log))
     write_page(path, result.verdict, subject, result.findings, sections, overwrite)
 
 
@@ -123,36 +124,34 @@ def write_replay_report(
     path: PathArg, twin: Twin, replay: Replay, subject: str, overwrite: bool = False, fitted: bool = False
 ) -> None:
     """For a recording, which the twin may have been `fitted` on."""
-    log, joints, signal = replay.log, replay.joints, Signal.of_replay(replay)
-    coverage = float(np.mean([joint.coverage for joint in joints]))
-    least = min(joints, key=lambda joint: joint.coverage)
-    holds = coverage >= ENOUGH_COVERAGE and least.coverage >= ENOUGH_FOR_A_JOINT
-    bands = f"The 95% bands held {coverage:.1%} of the positions ({least.name}: {least.coverage:.1%})."
+    log, joints = replay.log, replay.joints
+    signal = Signal.of_replay(replay)
+    shares = {joint.name: joint.coverage for joint in joints}
+    bands = _coverage("bands", "positions", float(np.mean([*shares.values()])), shares)
     worst = max(joints, key=lambda joint: joint.error)
     errors = (
         f"{worst.name} has the largest mean error: {1e3 * worst.error:.3g} m{worst.unit}, "
         f"where its target is {1e3 * worst.target_error:.3g} m{worst.unit} off."
     )
-    findings = {"bands": Finding(holds, bands), "errors": Finding(None, errors)}
+    findings = {"bands": bands, "errors": Finding(None, errors)}
     if fitted:
-        findings["rows"] = Finding(
-            None, "The twin was fitted on these, so it does better here than on new ones."
-        )
+        caveat = "The twin was fitted on these, so it does better here than on new ones."
+        findings["rows"] = Finding(None, caveat)
 
     def picture(rows: slice) -> str:
         return picture_of(torque_figure(log, replay.prediction, rows=rows, signal=signal))
 
     remark = f"Each episode runs from its first row, on the targets alone. {PEAKS}"
     sections = [Section("Replay", remark, picture(slice(None)), table=replay.table())]
-    if len(log) > 2 * (reach := round(CLOSE_UP / 2 / period_of(log))) * 3:
+    reach = round(CLOSE_UP / 2 / period_of(log))
+    if len(log) > 6 * reach:
         row = int(np.abs(replay.measured - replay.prediction.mean).sum(1).argmax())
         first = min(max(row - reach, 0), len(log) - 2 * reach)
-        sections.append(
-            Section("Close-up", "Around the largest error.", picture(slice(first, first + 2 * reach)))
-        )
+        close_up = picture(slice(first, first + 2 * reach))
+        sections.append(Section("Close-up", "Around the largest error.", close_up))
     sections.append(_calibration(log, replay.prediction, replay.measured, "positions"))
     sections.append(Section("Servos", "What the fit found.", text=twin.summary()))
-    verdict = "The twin's bands hold on this log" if holds else "The twin's bands do not hold on this log"
+    verdict = f"The twin's bands {'hold' if bands.passed else 'do not hold'} on this log"
     write_page(path, verdict, subject, findings, sections, overwrite)
 
 
@@ -161,12 +160,9 @@ def _physical(model: InverseDynamics) -> list[Section]:
     regrouped = [
         text for label, text in zip(base.index, base["formula"], strict=True) if text != term_name(*label)
     ]
+    alone = "Links, friction and rotors alone, beside the model."
     return [
-        Section(
-            "The mechanism's error",
-            "Links, friction and rotors alone, beside the model.",
-            table=arm.agreement.table,
-        ),
+        Section("The mechanism's error", alone, table=arm.agreement.table),
         Section("Base parameters", HOW_TO_READ_BASE, table=arm.base_table()),
         Section("Regrouped base parameters", "What each one with an R stands for.", sentences=regrouped),
         Section("Physical parameters", " ".join([HOW_TO_READ, *arm.notes]), table=arm.table()),
@@ -174,10 +170,14 @@ def _physical(model: InverseDynamics) -> list[Section]:
 
 
 def _intervals(metrics: Metrics) -> Finding:
-    worst = min(metrics.joints, key=lambda joint: joint.coverage["95%"])
-    share = worst.coverage["95%"]
-    text = f"The 95% intervals held {metrics.coverage:.1%} of the efforts ({worst.name}: {share:.1%})."
-    return Finding(metrics.coverage >= ENOUGH_COVERAGE and share >= ENOUGH_FOR_A_JOINT, text)
+    shares = {joint.name: joint.coverage["95%"] for joint in metrics.joints}
+    return _coverage("intervals", "efforts", metrics.coverage, shares)
+
+
+def _coverage(intervals: str, values: str, overall: float, by_joint: dict[str, float]) -> Finding:
+    name, least = min(by_joint.items(), key=lambda joint: joint[1])
+    text = f"The 95% {intervals} held {overall:.1%} of the {values} ({name}: {least:.1%})."
+    return Finding(overall >= ENOUGH_COVERAGE and least >= ENOUGH_FOR_A_JOINT, text)
 
 
 def _marks(result: CheckResult) -> list[Mark]:
@@ -208,9 +208,8 @@ def _held_out_calibration(model: InverseDynamics) -> Section:
         for name, metrics in model.summary.held_out.items()
     }
     remark = "On each held-out region of the fitted log. Below the diagonal, intervals are too narrow."
-    return Section(
-        "Calibration", remark, picture_of(calibration_figure(LEVELS, coverage)), table=model.summary.table()
-    )
+    picture = picture_of(calibration_figure(LEVELS, coverage))
+    return Section("Calibration", remark, picture, table=model.summary.table())
 
 
 def _composition(model: InverseDynamics, log: Log) -> Section:
@@ -225,9 +224,8 @@ def _composition(model: InverseDynamics, log: Log) -> Section:
         "A negative share works against the others. Parts that the fitted log could not separate may be "
         "mixed up."
     )
-    return Section(
-        "What the effort is made of", remark, picture_of(composition_figure(names, shares)), sentences
-    )
+    picture = picture_of(composition_figure(names, shares))
+    return Section("What the effort is made of", remark, picture, sentences)
 
 
 def _sentence(joint: str, shares: dict[str, float]) -> str:

@@ -25,18 +25,15 @@ class RowTable:
     per_joint: dict[str, np.ndarray]
 
     def as_dict(self) -> dict:
-        return self.description | {
-            name: values.tolist() for name, values in (self.per_row | self.per_joint).items()
-        }
+        arrays = self.per_row | self.per_joint
+        return self.description | {name: values.tolist() for name, values in arrays.items()}
 
     def write_csv(self, stream: TextIO) -> None:
         # The quantity comes first, so that no joint's name can start a formula in a spreadsheet.
-        names = [
-            f"{quantity}_{joint}" for quantity in self.per_joint for joint in self.description["joint_names"]
-        ]
+        joints = self.description["joint_names"]
+        names = [f"{quantity}_{joint}" for quantity in self.per_joint for joint in joints]
         columns = self.per_row | dict(zip(names, np.hstack([*self.per_joint.values()]).T, strict=True))
-        # Programs that count columns were written before there was a source row.
-        header = sorted(columns, key=lambda name: name == "source_row")
+        header = sorted(columns, key=lambda name: name == "source_row")  # it comes last
         csv.writer(stream, lineterminator="\n").writerow(header)
         exact = dict.fromkeys(["row", "episode", "source_row", "plan_row"], "%d") | {"t": "%.6f"}
         formats = [exact.get(name, "%.7g") for name in header]
@@ -57,9 +54,8 @@ def prediction_table(
     log: Log, rows: np.ndarray, prediction: Prediction, level: float, of: str = "tau"
 ) -> RowTable:
     """`rows` are the log's indices in the given one. A twin's prediction is `of` "q"."""
-    per_joint = {
-        name: getattr(prediction, name) for name in ("mean", "std", "epistemic_std", "aleatoric_std")
-    }
+    quantities = ("mean", "std", "epistemic_std", "aleatoric_std")
+    per_joint = {name: getattr(prediction, name) for name in quantities}
     per_joint["low"], per_joint["high"] = prediction.interval(level)
     description = _joint_attributes(log, of) | {"level": level}
     return RowTable("prediction", description, _row_columns(log, rows), per_joint)

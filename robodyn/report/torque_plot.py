@@ -1,9 +1,7 @@
 """Efforts, or a twin's positions, over their predicted bands, with limits and events."""
 
-import io
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
@@ -13,14 +11,11 @@ from matplotlib.figure import Figure
 from robodyn.bayes.prediction import Prediction
 from robodyn.forward.twin.replay import Replay
 from robodyn.logs.log import Log
+from robodyn.report.figures import LINE, STYLE, save_figure
 from robodyn.storage.atomic import PathArg
-from robodyn.storage.kinds import PICTURE_MARK
-from robodyn.storage.replacing import result_path
 
-BAND, LINE, MEASURED, LIMIT = "#9ecae1", "#08519c", "#222222", "#b2182b"
-TARGET = "#e08214"
+BAND, MEASURED, TARGET, LIMIT = "#9ecae1", "#222222", "#e08214", "#b2182b"
 PLOTTED_POINTS = 600  # a longer log is drawn as the extremes of this many runs of rows
-PLAIN_TEXT: dict = {"text.parse_math": False}  # joint names are text, whatever they hold
 
 
 class Mark(NamedTuple):
@@ -56,15 +51,7 @@ def plot_torques(
     save_figure(path, figure, overwrite)
 
 
-def save_figure(path: PathArg, figure: Figure, overwrite: bool) -> None:
-    """As PNG, PDF or SVG, as the suffix says."""
-    drawn = io.BytesIO()  # Matplotlib's PDF writer hides a full disk behind errors of its own
-    figure.savefig(drawn, format=Path(path).suffix[1:], dpi=110, metadata={"Creator": PICTURE_MARK})
-    with result_path(path, overwrite) as scratch:
-        scratch.write_bytes(drawn.getbuffer())
-
-
-@rc_context(PLAIN_TEXT)
+@rc_context(STYLE)
 def torque_figure(
     log: Log,
     prediction: Prediction,
@@ -83,35 +70,24 @@ def torque_figure(
     clocked = log.t is not None and bool(np.all(np.diff(log.t) >= 0)) and log.t[-1] > log.t[0]
     x = np.arange(len(log)) if numbers is None else numbers
     x = (log.t if log.t is not None and clocked else x)[rows]
-    (low, high), driven = prediction.interval(0.95), np.flatnonzero(log.actuated)
-    figure = Figure(figsize=(12, 1.2 + 1.5 * len(driven)), layout="constrained")
+    low, high = prediction.interval(0.95)
+    driven = np.flatnonzero(log.actuated)
+    figure = Figure(figsize=(12, 1.2 + 1.5 * len(driven)))
     grid = figure.subplots(len(driven), 1 if signal.measured is None else 2, sharex=True, squeeze=False)
     for joint, axes in zip(driven, grid, strict=True):
         mean = prediction.mean[rows, joint]
         if signal.target is not None:
             _trace(axes[0], x, signal.target[rows, joint], color=TARGET, lw=0.5, label="target")
         for panel, base in zip(axes, (0, mean), strict=False):
-            panel.fill_between(
-                *_extremes(x, low[rows, joint] - base, high[rows, joint] - base),
-                color=BAND,
-                lw=0,
-                label="95% interval",
-            )
+            band = _extremes(x, low[rows, joint] - base, high[rows, joint] - base)
+            panel.fill_between(*band, color=BAND, lw=0, label="95% interval")
             if signal.measured is not None:
-                _trace(
-                    panel,
-                    x,
-                    signal.measured[rows, joint] - base,
-                    color=MEASURED,
-                    lw=0.5,
-                    alpha=0.7,
-                    label="measured",
-                )
+                measured = signal.measured[rows, joint] - base
+                _trace(panel, x, measured, color=MEASURED, lw=0.5, alpha=0.7, label="measured")
             _trace(panel, x, mean - base, color=LINE, lw=1, label="predicted")
             for mark in marks:
                 _shade(panel, x, mark.where[rows, joint], mark)
             panel.margins(x=0)
-            panel.spines[["top", "right"]].set_visible(False)
         if limits is not None:
             _draw_limit(axes[0], limits[joint])
         axes[0].set_ylabel(f"{log.joint_names[joint]}\n{signal.units[joint]}")
@@ -124,7 +100,7 @@ def torque_figure(
         for panel in grid[:, 0]
         for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(shown.values(), shown, loc="outside lower center", ncols=len(shown), frameon=False)
+    figure.legend(shown.values(), shown, loc="outside lower center", ncols=len(shown))
     return figure
 
 
@@ -134,15 +110,16 @@ def _extremes(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndar
     return x[starts], np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
 
 
-def _trace(panel: Axes, x: np.ndarray, values: np.ndarray, **style: object) -> None:
-    panel.fill_between(*_extremes(x, values, values), **style)  # type: ignore[arg-type]
+def _trace(panel: Axes, x: np.ndarray, values: np.ndarray, **style: Any) -> None:
+    panel.fill_between(*_extremes(x, values, values), **style)
 
 
 def _shade(panel: Axes, x: np.ndarray, where: np.ndarray, mark: Mark) -> None:
     places, _, marked = _extremes(x, where, where)
     edges = np.r_[places, x[-1]][np.flatnonzero(np.diff(np.r_[0, marked, 0]))].reshape(-1, 2)
     if len(edges):
-        spans, across = [(start, end - start) for start, end in edges], panel.get_xaxis_transform()
+        spans = [(start, end - start) for start, end in edges]
+        across = panel.get_xaxis_transform()
         panel.broken_barh(
             spans, (0, 1), transform=across, color=mark.colour, lw=1, alpha=0.3, zorder=0, label=mark.label
         )

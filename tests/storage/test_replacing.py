@@ -16,9 +16,9 @@ import robodyn
 import robodyn.control
 from robodyn import InputError
 from robodyn.report.animation import write_replay
+from robodyn.report.figures import save_figure
 from robodyn.report.page import write_page
 from robodyn.report.row_table import check_table
-from robodyn.report.torque_plot import save_figure
 from robodyn.storage.kinds import kind_of
 from robodyn.storage.replacing import result_path
 
