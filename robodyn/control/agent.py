@@ -296,9 +296,8 @@ class Agent:
     def _learn_failures(self) -> None:
         """A given cost is trusted to keep the robot from failing, until a planned episode has ended early."""
         learned = self.objective.reward is not None
-        if self.settings.avoid_failure and any(
-            e.terminated and (e.planned or learned) for e in self.episodes
-        ):
+        has_failed = any(each.terminated and (each.planned or learned) for each in self.episodes)
+        if self.settings.avoid_failure and has_failed:
             self.objective.learn_failures(Steps.of(self.episodes))
 
     def _excitation(self, seed: int) -> Iterator[np.ndarray]:

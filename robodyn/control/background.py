@@ -74,10 +74,11 @@ class BackgroundPlanner:
 
     def __call__(self, state: ArrayLike, t: float) -> np.ndarray:
         """The action for a state (state size,). Whatever went wrong in the planner is raised here."""
-        self._origin = t if self._origin is None else self._origin
-        steps = (t - self._origin) / self._dt + 1e-9
+        origin = t if self._origin is None else self._origin
+        steps = (t - origin) / self._dt + 1e-9
         if not self._step <= steps < math.inf:
             raise InputError(f"t must be finite and must not go back, and is {t}")
+        self._origin = origin
         if self._next is not None and self._next.done() and steps >= self._next.result().start:
             self._current = self._next.result()
             self._next = None

@@ -83,7 +83,8 @@ CHECKPOINT_FILE = FileFormat("checkpoint", Header, [_to_version_2, _to_version_3
 
 
 def write_checkpoint(path: PathArg, saved: Checkpoint, overwrite: bool) -> None:
-    arrays, episodes = {} if saved.dynamics is None else module_arrays(saved.dynamics), []
+    arrays = {} if saved.dynamics is None else module_arrays(saved.dynamics)
+    episodes = []
     for number, episode in enumerate(saved.episodes):
         fields = episode._asdict()
         arrays |= {f"episode{number}.{name}": fields.pop(name) for name in ARRAYS}

@@ -75,20 +75,19 @@ def play(
 
     def so_far() -> Episode:
         return Episode(
-            np.array(observations),
-            np.array(actions, np.float64),
-            np.array(rewards),
-            True,
-            0.0,
-            0.0,
-            bool(terminated),
+            observations=np.array(observations),
+            actions=np.array(actions, np.float64),
+            rewards=np.array(rewards),
+            planned=True,
+            planning_seconds=0.0,
+            fitting_seconds=0.0,
+            terminated=bool(terminated),
         )
 
     while not over:
         actions.append(policy(observations[-1]))
-        observation, reward, terminated, truncated, _ = env.step(
-            actions[-1].astype(space.dtype).reshape(space.shape or ())
-        )
+        action = actions[-1].astype(space.dtype).reshape(space.shape or ())
+        observation, reward, terminated, truncated, _ = env.step(action)
         observations.append(_flat(observation))
         rewards.append(_flat(reward)[0])
         over = bool(terminated or truncated) or len(actions) == max_steps

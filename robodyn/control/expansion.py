@@ -22,16 +22,13 @@ def expand_cost(
     with torch.enable_grad():
         nudged = (points + nudges[:, None, None]).requires_grad_()
         try:
-            (slopes,) = torch.autograd.grad(
-                problem.total(nudged[..., :size], nudged[..., size:]).sum(), nudged
-            )
+            costs = problem.total(nudged[..., :size], nudged[..., size:])
+            (slopes,) = torch.autograd.grad(costs.sum(), nudged)
         except NO_GRADIENT:
             slopes = torch.zeros_like(nudged)
     slopes = slopes.nan_to_num(0, 0, 0)
-    gradient, hessian = (
-        slopes[-1],
-        (slopes[: len(radius)] - slopes[len(radius) : -1]).movedim(0, -1) / (2 * radius),
-    )
+    gradient = slopes[-1]
+    hessian = (slopes[: len(radius)] - slopes[len(radius) : -1]).movedim(0, -1) / (2 * radius)
     for pair in circles:
         # Only the tangent is open to a plan. A cost that is linear in a cosine still curves with the angle.
         cos, sin = identity(len(radius), radius)[list(pair)]
@@ -41,8 +38,7 @@ def expand_cost(
         bend = (gradient * outward).sum(-1)[..., None, None] * along[..., None] * along[..., None, :]
         hessian = flat @ hessian @ flat - bend
     units = radius[:, None] * radius
-    values, vectors = torch.linalg.eigh(
-        ((hessian + hessian.mT) / 2 * units).nan_to_num(0, 0, 0).cpu().double()
-    )
+    symmetric = ((hessian + hessian.mT) / 2 * units).nan_to_num(0, 0, 0)
+    values, vectors = torch.linalg.eigh(symmetric.cpu().double())
     positive = (vectors * values.relu()[..., None, :]) @ vectors.mT
     return gradient.cpu().double(), positive / units.cpu()

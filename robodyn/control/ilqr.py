@@ -175,9 +175,8 @@ class ILQR(Planner):
         actions = plans.actions + sizes * changes
         tried = actions, plans.reference.expand(*actions.shape[:4], -1), gains.expand(*actions.shape, -1)
         trials = self._follow(state, _Plans(*(values.flatten(0, 2) for values in tried)))
-        return trials.take(
-            trials.costs.view(-1, count).argmin(0) * count + torch.arange(count, device=state.device)
-        )
+        best = trials.costs.view(-1, count).argmin(0)
+        return trials.take(best * count + torch.arange(count, device=state.device))
 
     def _follow(self, state: Tensor, plans: _Plans) -> _Followed:
         states, actions = (values[0] for values in self._simulate(state, plans))

@@ -74,12 +74,14 @@ def learn(
             - `dynamics`: a model to start from, which learns on in place, or a known function.
     """
     require_counts(episodes=episodes)
-    env, device = make_environment(env) if isinstance(env, str) else env, usable_device(device)
+    env = make_environment(env) if isinstance(env, str) else env
+    device = usable_device(device)
     spaces = spaces_of(env)
     if checkpoint is not None and kind_of(checkpoint) == "checkpoint":
         agent = load_agent(checkpoint, env, cost=cost, terminal_cost=terminal_cost, device=device, **settings)
     else:
-        (function, name), (settings, objects) = cost_of(env, cost, device), _split(settings)
+        function, name = cost_of(env, cost, device)
+        settings, objects = _split(settings)
         task = Task(
             environment_name(env), name, terminal_cost and name_of(terminal_cost), environment_arguments(env)
         )
@@ -129,15 +131,8 @@ def load_agent(
     task = saved.task
     own = task.environment.partition(" ")[0]
     if env is not None:
-        arguments = environment_arguments(env)
         _require_same(path, {"environment": task.environment}, {"environment": environment_name(env)})
-        _require_same(
-            path,
-            *(
-                {f"argument {key}": value for key, value in each.items()}
-                for each in (task.arguments, arguments)
-            ),
-        )
+        _require_same(path, _labelled(task.arguments), _labelled(environment_arguments(env)))
         _require_same(path, _sizes(saved.spaces), _sizes(spaces_of(env)))
     elif task.cost == "built-in" and own in ENVIRONMENTS:
         env = make_environment(own)
@@ -186,6 +181,10 @@ def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
             msgspec.json.encode(mechanism, enc_hook=lambda array: array.tolist())
         )
     return given | {key: OWN + name_of(value) for key, value in objects.items()}, objects
+
+
+def _labelled(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {f"argument {name}": value for name, value in arguments.items()}
 
 
 def _sizes(spaces: Spaces) -> dict[str, Any]:

@@ -56,9 +56,8 @@ class Objective:
     def _examples(self, steps: Steps) -> tuple[Tensor, Tensor]:
         """Without the failures, whose sudden loss no smooth model would fit."""
         kept = ~steps.terminated | (self.failure is None)
-        return self._tensor(np.c_[steps.next_states, steps.actions][kept]), self._tensor(
-            steps.rewards[kept, None]
-        )
+        inputs = np.c_[steps.next_states, steps.actions]
+        return self._tensor(inputs[kept]), self._tensor(steps.rewards[kept, None])
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.like)

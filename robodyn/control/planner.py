@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -32,9 +33,7 @@ class Planner(nn.Module):
     """
 
     centre: Tensor  # the warm start, (horizon, actions)
-    smoothing: (
-        Tensor  # (kinds, horizon, horizon): each turns a share of the white noise into correlated noise
-    )
+    smoothing: Tensor  # (kinds, horizon, horizon): each correlates its share of the white noise
     perturbations: Tensor  # standard normal, (iterations, samples, horizon, actions)
     draws: Tensor  # standard normal, for the problem
     diverged: Tensor
@@ -88,11 +87,20 @@ class Planner(nn.Module):
         if not self.estimate.acted:
             raise InputError("there is no plan yet: call the planner with a state first")
         actions, states, gains = self._with_gains(problem)
-        visible = gains[..., : problem.state_size]
-        arrays = actions, torch.cat([self.start[None], states]), visible, problem.low, problem.high
         if not states.isfinite().all():
             raise InputError("the model diverges along the plan, so it has no feedback gains")
-        return Policy(*(values.cpu().double().numpy() for values in arrays))
+
+        def in_numpy(values: Tensor) -> np.ndarray:
+            return values.cpu().double().numpy()
+
+        return Policy(
+            actions=in_numpy(actions),
+            states=in_numpy(torch.cat([self.start[None], states])),
+            gains=in_numpy(gains[..., : problem.state_size]),
+            low=in_numpy(problem.low),
+            high=in_numpy(problem.high),
+            wrapping=tuple(problem.model(self.start).wrapping),
+        )
 
     def skip(self, steps: int) -> None:
         """Drop the plan's next actions, if so many more steps pass before the next call."""
@@ -180,9 +188,8 @@ class Planner(nn.Module):
         actions = torch.cat([self.estimate.action[None], self.plan[:-1]])
         states = problem.model(self.start).simulate(self.start, actions)[0]
         before = torch.cat([self.start[None], states[:-1]])
-        gains = regulator(problem, before[None], actions[None], states[None], radius_among(problem, states))[
-            1
-        ]
+        radius = radius_among(problem, states)
+        _, gains = regulator(problem, before[None], actions[None], states[None], radius)
         return actions, states, gains[1, 0]  # the middle caution
 
     def _costs(self, state: Tensor, plans: Tensor) -> Tensor:
@@ -205,9 +212,8 @@ class Planner(nn.Module):
 def shifted(values: Tensor, steps: int, axis: int) -> Tensor:
     """Without the first steps along this axis, and with the last one repeated in their place."""
     horizon = values.shape[axis]
-    return values.index_select(
-        axis, (torch.arange(horizon, device=values.device) + steps).clamp_max(horizon - 1)
-    )
+    later = torch.arange(horizon, device=values.device) + steps
+    return values.index_select(axis, later.clamp_max(horizon - 1))
 
 
 def require_positive(**values: float) -> None:

@@ -6,17 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn.errors import InputError
+from robodyn.rigid.angles import short_way
 
 
 @dataclass(frozen=True)
 class Policy:
-    """`policy(state, steps)` is the action so many steps after the plan's start. It needs only NumPy.
+    """`policy(state, steps)` is the action so many steps after the plan's start. It computes in NumPy.
 
     Attributes:
         actions: (horizon, actions), each held for a step.
         states: (horizon + 1, whole size), which the mean model passes, from the start on.
         gains: (horizon, actions, state size), on the visible state's difference from those.
         low, high: (actions,).
+        wrapping: the entries that are angles which jump by a turn.
     """
 
     actions: np.ndarray
@@ -24,6 +26,7 @@ class Policy:
     gains: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    wrapping: tuple[int, ...] = ()
 
     def __call__(self, state: ArrayLike, steps: float) -> np.ndarray:
         """`steps` may be a fraction. After the plan's end, the last gains hold its last state."""
@@ -35,5 +38,6 @@ class Policy:
             raise InputError(f"steps must count from the plan's start, and is {steps}")
         step = int(min(steps, horizon - 1))
         before, after = self.states[step : step + 2, :size]
-        error = measured - before - min(steps - step, 1) * (after - before)
+        travelled = min(steps - step, 1) * short_way(after - before, self.wrapping)
+        error = short_way(measured - before - travelled, self.wrapping)
         return (self.actions[step] + self.gains[step] @ error).clip(self.low, self.high)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from robodyn.control.expansion import expand_cost
 from robodyn.control.problem import ForwardProblem
 from robodyn.control.riccati import backward_pass
+from robodyn.rigid.angles import short_way
 
 CAUTIONS = (0.01, 0.3, 3.0)  # one over the largest change to an action, in half ranges
 RADIUS = 0.02  # of the cost's differences, as a share of how widely plans spread
@@ -57,7 +58,7 @@ def regulator(
     if holding:
         room[0, -1] = -torch.inf
         room[1, -1] = torch.inf
-    gaps = (following - after).nan_to_num(0, 0, 0)
+    gaps = short_way(following - after, model.wrapping).nan_to_num(0, 0, 0)
     caution = before.new_tensor(CAUTIONS)[:, None] / half_range(problem)
     given = transition.nan_to_num(0, 0, 0), gaps, gradient, hessian, room, caution
     with np.errstate(all="ignore"):

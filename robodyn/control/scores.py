@@ -14,14 +14,13 @@ from robodyn.control.planner import Planner
 from robodyn.control.problem import ForwardProblem
 from robodyn.evaluation.metrics import aligned
 from robodyn.forward.dynamics import ForwardDynamics
+from robodyn.rigid.angles import short_way
 
 LEVEL = 0.95
 FORESIGHT = 10  # steps of a plan that count towards the predicted return, before the next plan is asked
 STILL = 1e-9  # of its size: an entry that changes less is a constant
 POOR_ERROR = 0.5
-POOR_ERROR_IN_DOUBT = (
-    0.15  # where no mechanism explains the transitions, so that noise is not the likely cause
-)
+POOR_ERROR_IN_DOUBT = 0.15  # where no mechanism explains the transitions, so noise is not the likely cause
 POOR_COVERAGE = 0.75
 POOR_RETURN = 0.5  # of the larger of the two returns, by which they may differ
 
@@ -36,6 +35,7 @@ class Scorecard:
         self._promised: list[float] = []  # the rewards, for each step and perhaps some more
         self._errors: list[np.ndarray] = []
         self._covered: list[np.ndarray] = []
+        self._wrapping: list[int] = []  # by the latest model, since an earlier one may not have seen a jump
         self._planned = 0
 
     @torch.no_grad()
@@ -64,7 +64,10 @@ class Scorecard:
             return values[:, : reached.shape[1]].cpu().numpy()
 
         model = dynamics if isinstance(dynamics, ForwardDynamics) else self._problem.model(states[0])
-        self._errors.append(visible(model(states, actions)) - reached)
+        self._wrapping = model.wrapping
+        missed = visible(model(states, actions)) - reached
+        self._errors.append(missed)
+        reached = reached + (missed - short_way(missed, self._wrapping))  # in the turn of the prediction
         with suppress(NotImplementedError):  # a user's own model may have no intervals
             low, high = map(visible, model.predict(states, actions).interval(LEVEL))
             self._covered.append((low <= reached) & (reached <= high))
@@ -80,11 +83,11 @@ class Scorecard:
             real_return=_finite(rewards.sum()),
         )
         steps = Steps.of([*earlier, episode])
-        change = np.abs(steps.next_states - steps.states).mean(0)
+        change = np.abs(short_way(steps.next_states - steps.states, self._wrapping)).mean(0)
         moving = change > STILL * np.abs(steps.states).mean(0)
         if not self._errors or not moving.any():
             return episode
-        error = np.abs(np.concatenate(self._errors)).mean(0)
+        error = np.abs(short_way(np.concatenate(self._errors), self._wrapping)).mean(0)
         return episode._replace(
             error=_finite((error[moving] / change[moving]).mean()),
             coverage=float(np.concatenate(self._covered)[:, moving].mean()) if self._covered else None,

@@ -29,9 +29,7 @@ class Settings:
     particles: int = defaults.PARTICLES
     random_steps: int = defaults.RANDOM_STEPS  # actions are random until there are this many transitions
     max_steps: int = defaults.MAX_STEPS  # ends an episode that the environment does not
-    terminal_weight: float = (
-        10.0  # without a terminal cost, the steps for which a plan's last state is charged
-    )
+    terminal_weight: float = 10.0  # without a terminal cost, for how many steps a plan's last state counts
     mechanism: bool | dict[str, Any] = True  # as for `fit_forward`
     explore: bool = True  # plan each episode on one posterior sample of the physics
     avoid_failure: bool = True  # learn where episodes terminate

@@ -108,8 +108,7 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, dict):
         return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, os.PathLike) or (
-        isinstance(value, float) and np.isnan(value)
-    ):  # NaN would differ from itself
+    is_nan = isinstance(value, float) and np.isnan(value)  # which would differ from itself
+    if is_nan or isinstance(value, os.PathLike):
         return str(value)
     return value if value is None or isinstance(value, str | int | float) else name_of(value)

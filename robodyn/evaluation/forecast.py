@@ -54,10 +54,12 @@ def score_forecasts(
     names: Sequence[str],
     horizons: Sequence[int],
     seed: int,
+    wrapping: Sequence[int] = (),
 ) -> ForecastMetrics:
     """Replay the actions from evenly spaced rows. A run ends where the next row does not follow on.
 
-    The states may be whole ones, with hidden entries after those of the next states.
+    The states may be whole ones, with hidden entries after those of the next states. The `wrapping` entries
+    are angles, whose turns are counted from each start.
     """
     whole, actions, next_states = transitions
     states = whole[:, : next_states.shape[1]]
@@ -76,12 +78,20 @@ def score_forecasts(
     scored = np.array(usable) - 1
     groups = np.array_split(rows, -(-len(rows) // STARTS_AT_ONCE))
     seeds = np.random.default_rng(seed).integers(2**63, size=len(groups))
+
+    def scored_steps(runs: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """Of runs (..., starts, steps, size) from the rows `first`."""
+        for entry in wrapping:
+            angles = np.insert(runs[..., entry], 0, states[first, entry], axis=-1)
+            runs[..., entry] = np.unwrap(angles)[..., 1:]
+        return runs[..., scored, : states.shape[1]]
+
     futures = [
-        rollout(whole[group[:, 0]], actions[group], PARTICLES, seed=each)[:, :, scored, : states.shape[1]]
+        scored_steps(rollout(whole[group[:, 0]], actions[group], PARTICLES, seed=each), group[:, 0])
         for group, each in zip(groups, seeds, strict=True)
     ]
     particles = np.concatenate(futures, 1)
-    truth = next_states[rows[:, scored]]
+    truth = np.concatenate([scored_steps(next_states[group], group[:, 0]) for group in groups])
     results = []
     for i, steps in enumerate(usable):
         kept = left >= steps

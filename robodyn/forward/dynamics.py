@@ -167,8 +167,10 @@ class ForwardDynamics(StepModel):
         Give states, actions and next states (rows, size) in the order of time, which the model was not fitted
         on. A model from `forward_model` also takes a log. Horizons longer than every run are left out.
         """
-        arrays = [values.numpy() for values in self._transitions(*transitions)]
-        return score_forecasts(self.rollout, arrays, self.state_names, horizons, seeded(seed).initial_seed())
+        states, actions, next_states = (values.numpy() for values in self._transitions(*transitions))
+        arrays = self._forecast_starts(states, actions, next_states), actions, next_states
+        seed = seeded(seed).initial_seed()
+        return score_forecasts(self.rollout, arrays, self.state_names, horizons, seed, self.wrapping)
 
     @property
     def circles(self) -> list[tuple[int, int]]:
@@ -200,6 +202,12 @@ class ForwardDynamics(StepModel):
             return run_steps(self, start, action[:, :, None], sample, shocks)[0][:, :, 0, :size]
 
         return step
+
+    def _forecast_starts(
+        self, states: np.ndarray, actions: np.ndarray, next_states: np.ndarray
+    ) -> np.ndarray:
+        """The states of recorded transitions, with their hidden part if the rows before tell it."""
+        return states
 
     def _observe(self, expected: Tensor, measured: Tensor) -> Tensor:
         """`observe`, for the same leading axes. An observer would correct the hidden entries too."""
@@ -327,6 +335,14 @@ class _WholeState(ForwardDynamics):
         self.model = model
         self.anchor = model.anchor
         self.substeps = model.substeps
+
+    @property
+    def circles(self) -> list[tuple[int, int]]:
+        return self.model.circles
+
+    @property
+    def wrapping(self) -> list[int]:
+        return self.model.wrapping
 
     def _step(
         self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None

@@ -1,6 +1,5 @@
 """Forward dynamics learned from transitions."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, cast
 
@@ -12,7 +11,6 @@ from torch import Tensor
 from robodyn.bayes.arrays import as_tensor, module_arrays, seeded
 from robodyn.bayes.prediction import Array, Prediction
 from robodyn.errors import InputError
-from robodyn.evaluation.forecast import HORIZONS, ForecastMetrics, score_forecasts
 from robodyn.forward.dynamics import ForwardDynamics, as_given, shock_filter
 from robodyn.forward.learned_file import DYNAMICS_FILE, DynamicsSpec, Failure
 from robodyn.forward.mechanism.fitting import fit_mechanism, refit_residual
@@ -73,11 +71,8 @@ class LearnedDynamics(ForwardDynamics):
         dynamics.failure = spec.failure
         dynamics.change.restore(arrays, "change.")
         if spec.mechanism is not None:
-            dynamics._use(
-                MechanismModel.restored(
-                    spec.mechanism, spec.state_size, spec.action_size, arrays, "mechanism."
-                )
-            )
+            sizes = spec.state_size, spec.action_size
+            dynamics._use(MechanismModel.restored(spec.mechanism, *sizes, arrays, "mechanism."))
         return dynamics
 
     @property
@@ -104,6 +99,10 @@ class LearnedDynamics(ForwardDynamics):
     def circles(self) -> list[tuple[int, int]]:
         pairs = [] if self.mechanism is None else self.mechanism.observation.positions
         return [(pair[0], pair[1]) for pair in pairs if len(pair) == 2]
+
+    @property
+    def wrapping(self) -> list[int]:
+        return [] if self.mechanism is None else self.mechanism.observation.wrapping
 
     @property
     def rows(self) -> int:
@@ -183,14 +182,6 @@ class LearnedDynamics(ForwardDynamics):
         elif search:
             refine(self, self.mechanism, transitions.to(self.anchor))
 
-    def evaluate(
-        self, *transitions: Any, horizons: Sequence[int] = HORIZONS, seed: int = 0
-    ) -> ForecastMetrics:
-        states, actions, next_states = (values.numpy() for values in self._transitions(*transitions))
-        whole = np.c_[states, self.whole_states(states, actions, next_states)[:, self.state_size :]]
-        arrays = whole, actions, next_states
-        return score_forecasts(self.rollout, arrays, self.state_names, horizons, seeded(seed).initial_seed())
-
     def guess(self, seed: int) -> "LearnedDynamics":
         """A copy whose physics is one posterior sample, to explore with. A black box stays as it is."""
         if self.mechanism is None:
@@ -204,6 +195,11 @@ class LearnedDynamics(ForwardDynamics):
     def save(self, path: PathArg, *, overwrite: bool = False) -> None:
         """Write a dynamics file. Only `overwrite` replaces a file that is no earlier one."""
         DYNAMICS_FILE.write(path, self.spec, module_arrays(self), overwrite)
+
+    def _forecast_starts(
+        self, states: np.ndarray, actions: np.ndarray, next_states: np.ndarray
+    ) -> np.ndarray:
+        return np.c_[states, self.whole_states(states, actions, next_states)[:, self.state_size :]]
 
     def _starting_hidden(self, state: Tensor, action: Tensor) -> Tensor:
         return state[..., :0] if self.mechanism is None else self.mechanism.layout.start(state, action)
@@ -222,11 +218,9 @@ class LearnedDynamics(ForwardDynamics):
         return state if noise is None else state + self.change.noise() * noise
 
     def _posterior_sample(self, draws: Tensor) -> Tensor:
-        return (
-            self.change.sampled_weights(draws)
-            if self.mechanism is None
-            else self.mechanism.posterior_sample(draws)
-        )
+        if self.mechanism is None:
+            return self.change.sampled_weights(draws)
+        return self.mechanism.posterior_sample(draws)
 
     def _shocks(self, shape: tuple[int, int, int], generator: torch.Generator | None) -> Tensor:
         if self.mechanism is None:

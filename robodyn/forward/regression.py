@@ -55,9 +55,7 @@ class Regression(nn.Module):
     x_scale: Tensor
     trend: Tensor  # (features, outputs), fitted on x and the constant among the features
     y_scale: Tensor  # of what the trend leaves
-    widening: (
-        Tensor  # (outputs,), on standard deviations: the errors on held-out rows over the predicted ones
-    )
+    widening: Tensor  # (outputs,): the errors on held-out rows over the predicted standard deviations
     moments: Tensor  # Z Zᵀ over all rows in float64, where Z stacks the features and the scaled targets
 
     def __init__(self, inputs: int, outputs: int, spec: RegressionSpec = DEFAULT_SPEC) -> None:
@@ -81,9 +79,8 @@ class Regression(nn.Module):
 
     def forward(self, x: Tensor, sample: Tensor | None = None) -> Tensor:
         """(..., rows, outputs) at x (..., rows, inputs): the mean, or under each of `sampled_weights`."""
-        return self._features(x) @ (
-            self._weights() if sample is None else sample.unflatten(1, self.trend.shape)
-        )
+        weights = self._weights() if sample is None else sample.unflatten(1, self.trend.shape)
+        return self._features(x) @ weights
 
     def predict(self, x: Tensor) -> Prediction:
         features, noise = self._features(x), self.noise()
@@ -92,13 +89,11 @@ class Regression(nn.Module):
 
     def sampled_weights(self, draws: Tensor) -> Tensor:
         """Of the last layer, (particles, draw_size), for standard normal draws of the same shape."""
-        return (
-            self._weights() + self.layer.spread @ draws.unflatten(1, self.trend.shape) * self.noise()
-        ).flatten(1)
+        return (self._weights() + self._deviation(draws.unflatten(1, self.trend.shape))).flatten(1)
 
     def move_mean(self, draws: Tensor) -> None:
         """To the sample of these draws (draw_size,). Later rows are added as if all earlier had said so."""
-        self.trend += self.layer.spread @ draws.view_as(self.trend) * self.noise()
+        self.trend += self._deviation(draws.view_as(self.trend))
 
     def noise(self) -> Tensor:
         """The aleatoric standard deviation, (outputs,)."""
@@ -131,22 +126,16 @@ class Regression(nn.Module):
             trained = BayesianLastLayer(self.layer.network, int(curved.sum())).to(x)
             trained.log_precision = self.layer.log_precision
             training = replace(TRAINING, warm_start_steps=min(TRAINING.warm_start_steps, 4 * len(x)))
-            train(
-                trained,
-                self._standardised(x[~held_out]),
-                left[~held_out][:, curved].to(x),
-                training,
-                generator,
-            )
+            targets = left[~held_out][:, curved].to(x)
+            train(trained, self._standardised(x[~held_out]), targets, training, generator)
         self.moments.zero_()
         self.widening.fill_(1.0)
         self.update(x[~held_out], y[~held_out])
         if held_out.any():
             # The features are a point estimate, so the evidence's noise is too small for rows they never saw.
             unseen = self.predict(x[held_out])
-            self.widening.copy_(
-                ((y[held_out] - unseen.mean) / unseen.std).square().mean(0).sqrt().clamp_min(1)
-            )
+            scores = (y[held_out] - unseen.mean) / unseen.std
+            self.widening.copy_(scores.square().mean(0).sqrt().clamp_min(1))
             self.update(x[held_out], y[held_out])
 
     def _fit_trend(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -168,6 +157,9 @@ class Regression(nn.Module):
 
     def _features(self, x: Tensor) -> Tensor:
         return self.layer.network(self._standardised(x))
+
+    def _deviation(self, draws: Tensor) -> Tensor:
+        return self.layer.spread @ draws * self.noise()
 
     def _weights(self) -> Tensor:
         return self.trend + self.layer.mean * self.y_scale

@@ -46,6 +46,11 @@ class StepModel(nn.Module):
     def whole_size(self) -> int:
         return self.state_size + self.hidden_size
 
+    @property
+    def wrapping(self) -> list[int]:
+        """The entries that hold an angle which jumps by a turn."""
+        return []
+
     def _step(
         self, state: Tensor, action: Tensor, sample: Tensor | None = None, noise: Tensor | None = None
     ) -> Tensor:

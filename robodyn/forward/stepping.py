@@ -15,6 +15,7 @@ from robodyn.compiled.compiler import LANES
 from robodyn.compiled.modules import Function, compiled_if_possible
 from robodyn.errors import InputError
 from robodyn.forward.step_model import StepModel
+from robodyn.rigid.angles import short_way
 
 LARGEST = 1e12  # squares of anything smaller fit float32
 LONG_ROLLOUT = 100  # steps: in fewer, Python takes more time than a second kernel would save
@@ -73,7 +74,7 @@ def run_steps(
     steps = []
     for time, action in enumerate(actions.unbind(2)):
         if feedback:
-            action = _corrected(state, action, *(law[time] for law in laws))
+            action = _corrected(dynamics, state, action, *(law[time] for law in laws))
         for _ in range(dynamics.substeps):
             state = guarded_step(
                 dynamics, state, action, sample, None if noise is None else noise[:, :, time]
@@ -129,15 +130,16 @@ def _with_held_feedback(
     timed = (values.expand(-1, -1, horizon, -1).split(1, 2) for values in (actions, *feedback))
     steps = []
     for planned, *law in zip(*timed, strict=True):
-        action = _corrected(state, planned, *law)
+        action = _corrected(dynamics, state, planned, *law)
         (state,) = run_steps(dynamics, state, action, sample)
         steps.append((state, action))
     return tuple(torch.cat(values, 2) for values in zip(*steps, strict=True))
 
 
-def _corrected(state: Tensor, action: Tensor, *feedback: Tensor) -> Tensor:
+def _corrected(dynamics: StepModel, state: Tensor, action: Tensor, *feedback: Tensor) -> Tensor:
     reference, gains, low, high = feedback
-    correction = gains.unflatten(-1, (-1, state.shape[-1])) * (state - reference)[..., None, :]
+    error = short_way(state - reference, dynamics.wrapping)
+    correction = gains.unflatten(-1, (-1, state.shape[-1])) * error[..., None, :]
     return (action + correction.sum(-1)).clamp(low, high)
 
 
@@ -164,7 +166,7 @@ def _controlled_function(dynamics: StepModel, sample: Tensor | None) -> Function
 
 def _traced_step(dynamics: StepModel, *inputs: Tensor) -> Tensors:
     sample, noise = inputs[6:] or (None, None)
-    action = _corrected(*inputs[:6])
+    action = _corrected(dynamics, *inputs[:6])
     return guarded_step(dynamics, inputs[0], action, sample, noise), action
 
 

@@ -16,9 +16,7 @@ from robodyn.robot.parameters import Values
 from robodyn.robot.robot import Robot
 
 STOP_INERTIA = 1e4  # a stop is a damper that outweighs its joint so many times
-LARGEST_TURN = (
-    0.5  # rad a step. Beyond it, Coriolis efforts stop growing: they would feed on the step's error.
-)
+LARGEST_TURN = 0.5  # rad a step. Beyond it, Coriolis efforts stop growing, or they would feed on the error.
 
 Disturbance = Callable[[Tensor, Tensor, Tensor], Tensor]  # a further load on the joints, from q, q̇ and q̈
 
@@ -122,9 +120,8 @@ class Step:
         matrix = self.mass + self.dt * robot.matrix_at_joints(damping)
         impulse = self.dt * (effort - friction) - (matrix * change[..., None, :]).sum(-1)
         beyond = solve_definite(matrix + torch.diag_embed(stops), impulse[..., None])[..., 0]
-        self.velocity = robot.links.followed(
-            torch.where(self._stopped, self._stop_velocity, self.qd) + beyond
-        )
+        start = torch.where(self._stopped, self._stop_velocity, self.qd)
+        self.velocity = robot.links.followed(start + beyond)
 
     def _resize_dampers(self) -> None:
         """For each motor's speed without dry friction, less what that can take away within the step."""

@@ -101,11 +101,8 @@ def black_box_wins(
         return False
     change = seen.difference(next_states, states)[:, judged]
     following = model(model.whole_states(states, rows)[None, tested], actions[None, tested])[0]
-    own = (
-        seen.difference(following[:, : states.shape[1]], next_states[tested])[:, judged]
-        .abs()
-        .nan_to_num(torch.inf)
-    )
+    missed = seen.difference(following[:, : states.shape[1]], next_states[tested])
+    own = missed[:, judged].abs().nan_to_num(torch.inf)
     if (own.quantile(0.75, 0) <= DECISIVE * change.abs().mean(0)).all():
         return False
     x = torch.cat([states, actions], 1)

@@ -120,10 +120,9 @@ def _fit_physics(
     observation = Observation(replace(structure, functions=None), states.shape[1], Waves(len(joints), 0, 0))
     rows = observation.double().rows(transitions, observation.layout(actions.shape[1], MOST_DELAY))
     rows = rows._replace(scored=~(held_out | observation.clipped_in(transitions)))
-    same = earlier is not None and [j.entries for j in earlier.entries.joints or ()] == [
-        j.entries for j in joints
-    ]
-    physics = identify(rows, structure, described, generator, earlier.physics if earlier and same else None)
+    if earlier is not None and _entries(earlier.entries) != _entries(structure):
+        earlier = None
+    physics = identify(rows, structure, described, generator, earlier.physics if earlier else None)
     if physics is None:
         return None
 
@@ -144,6 +143,10 @@ def _fit_physics(
         dt=float(physics.dt) if observation.measured else stated.dt,
     )
     return MechanismModel(structure, Observation(structure, states.shape[1], waves), physics, DEFAULT_SPEC)
+
+
+def _entries(structure: Structure) -> list[tuple[int, ...]]:
+    return [joint.entries for joint in structure.joints or ()]
 
 
 def _fit_residual(

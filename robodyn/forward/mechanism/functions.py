@@ -114,10 +114,8 @@ def _select(design: np.ndarray, change: np.ndarray) -> list[int]:
         chosen.append(int(gains.argmax()))
         direction = rest[:, chosen[-1]] / math.sqrt(norms[chosen[-1]])
         rest, left = rest - np.outer(direction, direction @ rest), left - direction * (direction @ left)
-    best, price = (
-        (rows * math.log(change @ change + floor), list[int]()),
-        math.log(rows) + 2 * math.log(len(sizes)),
-    )
+    price = math.log(rows) + 2 * math.log(len(sizes))
+    best = rows * math.log(change @ change + floor), list[int]()
     while chosen:
         inverse = np.linalg.pinv(design[:, chosen])
         amplitudes = inverse @ change

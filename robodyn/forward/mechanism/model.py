@@ -156,12 +156,10 @@ class MechanismModel(nn.Module):
 
     def observe(self, expected: Tensor, measured: Tensor) -> Tensor:
         """The whole state (..., size), from the predicted whole one and the measured visible one."""
-        state, hidden = self.layout.split(
-            expected, expected[..., :1].expand(*expected.shape[:-1], self.layout.actions)
-        )
-        hidden = self._corrected(
-            hidden, self.observation.change(state, measured)[..., : len(self.layout.unseen)]
-        )
+        any_action = expected[..., :1].expand(*expected.shape[:-1], self.layout.actions)  # dropped below
+        state, hidden = self.layout.split(expected, any_action)
+        innovation = self.observation.change(state, measured)[..., : len(self.layout.unseen)]
+        hidden = self._corrected(hidden, innovation)
         measurements = hidden.measurements + (hidden.measurements > 0.5)
         return self.layout.joined(
             measured, hidden._replace(measurements=measurements, actions=hidden.actions[..., 1:, :])

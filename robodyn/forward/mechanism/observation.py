@@ -12,6 +12,7 @@ from robodyn.forward.mechanism.functions import Waves
 from robodyn.forward.mechanism.hidden import Layout
 from robodyn.forward.mechanism.rows import Rows, places
 from robodyn.forward.mechanism.structure import Structure, own_positions
+from robodyn.rigid.angles import short_way
 
 UNBOUNDED = 1e9
 
@@ -53,7 +54,7 @@ class Observation(nn.Module):
         self.repeats = dict(structure.previous_actions or ())
         self.state_size = state_size
         self.others = sorted(set(range(state_size)) - set(structure.explained_entries()))
-        self.wraps = [joint.wraps for joint in joints]
+        self.wrapping = [joint.position_entries[0] for joint in joints if joint.wraps]
         self.waves = waves
         self.change_size = 2 * len(joints) + len(self.functions) + len(self.others)
         buffers = {
@@ -112,14 +113,13 @@ class Observation(nn.Module):
         velocities = _entries(state, self.velocities) + dqd / self.velocity_scale
         velocities = velocities.clamp(-self.velocity_clip, self.velocity_clip)
         for joint, (first, *sine) in enumerate(self.positions):
-            entries[first] = (wrapped if self.wraps[joint] else positions)[..., joint]
+            entries[first] = (wrapped if first in self.wrapping else positions)[..., joint]
             if sine:
                 entries[first], entries[sine[0]] = entries[first].cos(), entries[first].sin()
             if (entry := self.velocities[joint]) is not None:
                 entries[entry] = velocities[..., joint]
-        for entry, values in zip(
-            self.functions + self.others, (rest + self._followed(state, dq)).unbind(-1), strict=True
-        ):
+        rest = rest + self._followed(state, dq)
+        for entry, values in zip(self.functions + self.others, rest.unbind(-1), strict=True):
             entries[entry] = entries[entry] + values
         for entry, source in self.repeats.items():
             entries[entry] = action[..., source]
@@ -136,11 +136,7 @@ class Observation(nn.Module):
 
     def difference(self, state: Tensor, other: Tensor) -> Tensor:
         """Of the entries, the short way round for an angle that wraps."""
-        entries = list((state - other).unbind(-1))
-        for (entry, *_), wraps in zip(self.positions, self.wraps, strict=True):
-            if wraps:
-                entries[entry] = (entries[entry] + math.pi) % (2 * math.pi) - math.pi
-        return torch.stack(entries, -1)
+        return short_way(state - other, self.wrapping)
 
     def clipped(self, state: Tensor) -> Tensor:
         """Whether any velocity is at its clip, (...)."""

@@ -69,16 +69,15 @@ class Physics(nn.Module):
         self.robot = Robot(_links(linkage.chain), PARTS, values, joints)
         self.observer = observer
         self.substeps = substeps
-        shapes = {
+        shapes: dict[str, tuple[int, ...]] = {
             "table": (joints, GAINS + actions),
             "units": (joints, GAINS - VISCOUS + actions),
             "noise": (joints,),
             "correction": (linkage.weights.numel(),),
             "spread": 2 * (linkage.weights.numel(),),
         }
-        for name, shape in (
-            shapes | dict.fromkeys(["log_gravity", "dt", "lag", "delay", "row_weight"], ())
-        ).items():
+        shapes |= dict.fromkeys(["log_gravity", "dt", "lag", "delay", "row_weight"], ())
+        for name, shape in shapes.items():
             self.register_buffer(name, linkage.weights.new_zeros(shape))
         self.register_buffer("gains", linkage.gains.clone(memory_format=torch.contiguous_format))
 
@@ -175,9 +174,8 @@ class Physics(nn.Module):
     def condition(self, rows: Rows, move: bool = True) -> None:
         """Narrow the posterior by tracked rows, and with `move` shift its mean."""
         for first in range(0, len(rows.q), ROWS_AT_ONCE):
-            step, errors, innovations = self.errors(
-                Rows(*(each[first : first + ROWS_AT_ONCE] for each in rows))
-            )
+            some = Rows(*(each[first : first + ROWS_AT_ONCE] for each in rows))
+            step, errors, innovations = self.errors(some)
             slopes = innovations((self.sensitivity(step) / self.dt).nan_to_num(0, 0, 0)).double()
             error = innovations(errors[..., None])[..., 0].double() - slopes @ self.correction.double()
             spread = self.spread.double()

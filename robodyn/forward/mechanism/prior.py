@@ -121,9 +121,8 @@ class Prior:
             columns += scatter * torch.randn(columns.shape, generator=generator)
         twists = torch.multinomial(torch.tensor([2.0, 2, 1]), count * self.joints, True, generator=generator)
         table[..., linkage.TWIST] = RIGHT_ANGLE * twists.view(count, -1)
-        table[..., linkage.AZIMUTH] = RIGHT_ANGLE * torch.randint(
-            4, (count, self.joints), generator=generator
-        )
+        quarter_turns = torch.randint(4, (count, self.joints), generator=generator)
+        table[..., linkage.AZIMUTH] = RIGHT_ANGLE * quarter_turns
         return table
 
     @cached_property

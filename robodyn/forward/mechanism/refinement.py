@@ -59,9 +59,8 @@ def refine(dynamics: ForwardDynamics, model: MechanismModel, transitions: Transi
     unit = 2 * np.median(np.abs(before), 0) + floor
 
     def residuals(batch: np.ndarray) -> np.ndarray:
-        found = np.arcsinh(
-            errors(batch)[:, ~held_out] / unit
-        )  # so that a replay which is lost has little say
+        # So that a replay which is lost has little say.
+        found = np.arcsinh(errors(batch)[:, ~held_out] / unit)
         return np.c_[found.reshape(len(batch), -1) * EVIDENCE**0.5, batch]
 
     def jacobian(point: np.ndarray) -> np.ndarray:

@@ -68,11 +68,8 @@ def _next_tree(
     tried = {found.topology for found in ranked}
     if ranked and ranked[0].unexplained < EXPLAINED:
         # A long lever passes for a slide, so the other types still get a try.
-        others = (
-            each
-            for each in _neighbours(ranked[0].topology, joints)
-            if each.parents == ranked[0].topology.parents
-        )
+        best = ranked[0].topology
+        others = (each for each in _neighbours(best, joints) if each.parents == best.parents)
         return next((each for each in others if each not in tried), None)
     # A slide is easier to fit than a hinge, and would hold the search in the wrong trees.
     promising = sorted(
@@ -104,17 +101,13 @@ def _guesses(joints: tuple[Joint, ...]) -> Iterator[Topology]:
     """Series in the order of the velocities or the positions, both ways, on a cart or not."""
     numbers = list(range(len(joints)))
     by_position = sorted(numbers, key=lambda number: min(joints[number].position_entries))
-    orders = (
-        [numbers, by_position, numbers[::-1], by_position[::-1]]
-        if len(joints) <= 3
-        else [numbers, by_position]
-    )
-    for order, cart in product(orders, (False, True) if len(joints) <= 3 else (False,)):
+    is_small = len(joints) <= 3
+    orders = [numbers, by_position] + [numbers[::-1], by_position[::-1]] * is_small
+    for order, cart in product(orders, (False, True) if is_small else (False,)):
         parents = [-1 if joint.parent is None else joint.parent for joint in joints]
         for carrier, number in pairwise(order):
-            if joints[number].parent is None and is_tree(
-                series := [*parents[:number], carrier, *parents[number + 1 :]]
-            ):
+            series = [*parents[:number], carrier, *parents[number + 1 :]]
+            if joints[number].parent is None and is_tree(series):
                 parents = series
         slides = (
             joint.type == "prismatic"

@@ -68,9 +68,8 @@ def _robust_misfit(design: Tensor, target: Tensor) -> Tensor:
     for _ in range(5):
         weighted = (design * weights).mT
         ridge = 1e-6 * identity(design.shape[-1], design)
-        squares = (
-            target - design @ torch.linalg.solve(weighted @ design + ridge, weighted @ target)
-        ).square()
+        solution = torch.linalg.solve(weighted @ design + ridge, weighted @ target)
+        squares = (target - design @ solution).square()
         variance = (weights * squares).mean(-2, keepdim=True) + floor
         weights = 4 / (3 + squares / variance)
     return (variance.log() / 2 - 2 * weights.log()).sum((-2, -1))

@@ -135,9 +135,8 @@ class Simulator(ForwardDynamics):
         with TemporaryDirectory() as folder:  # a whole model file inside, so that its migrations serve here
             self.model.save(inner := Path(folder, "model.h5"))
             model = np.fromfile(inner, np.uint8)
-        arrays = {name: values.numpy(force=True) for name, values in self.own_arrays().items()} | {
-            "model": model
-        }
+        arrays = {name: values.numpy(force=True) for name, values in self.own_arrays().items()}
+        arrays["model"] = model
         SIMULATOR_FILE.write(path, SimulatorSpec(self.dt, self.substeps, self.rigid), arrays, overwrite)
 
     @classmethod

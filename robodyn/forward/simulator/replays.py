@@ -65,9 +65,8 @@ class HeldOutReplays:
         self.whole = Region(core, *self._windows(log, 4 * STARTS))
         self.seconds = len(log) * period
         self.regions = []
-        for region in outer_regions(
-            scales.pose(rows.q), rows.qd / scales.speed, rows.qdd / scales.acceleration
-        ).values():
+        standardised = scales.pose(rows.q), rows.qd / scales.speed, rows.qdd / scales.acceleration
+        for region in outer_regions(*standardised).values():
             outer = (region.held_out & ~region.familiar).numpy()
             order = np.argsort([-outer[each].mean() for each in stretches], kind="stable")
             held_out = np.zeros(len(log), bool)

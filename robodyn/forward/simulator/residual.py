@@ -28,9 +28,7 @@ class Residual(nn.Module):
     Beyond `reach` times the typical speeds and accelerations, it stays as it is there, so it cannot run away.
     """
 
-    explained: (
-        Tensor  # that robot's values, flattened. A refinement or a sample changes only the one that moves.
-    )
+    explained: Tensor  # that robot's values, flattened. Refinements and samples leave them alone.
     gain: Tensor  # (joints,), the log's effort per N m or N
     calibrated_pace: Tensor  # (), the fastest at which replays have scaled the spreads
 

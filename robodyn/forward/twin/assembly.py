@@ -102,9 +102,8 @@ def _value_of(unknown: str) -> str:
 def _in_si_units(servo: Servo) -> dict[str, float]:
     relative = servo.fit.completed(servo.estimate)
     gain = 1 / relative.pop("compliance")
-    powers = {each.name: each.dimension[0] for each in servo.fit.robot.declared} | dict.fromkeys(
-        servo.fit.links.terms, 1
-    )
+    powers = {each.name: each.dimension[0] for each in servo.fit.robot.declared}
+    powers |= dict.fromkeys(servo.fit.links.terms, 1)
     return {
         name: float(x if x == NO_LIMIT else x * gain ** powers.get(name, 0)) for name, x in relative.items()
     }
@@ -131,9 +130,8 @@ def _plain_values(
         servo = Servo(fit, before.estimate | {name: full[name] for name in sorted(kept)})
         if is_compensated:
             whole = {"gravity_compensation": Unknown((1.0,), width=1e-4)}
-            servo = Servo(fit, servo.estimate | dict.fromkeys(whole, 1.0)).with_fit(
-                unknowns={**fit.unknowns, **whole}
-            )
+            servo = Servo(fit, servo.estimate | dict.fromkeys(whole, 1.0))
+            servo = servo.with_fit(unknowns={**fit.unknowns, **whole})
         servo = servo.refitted(8)
         values = _in_si_units(servo if is_limited else with_limit(servo, PLAIN_LIMIT))
         found.append(values | {name: values.get(term, 0.0) for name, term in loads.items()})

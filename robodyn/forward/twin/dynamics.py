@@ -180,9 +180,8 @@ class Twin(ForwardDynamics):
 
     def _shocks(self, shape: tuple[int, int, int], generator: torch.Generator | None) -> Tensor:
         horizon, particles, rows = shape
-        return mirrored(
-            self._normal(generator, horizon, (particles + 1) // 2, rows, self.state_size), 1, particles
-        )
+        half = self._normal(generator, horizon, (particles + 1) // 2, rows, self.state_size)
+        return mirrored(half, 1, particles)
 
     def _logged_range(self) -> tuple[Tensor, Tensor]:
         return familiar_range(self.discrepancy.lowest, self.discrepancy.highest, self.familiar_speed)

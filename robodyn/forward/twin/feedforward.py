@@ -15,9 +15,7 @@ from robodyn.logs.log import Log, episode_slices, require_log, signals_of, with_
 
 ROUNDS = 30
 LENGTHS = np.array([1.0, 0.5, 0.2])  # of a correction, tried side by side
-LEAST_RESPONSE = (
-    0.1  # frequencies that a servo passes less than this are not corrected, or the targets would jump
-)
+LEAST_RESPONSE = 0.1  # frequencies that a servo passes less are not corrected, or the targets would jump
 RESPONSE_TIME = 2.0  # s
 REACH = 1.5  # times the largest following error that the log showed: a target goes no further from the plan
 FOLLOWED = 0.3  # of the error without feedforward
@@ -54,9 +52,8 @@ def _targets(twin: Twin, path: np.ndarray) -> np.ndarray:
     rows, joints = path.shape
     extra = round(RESPONSE_TIME / twin.dt)
     # The path goes on and comes to rest, because the last targets act after its end.
-    path = np.r_[
-        path, path[-1] + (path[-1] - path[-2]) * np.cumsum(np.exp(-np.arange(extra) * 8 / extra))[:, None]
-    ]
+    coasting = np.cumsum(np.exp(-np.arange(extra) * 8 / extra))[:, None]
+    path = np.r_[path, path[-1] + (path[-1] - path[-2]) * coasting]
     start = twin.whole_state(np.r_[path[0], (path[1] - path[0]) / twin.dt], path[0])
     size = 2 * len(path)
     response = np.fft.rfft(_impulse_response(twin, path.mean(0), extra), size, axis=0)
@@ -90,10 +87,8 @@ def _impulse_response(twin: Twin, pose: np.ndarray, steps: int) -> np.ndarray:
     speed = 0.1 * np.array(shown.speed)
     ramp = pose + speed * twin.dt * np.arange(-steps, steps)[:, None]
     nudge = np.maximum(0.02 * np.array(shown.following_error), 1e-4)
-    targets = (
-        ramp
-        + np.r_[np.zeros((1, joints)), np.diag(nudge)][:, None] * (np.arange(2 * steps) >= steps)[:, None]
-    )
+    nudges = np.r_[np.zeros((1, joints)), np.diag(nudge)]  # none, and then each joint's
+    targets = ramp + nudges[:, None] * (np.arange(2 * steps) >= steps)[:, None]
     q = twin.simulate(np.r_[ramp[0], speed], targets)[0][:, steps:, :joints]
     rise = np.diagonal(q[1:] - q[0], axis1=0, axis2=2) / nudge
     return np.diff(rise, axis=0, prepend=0)

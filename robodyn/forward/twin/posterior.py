@@ -23,12 +23,8 @@ class ServoPosterior(nn.Module):
         limits: those of them that are limits.
     """
 
-    spread: (
-        Tensor  # (values, draws): the change for each standard normal draw. The inverse gain's is relative.
-    )
-    unreached: (
-        Tensor  # (limits, joints): the inverse of the lowest that an unreached limit can be, and else 0
-    )
+    spread: Tensor  # (values, draws): the change for each standard normal draw; relative for the inverse gain
+    unreached: Tensor  # (limits, joints): the inverse of the lowest that an unreached limit can be, or 0
 
     def __init__(self, robot: ServoRobot, draws: int) -> None:
         super().__init__()

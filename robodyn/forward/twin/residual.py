@@ -44,9 +44,8 @@ class Residual(nn.Module):
         super().__init__()
         self.corrected = tuple(corrected)
         count, inputs = len(corrected), joints + 2
-        self.layer = BayesianLastLayer(FeatureNetwork(inputs, HIDDEN, "tanh", (count,)), 1).requires_grad_(
-            False
-        )
+        network = FeatureNetwork(inputs, HIDDEN, "tanh", (count,))
+        self.layer = BayesianLastLayer(network, 1).requires_grad_(False)
         self.register_buffer("centre", torch.zeros(count, inputs))
         self.register_buffer("scale", torch.ones(count, inputs))
         self.register_buffer("size", torch.zeros(count))
@@ -85,10 +84,8 @@ def learned_residual(
     whole.centre.copy_(raw.mean(1))
     whole.scale.copy_(raw.std(1).maximum(0.05 * raw.std(1).mean(1, keepdim=True)) + 1e-9)
     whole.size.copy_(SHARE * errors.std(0))
-    inputs, outputs = (
-        whole._inputs(q, qd, target),
-        (errors / (errors.std(0) + 1e-12)).T[..., None].clamp(-4, 4),
-    )
+    inputs = whole._inputs(q, qd, target)
+    outputs = (errors / (errors.std(0) + 1e-12)).T[..., None].clamp(-4, 4)
     unseen = torch.arange(rows) * BLOCKS // rows % HELD_OUT == 1
     whole.layer.network.randomise(generator)
     train(whole.layer, inputs[:, ~unseen], outputs[:, ~unseen], TRAINING, generator)

@@ -32,10 +32,8 @@ def plain_servos(recording: Recording, parts: Sequence[Part], links: Sequence[Li
             guess = min(compliances[joint], float(np.median(compliances)))
             unknowns["compliance"] = Unknown((guess,), width=GAIN_WIDTH)
             unknowns["gravity_compensation"] = Unknown((1.0,), off=0.0, width=0.1)
-        fit = ServoFit(
-            recording, joint, tuple(parts), unknowns, own, recording.windows.take(_searched(recording, joint))
-        )
-        servos.append(simplest(fit))
+        windows = recording.windows.take(_searched(recording, joint))
+        servos.append(simplest(ServoFit(recording, joint, tuple(parts), unknowns, own, windows)))
     return servos
 
 
@@ -78,9 +76,8 @@ def _searched(recording: Recording, joint: int) -> np.ndarray:
     count = max(SEARCHED_ROWS // rows.shape[1], 1)
     if len(rows) <= count:
         return np.arange(len(rows))
-    error = np.abs(recording.target - recording.q)[:, joint] + recording.lag[joint] * np.abs(
-        recording.qd[:, joint]
-    )
+    trailing = recording.lag[joint] * np.abs(recording.qd[:, joint])
+    error = np.abs(recording.target - recording.q)[:, joint] + trailing
     order = np.argsort((counted * error[rows] ** 2).sum(1))
     places = np.linspace(0, 1, count + 1)[1:] ** 0.7
     return np.unique(order[(places * (len(rows) - 1)).round().astype(int)])

@@ -7,7 +7,6 @@ from robodyn.logs.joints import Joints, matching_columns
 from robodyn.logs.log import Log
 from robodyn.rigid.description import Description
 from robodyn.robot.parts.base import Part
-from robodyn.robot.parts.delay import Delay
 from robodyn.storage.versioned import FileFormat
 
 PerJoint = tuple[float, ...]
@@ -78,7 +77,7 @@ class TwinSpec:
 
     def built_parts(self) -> list[Part]:
         """Only classes that the program has defined count. A file's names are never imported."""
-        classes, waiting = {}, [Part, Delay]
+        classes, waiting = {}, [Part]
         while waiting:
             classes[waiting[0].__name__] = waiting[0]
             waiting += waiting.pop(0).__subclasses__()

@@ -92,9 +92,9 @@ def _servo(
     }
     lines += [f"  {what}: {', '.join(which)}" for what, which in remarks.items() if which]
     wanted = [ADVICE[each] for each in loose if each in ADVICE]
-    return lines, list(
-        dict.fromkeys(wanted + ["motion as fast and as loaded as the task's"] * bool(unreached))
-    )
+    if unreached:
+        wanted.append("motion as fast and as loaded as the task's")
+    return lines, list(dict.fromkeys(wanted))
 
 
 def _unit(parameter: Parameter, slides: bool, scaled: bool) -> str:

@@ -66,9 +66,8 @@ def joint_equations(servos: Sequence[Servo]) -> tuple[list[tuple[int | None, str
         without_prior = dict.fromkeys(shared, ZERO._replace(width=np.inf))
         fit = servo.with_fit(unknowns={**servo.fit.unknowns, **without_prior}).fit
         own_curvature, own_slope = fit.laplace(servo.estimate | dict.fromkeys(shared, 0.0))
-        places = [keys.index((fit.joint, name)) for name in servo.estimate] + [
-            keys.index((None, name)) for name in shared
-        ]
+        places = [keys.index((fit.joint, name)) for name in servo.estimate]
+        places += [keys.index((None, name)) for name in shared]
         curvature[np.ix_(places, places)] += own_curvature
         slope[places] += own_slope
     return keys, curvature, slope

@@ -1,0 +1,21 @@
+"""Differences of states in which some entries are angles that wrap around."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+Values = TypeVar("Values", np.ndarray, torch.Tensor)
+
+
+def short_way(difference: Values, wrapping: Sequence[int]) -> Values:
+    """(..., size), with the `wrapping` entries within ±π."""
+    if not wrapping:
+        return difference
+    entries = [difference[..., entry] for entry in range(difference.shape[-1])]
+    for entry in wrapping:
+        entries[entry] = (entries[entry] + math.pi) % (2 * math.pi) - math.pi
+    stack: Any = np.stack if isinstance(difference, np.ndarray) else torch.stack
+    return stack(entries, -1)
