@@ -9,7 +9,7 @@ import torch
 from robodyn.forward.twin.dynamics import Twin
 from robodyn.forward.twin.recording import Recording
 from robodyn.forward.twin.robot import substeps_in
-from robodyn.forward.twin.selection import least_limits, with_limit
+from robodyn.forward.twin.selection import least_limits
 from robodyn.forward.twin.servo_fit import Servo, Unknown
 from robodyn.forward.twin.spec import Shown, TwinSpec
 from robodyn.forward.twin.zeros import ZERO_WIDTH, joint_equations
@@ -24,6 +24,7 @@ Key = tuple[int | None, str]  # an unknown's joint, unless all share it, and its
 DELAY_MARGIN = 3.0  # standard deviations, for which the delay's line has room
 PLAIN = "delay", "position_gain", "viscous_friction", "rotor_inertia", "coulomb_friction", "offset"
 PLAIN_LIMIT = "effort_limit", "derivative_share"
+PLAIN_STEPS = 8
 PLAIN_LOADS = "gravity_compensation", "sin_load", "cos_load"
 
 
@@ -112,7 +113,10 @@ def _in_si_units(servo: Servo) -> dict[str, float]:
 def _plain_values(
     plain: Sequence[Servo], servos: Sequence[Servo], waves: np.ndarray, is_described: bool
 ) -> dict[str, tuple[float, ...]]:
-    """Plain servos on all rows, under the full ones' priors, and with an effort limit if that helps.
+    """Plain servos on all rows, under the full ones' priors.
+
+    They have an effort limit only where the full ones do. One that stood in for a speed limit would replay
+    the log a little better, and drop a load that the real servo holds.
 
     MuJoCo compensates gravity for all joints or for none. Without a description, it can carry a load of each
     joint's own angle.
@@ -132,8 +136,7 @@ def _plain_values(
             whole = {"gravity_compensation": Unknown((1.0,), width=1e-4)}
             servo = Servo(fit, servo.estimate | dict.fromkeys(whole, 1.0))
             servo = servo.with_fit(unknowns={**fit.unknowns, **whole})
-        servo = servo.refitted(8)
-        values = _in_si_units(servo if is_limited else with_limit(servo, PLAIN_LIMIT))
+        values = _in_si_units(servo.refitted(PLAIN_STEPS))
         found.append(values | {name: values.get(term, 0.0) for name, term in loads.items()})
     return {
         name: tuple(each.get(name, 0.0) for each in found) for name in (*PLAIN, *PLAIN_LIMIT, *PLAIN_LOADS)

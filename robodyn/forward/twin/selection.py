@@ -129,13 +129,6 @@ def pooled(servos: Sequence[Servo]) -> list[Servo]:
     return alike
 
 
-def with_limit(servo: Servo, option: Option) -> Servo:
-    """With this one option, if the recording supports it."""
-    trial = _with(servo, option)
-    is_kept = _supported([servo], option, np.array([trial.gain]))
-    return Servo(servo.fit, trial.estimate).refitted(TRIAL_STEPS) if is_kept else servo
-
-
 def least_limits(fit: ServoFit, estimate: Estimate) -> Estimate:
     """For each limit that was not found, the lowest that the recording does not contradict."""
     found = {}

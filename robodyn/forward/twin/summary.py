@@ -62,6 +62,9 @@ def _servo(
         f"{name}: {1e3 * spec.held_out_error[joint]:.3g} {unit} off on held-out motion, "
         f"where the target itself is {1e3 * spec.target_error[joint]:.3g} {unit} off"
     ]
+    is_useless = spec.held_out_error[joint] >= spec.target_error[joint]
+    if is_useless:
+        lines.append("  no better than the target: the log's parts do not predict each other")
     loose, unreached = [], []
     for parameter in declared:
         own, label = samples[parameter.name][:, joint], parameter.name.replace("_", " ")
@@ -92,6 +95,8 @@ def _servo(
     }
     lines += [f"  {what}: {', '.join(which)}" for what, which in remarks.items() if which]
     wanted = [ADVICE[each] for each in loose if each in ADVICE]
+    if is_useless:
+        wanted.append("each kind of motion several times")
     if unreached:
         wanted.append("motion as fast and as loaded as the task's")
     return lines, list(dict.fromkeys(wanted))

@@ -1,6 +1,7 @@
 """A twin of a two-joint arm of known servos. MuJoCo simulates the arm, and is the oracle."""
 
 import copy
+from dataclasses import replace
 
 import mujoco
 import numpy as np
@@ -129,6 +130,23 @@ def test_logged_torques_give_the_gain_without_a_description(signals):
     tau = 12 * (late - signals["q"])[:, 1:]
     twin = robodyn.fit_forward(robodyn.Log(t=signals["t"], tau=tau, **elbow))
     assert twin.spec.scale == "effort" and twin.values["position_gain"] == pytest.approx(12, rel=0.1)
+
+
+def test_a_speed_limit_is_not_exported_as_a_weak_motor(tmp_path):
+    steps = np.random.default_rng(3).uniform(-0.4, 0.4, (16, 1)).repeat(25, 0)
+    ramps = np.zeros((len(steps), 2))
+    for row in range(1, len(steps)):
+        ramps[row, 1] = ramps[row - 1, 1] + (steps[row, 0] - ramps[row - 1, 1]).clip(-0.04, 0.04)
+    signals = recorded(ramps)
+    twin = robodyn.fit_forward(robodyn.Log(t=signals["t"], q=signals["q"][:, 1:], target=steps))
+    assert "speed_limit" in twin.spec.fitted[0] and "effort_limit" not in twin.spec.fitted[0]
+    with pytest.warns(RobodynWarning, match="lever"):
+        path, _ = robodyn.export(twin, tmp_path / "arm.xml")
+    assert not mujoco.MjModel.from_xml_path(str(path)).actuator_forcelimited.any()
+
+    lost = copy.deepcopy(twin)
+    lost.spec = replace(twin.spec, held_out_error=(1.0,))
+    assert "no better than the target" in lost.summary() and "no better" not in twin.summary()
 
 
 @pytest.mark.parametrize(
