@@ -53,7 +53,7 @@ class LimitFile:
                 f"a URDF limits torques, and the model's effort is a {joints.effort}: give numbers"
             )
         ranges = np.where(np.c_[list(joints.actuated)], self.robot.effort_ranges, [-np.inf, np.inf])
-        if unset := ", ".join(np.array(joints.names)[(ranges == 0).all(axis=1)]):
+        if unset := joints.listed((ranges == 0).all(axis=1)):
             raise InputError(
                 f'{self.path} has effort="0" for {unset}, as exporters write for a limit that was not '
                 "entered: fill it in, or give numbers as the limits and the URDF as the positions and speeds"

@@ -134,6 +134,6 @@ def _speed_limits(given: Any, joints: Joints, default: np.ndarray) -> np.ndarray
 
 
 def _warn_of_zeros(joints: Joints, unset: np.ndarray, written: str) -> None:
-    if names := ", ".join(np.array(joints.names)[unset]):
+    if names := joints.listed(unset):
         message = f"the URDF has {written} for {names}, as exporters write for a limit that was not entered"
         warnings.warn(f"{message}: it is not checked", RobodynWarning, stacklevel=4)

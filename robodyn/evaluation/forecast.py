@@ -91,7 +91,7 @@ def score_forecasts(
         for group, each in zip(groups, seeds, strict=True)
     ]
     particles = np.concatenate(futures, 1)
-    truth = np.concatenate([scored_steps(next_states[group], group[:, 0]) for group in groups])
+    truth = scored_steps(next_states[rows], starts)
     results = []
     for i, steps in enumerate(usable):
         kept = left >= steps

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from robodyn.bayes.arrays import as_tensor, generator_on, seeded
-from robodyn.bayes.prediction import Array, Prediction, on_host
+from robodyn.bayes.prediction import Array, Prediction, arrays_of, on_host
 from robodyn.errors import InputError
 from robodyn.evaluation.forecast import HORIZONS, ForecastMetrics, score_forecasts
 from robodyn.forward.arguments import as_given, as_rows, broadcast_shape, require_counts, require_order
@@ -65,8 +65,7 @@ class ForwardDynamics(StepModel):
         states, actions, shape = self._rows(state, action)
         flat = self._predict(states, actions)
         mean, epistemic, aleatoric = (
-            as_given(array[:, : shape[-1]].reshape(shape), state, action)
-            for array in (flat.mean, flat.epistemic_std, flat.aleatoric_std)
+            as_given(array[:, : shape[-1]].reshape(shape), state, action) for array in arrays_of(flat)
         )
         prediction = Prediction(mean, epistemic, aleatoric, flat.dof[: shape[-1]])
         return prediction if isinstance(mean, Tensor) else on_host(prediction)

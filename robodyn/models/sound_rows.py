@@ -35,13 +35,13 @@ def dead_efforts(log: Log, prediction: Prediction, period: float) -> list[Flaw]:
     """Of a prepared log, whose rows are `period` seconds apart."""
     if log.tau is None:
         return []
-    names = np.array(log.joint_names)
+    names = log.joint_names
     spread = prediction.mean.std(axis=0)
     usual = np.maximum(np.median(prediction.std, axis=0), log.tau.std(axis=0))
     flat = (spread > FLAT * usual) & log.actuated
     flaws = []
     if flat.any():
-        text = f"the effort of {', '.join(names[flat])} hardly changes while the predicted one does"
+        text = f"the effort of {log.joints.listed(flat)} hardly changes while the predicted one does"
         flaws.append(flaw_at(log, slice(None), f"{text}: its channel is dead, or in another unit"))
     for joint, rows in _dead_holds(log, prediction, period):
         if not flat[joint]:

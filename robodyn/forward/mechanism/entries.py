@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from robodyn.forward.mechanism.functions import follows_from
 from robodyn.forward.mechanism.structure import Joint, Structure
+from robodyn.rigid.angles import wrapped
 
 EXACT = 1e-5  # relative: what rounding to float32 leaves
 OFF_CIRCLE = 0.1  # by which a noisy cosine and sine may typically miss the unit circle
@@ -60,10 +61,6 @@ def find_entries(
         both = np.r_[states, next_states]
         found = replace(found, joints=tuple(_with_ranges(joint, both) for joint in joints))
     return found
-
-
-def wrapped(angle: np.ndarray) -> np.ndarray:
-    return (angle + math.pi) % (2 * math.pi) - math.pi
 
 
 def consecutive(states: np.ndarray, next_states: np.ndarray) -> np.ndarray:

@@ -111,7 +111,7 @@ def _estimate(simulator: Simulator, model: InverseDynamics) -> list[str]:
         stops = torch.tensor(_stops(model)).clamp(-NO_STOP, NO_STOP)
         robot.lowest.copy_(stops[:, 0])
         robot.highest.copy_(stops[:, 1])
-    followers = [mimic.link for mimic in core.topology.mimics]
+    followers = core.topology.followers
     return [
         name for joint, name in enumerate(model.joints.names) if raised[joint] > 2 and joint not in followers
     ]

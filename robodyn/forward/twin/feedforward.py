@@ -75,7 +75,7 @@ def _targets(twin: Twin, path: np.ndarray) -> np.ndarray:
         error = errors(targets)
     left, before = (np.abs(each[:rows]).mean(0) for each in (error, first))
     if (missed := left > np.maximum(FOLLOWED * before, 2 * np.array(twin.spec.held_out_error))).any():
-        names = ", ".join(np.array(twin.spec.joint_names)[missed])
+        names = twin.joints.listed(missed)
         message = f"{names} cannot follow the plan with targets like the logged ones: slow the plan down"
         warnings.warn(message, RobodynWarning, stacklevel=3)
     return targets[:rows]

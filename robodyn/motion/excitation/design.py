@@ -82,7 +82,7 @@ def excite(
     points = search.run(Information(model, period, search.states(search.resting)).choose, rng, progress)
     stuck = (np.ptp(points, axis=0) == 0) & (search.bounds.lowest < search.bounds.highest)
     if stuck.any():
-        names = ", ".join(np.array(model.joints.names)[stuck])
+        names = model.joints.listed(stuck)
         warnings.warn(f"the effort limits leave no room to move {names}", RobodynWarning, stacklevel=3)
     q, qd, qdd = sample(points, search.spacing, search.t)
     log = build_log({"t": search.t, "q": q, "qd": qd, "qdd": qdd}, np.zeros(len(q), int), model.joints)

@@ -143,7 +143,7 @@ def _refuse_hopeless(path: Path, usage: Usage) -> None:
     free = np.isinf(usage.efforts).all(axis=1) & np.isinf(usage.kinematic[1:]).all(axis=0)
     if free[moving].all():
         raise InputError("no joint that moves has a limit of effort, acceleration or jerk: give limits")
-    if names := ", ".join(np.array(joints.names)[moving & free & joints.actuated]):
+    if names := joints.listed(moving & free & joints.actuated):
         message = f"nothing limits the effort, acceleration or jerk of {names}"
         warnings.warn(message, RobodynWarning, stacklevel=3)
     still = np.zeros_like(q)

@@ -219,9 +219,9 @@ def test_one_way_motion_and_a_dead_effort_are_warned_of(arm):
     signals["qd"][:, 0], signals["tau"][:, 1] = np.abs(signals["qd"][:, 0]), 0
     with pytest.warns(RobodynWarning) as caught:
         model = robodyn.fit(Log(**signals), physics=False)
-    messages = "\n".join(str(each.message) for each in caught)
-    assert "joint1 is excited in one direction only" in messages
-    assert "effort of joint2 never changes" in messages
+    assert "never negative" in str(caught[0].message)  # one joint is always loaded, and the other logs zeros
+    assert "joint1 is excited in one direction only" in str(caught[1].message)
+    assert "effort of joint2 never changes" in str(caught[2].message)
     assert rmse(model, signals)[1] < 1e-3
 
 
